@@ -1,0 +1,1 @@
+//! The rules of a queue manager, free of I/O, clocks and threads.

@@ -1,0 +1,1 @@
+//! The recovery log: checksummed, recycled segment files.

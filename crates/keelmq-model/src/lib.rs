@@ -1,0 +1,1 @@
+//! Messages, objects, requests and records, with the attribute and reason-code tables.

@@ -1,0 +1,1 @@
+//! The MQSC parser and formatter.

@@ -1,0 +1,1 @@
+//! Replication of the recovery log between members.

@@ -1,0 +1,1 @@
+//! Checkpoints and pages of committed state.
