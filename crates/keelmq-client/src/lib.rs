@@ -1,1 +1,33 @@
-//! The async and blocking KeelMQ client.
+//! The KeelMQ client. It finds the active member, reconnects by itself, learns the outcome of whatever was in
+//! flight, and carries an open unit of work across a failover.
+//!
+//! ```no_run
+//! # async fn respond() -> keelmq_client::Result<()> {
+//! let session = keelmq_client::Session::connect("mq1:1414,mq2:1414,mq3:1414").await?;
+//! let mut requests = session.open("REQUESTS").await?;
+//! let request = requests.get().await?;
+//! session.put(request.reply_to(), request.reply("done")).await?;
+//! session.commit().await?;
+//! # Ok(()) }
+//! ```
+//!
+//! [`Session::put`] and [`Input::get`] belong to the session's unit of work, and take effect at
+//! [`Session::commit`]. [`Session::send`] and [`Input::receive`] stand alone. [`blocking`] has the same calls
+//! without `await`.
+
+pub mod blocking;
+mod connection;
+mod input;
+mod options;
+pub mod protocol;
+mod session;
+mod shared;
+
+pub use input::{Input, Output};
+pub use keelmq_model::{Access, Command, Descriptor, Id, Message, Object, Reason, message_type};
+pub use options::{DEV_ADDRESSES, Event, GetOptions, OpenOptions, Options};
+pub use session::{Pending, Session};
+
+/// Why a call failed: an IBM MQ [`Reason`], and the cause in words.
+pub type Error = keelmq_model::Refusal;
+pub type Result<T, E = Error> = std::result::Result<T, E>;

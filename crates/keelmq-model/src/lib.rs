@@ -1,1 +1,29 @@
 //! Messages, objects, requests and records, with the attribute and reason-code tables.
+
+mod address;
+pub mod attributes;
+mod call;
+pub mod limits;
+mod message;
+mod name;
+mod reason;
+pub mod storage;
+
+pub use address::{InvalidAddress, parse_address, parse_connection_list};
+pub use message::{Id, InvalidId, MalformedMessage, PackedMessage, message_type};
+pub use name::check_name;
+pub use reason::Reason;
+pub use v1::*;
+
+/// The types of the client protocol.
+mod v1 {
+    include!(concat!(env!("OUT_DIR"), "/keelmq.v1.rs"));
+}
+
+/// What the recovery log and the checkpoints hold.
+pub mod records {
+    include!(concat!(env!("OUT_DIR"), "/keelmq.records.rs"));
+}
+
+/// The version of the session protocol. A member refuses any other.
+pub const PROTOCOL_VERSION: u32 = 1;

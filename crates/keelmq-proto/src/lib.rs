@@ -1,1 +1,46 @@
-//! The gRPC services.
+//! The gRPC service for clients, and the transport settings that both of its ends use.
+
+use std::time::Duration;
+
+use keelmq_model::limits;
+use tonic::transport::{Channel, Endpoint};
+
+include!(concat!(env!("OUT_DIR"), "/keelmq.v1.rs"));
+
+pub use queue_manager_server::{QueueManager, QueueManagerServer};
+
+pub type QueueManagerClient = queue_manager_client::QueueManagerClient<Channel>;
+
+/// The service's description, for reflection.
+pub const FILE_DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// The metadata key under which a refused unary call has its reason code.
+pub const REASON_KEY: &str = "keelmq-reason";
+
+// HTTP/2's default window and frame size cost a quarter of the throughput.
+pub const WINDOW_BYTES: u32 = 8 << 20;
+pub const HTTP2_FRAME_BYTES: u32 = 1 << 20;
+
+/// Each end pings a silent connection this often, and gives it up after [`PING_TIMEOUT`].
+pub const PING_INTERVAL: Duration = Duration::from_secs(1);
+pub const PING_TIMEOUT: Duration = Duration::from_secs(4);
+
+/// Connects to the member at `host:port`.
+pub async fn connect(address: &str) -> Result<QueueManagerClient, tonic::transport::Error> {
+    let endpoint = Endpoint::from_shared(format!("http://{address}"))?
+        .tcp_nodelay(true)
+        .initial_stream_window_size(WINDOW_BYTES)
+        .initial_connection_window_size(WINDOW_BYTES)
+        .max_frame_size(HTTP2_FRAME_BYTES)
+        .http2_keep_alive_interval(PING_INTERVAL)
+        .keep_alive_timeout(PING_TIMEOUT);
+    Ok(QueueManagerClient::new(endpoint.connect().await?).max_decoding_message_size(limits::FRAME_BYTES))
+}
+
+/// What went wrong, in words: the outer layers of a transport error say only "transport error".
+pub fn root_cause(mut error: &(dyn std::error::Error + 'static)) -> String {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error.downcast_ref::<tonic::Status>().map_or_else(|| error.to_string(), |status| status.message().into())
+}

@@ -1,0 +1,161 @@
+//! The client for programs without an async runtime. Each call is its async namesake, which has the details.
+//!
+//! One background thread serves all of a process's sessions, so a busy application keeps its holds.
+//!
+//! ```no_run
+//! # fn respond() -> keelmq_client::Result<()> {
+//! let session = keelmq_client::blocking::Session::connect("mq1:1414,mq2:1414,mq3:1414")?;
+//! let mut requests = session.open("REQUESTS")?;
+//! let request = requests.get()?;
+//! session.put(request.reply_to(), request.reply("done"))?;
+//! session.commit()?;
+//! # Ok(()) }
+//! ```
+
+use std::pin::pin;
+use std::sync::{Arc, LazyLock};
+use std::task::{Context, Poll, Wake, Waker};
+use std::thread::{self, Thread};
+
+use tokio::runtime::{Builder, Runtime};
+
+use crate::{Command, GetOptions, Id, Message, Object, OpenOptions, Options, Output, Reason, Result};
+
+static RUNTIME: LazyLock<std::io::Result<Runtime>> =
+    LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).thread_name("keelmq-client").enable_all().build());
+
+/// Unlike `Runtime::block_on`, this does not panic inside another runtime, where a session may well be dropped.
+fn block_on<T>(call: impl Future<Output = T>) -> T {
+    struct Unpark(Thread);
+    impl Wake for Unpark {
+        fn wake(self: Arc<Self>) {
+            self.0.unpark();
+        }
+    }
+    let _context = RUNTIME.as_ref().map(Runtime::enter);
+    let waker = Waker::from(Arc::new(Unpark(thread::current())));
+    let mut call = pin!(tokio::task::unconstrained(call));
+    loop {
+        match call.as_mut().poll(&mut Context::from_waker(&waker)) {
+            Poll::Ready(result) => return result,
+            Poll::Pending => thread::park(),
+        }
+    }
+}
+
+/// See [`crate::Session`]. Dropping it backs out, and waits for that up to the close timeout.
+pub struct Session(crate::Session);
+
+impl Session {
+    pub fn connect(connection_list: &str) -> Result<Self> {
+        Self::connect_with(Options::new(connection_list)?)
+    }
+
+    pub fn connect_with(options: Options) -> Result<Self> {
+        if let Err(error) = &*RUNTIME {
+            return Err(Reason::RESOURCE_PROBLEM.because(format!("cannot start the client's thread: {error}")));
+        }
+        block_on(options.connect()).map(Self)
+    }
+
+    pub fn queue_manager(&self) -> String {
+        self.0.queue_manager()
+    }
+
+    pub fn open(&self, queue: &str) -> Result<Input> {
+        block_on(self.0.open(queue)).map(Input)
+    }
+
+    pub fn consume(&self, queue: &str) -> Result<Input> {
+        block_on(self.0.consume(queue)).map(Input)
+    }
+
+    pub fn open_with(&self, queue: &str, options: OpenOptions) -> Result<Input> {
+        block_on(self.0.open_with(queue, options)).map(Input)
+    }
+
+    pub fn open_output(&self, queue: &str) -> Result<Output> {
+        block_on(self.0.open_output(queue))
+    }
+
+    pub fn put(&self, queue: impl AsRef<str>, message: impl Into<Message>) -> Result<Id> {
+        block_on(self.0.put(queue, message))
+    }
+
+    pub fn send(&self, queue: impl AsRef<str>, message: impl Into<Message>) -> Result<Id> {
+        block_on(self.0.send(queue, message))
+    }
+
+    pub fn commit(&self) -> Result<()> {
+        block_on(self.0.commit())
+    }
+
+    pub fn backout(&self) -> Result<()> {
+        block_on(self.0.backout())
+    }
+
+    pub fn start_put(&self, queue: impl AsRef<str>, message: impl Into<Message>) -> Pending<Id> {
+        Pending(block_on(self.0.start_put(queue, message)))
+    }
+
+    pub fn start_send(&self, queue: impl AsRef<str>, message: impl Into<Message>) -> Pending<Id> {
+        Pending(block_on(self.0.start_send(queue, message)))
+    }
+
+    pub fn start_commit(&self) -> Pending<()> {
+        Pending(block_on(self.0.start_commit()))
+    }
+
+    pub fn flush(&self) -> Result<()> {
+        block_on(self.0.flush())
+    }
+
+    pub fn command(&self, command: Command) -> Result<Vec<Object>> {
+        block_on(self.0.command(command))
+    }
+
+    pub fn close(self) -> Result<()> {
+        block_on(self.0.finish())
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        // Only `close` has a caller to tell.
+        let _ = block_on(self.0.finish());
+    }
+}
+
+/// See [`crate::Input`].
+pub struct Input(crate::Input);
+
+impl Input {
+    pub fn get(&mut self) -> Result<Message> {
+        block_on(self.0.get())
+    }
+
+    pub fn get_with(&mut self, options: impl Into<GetOptions>) -> Result<Option<Message>> {
+        block_on(self.0.get_with(options))
+    }
+
+    pub fn get_ready(&mut self) -> Option<Message> {
+        self.0.get_ready()
+    }
+
+    pub fn receive(&mut self, options: impl Into<GetOptions>) -> Result<Option<Message>> {
+        block_on(self.0.receive(options))
+    }
+
+    pub fn close(self) -> Result<()> {
+        block_on(self.0.close())
+    }
+}
+
+/// See [`crate::Pending`].
+pub struct Pending<T>(crate::Pending<T>);
+
+impl<T: Send + 'static> Pending<T> {
+    pub fn wait(self) -> Result<T> {
+        block_on(self.0.into_future())
+    }
+}

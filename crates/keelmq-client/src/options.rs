@@ -1,0 +1,160 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use keelmq_model::{Access, Id, Reason, parse_connection_list};
+
+use crate::{Result, Session};
+
+/// Where `keelmq dev` listens.
+pub const DEV_ADDRESSES: &str = "127.0.0.1:1414,127.0.0.1:1415,127.0.0.1:1416";
+
+/// What happened to a session's connection. Calls just wait meanwhile.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Event {
+    Reconnecting { cause: String },
+    Reconnected { address: String, gap: Duration },
+}
+
+/// How to connect.
+#[derive(Clone)]
+pub struct Options {
+    pub(crate) addresses: Vec<String>,
+    pub(crate) queue_manager: String,
+    pub(crate) application: String,
+    pub(crate) connect_timeout: Duration,
+    pub(crate) reconnect_deadline: Option<Duration>,
+    pub(crate) close_timeout: Duration,
+    pub(crate) stop_at_first_refusal: bool,
+    pub(crate) on_event: Arc<dyn Fn(Event) + Send + Sync>,
+}
+
+impl Options {
+    /// Takes `h1:1414,h2:1414` or `h1(1414),h2(1414)`. Naming any one member is enough while that member is up.
+    pub fn new(connection_list: &str) -> Result<Self> {
+        let addresses = parse_connection_list(connection_list)
+            .map_err(|error| Reason::HOST_NOT_AVAILABLE.because(error.to_string()))?;
+        let program = std::env::current_exe().unwrap_or_default();
+        Ok(Self {
+            addresses,
+            queue_manager: String::new(),
+            application: program.file_name().unwrap_or_default().to_string_lossy().into(),
+            connect_timeout: Duration::from_secs(30),
+            reconnect_deadline: Some(Duration::from_secs(1800)),
+            close_timeout: Duration::from_secs(5),
+            stop_at_first_refusal: false,
+            on_event: Arc::new(drop),
+        })
+    }
+
+    /// Connects to `MQSERVER` if that is set, and otherwise to `keelmq dev`.
+    pub fn from_environment() -> Result<Self> {
+        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+        match (variable("MQSERVER"), variable("MQCCDTURL")) {
+            (Some(server), _) => Self::new(&server),
+            (None, Some(_)) => Err(Reason::OPTIONS_ERROR
+                .because("MQCCDTURL is set, but channel tables are not supported; name the members in MQSERVER")),
+            (None, None) => Self::new(DEV_ADDRESSES),
+        }
+    }
+
+    /// The members to try, as `host:port`.
+    pub fn addresses(&self) -> &[String] {
+        &self.addresses
+    }
+
+    /// Refuses to connect to a queue manager with any other name.
+    pub fn queue_manager(self, name: impl Into<String>) -> Self {
+        Self { queue_manager: name.into(), ..self }
+    }
+
+    /// The name in the descriptors of this session's messages. The default is the program's.
+    pub fn application(self, name: impl Into<String>) -> Self {
+        Self { application: name.into(), ..self }
+    }
+
+    /// How long the first connect waits for an active member: 30 s by default, and at most 3 s if no member answers.
+    pub fn connect_timeout(self, timeout: Duration) -> Self {
+        Self { connect_timeout: timeout, ..self }
+    }
+
+    /// How long one outage may last before the session ends with 2556: 30 minutes by default, or for ever.
+    pub fn reconnect_deadline(self, deadline: Option<Duration>) -> Self {
+        Self { reconnect_deadline: deadline, ..self }
+    }
+
+    /// How long closing or dropping the session waits for what is in flight: 5 s by default.
+    pub fn close_timeout(self, timeout: Duration) -> Self {
+        Self { close_timeout: timeout, ..self }
+    }
+
+    /// After a refused send, refuses all later ones too, until [`Session::flush`]. What arrives then has no gaps.
+    pub fn stop_at_first_refusal(self) -> Self {
+        Self { stop_at_first_refusal: true, ..self }
+    }
+
+    /// Calls `handler` from the session's background task, so it must not block.
+    pub fn on_event(self, handler: impl Fn(Event) + Send + Sync + 'static) -> Self {
+        Self { on_event: Arc::new(handler), ..self }
+    }
+
+    pub async fn connect(self) -> Result<Session> {
+        Session::connect_with(self).await
+    }
+}
+
+/// How to open a queue for input.
+#[derive(Clone, Copy, Debug)]
+pub struct OpenOptions {
+    pub access: Access,
+    /// Messages delivered ahead of the application, up to 4096. Other consumers cannot have them meanwhile.
+    pub read_ahead: u32,
+}
+
+impl Default for OpenOptions {
+    fn default() -> Self {
+        Self { access: Access::Input, read_ahead: 0 }
+    }
+}
+
+impl OpenOptions {
+    pub fn shared(self) -> Self {
+        Self { access: Access::InputShared, ..self }
+    }
+
+    pub fn exclusive(self) -> Self {
+        Self { access: Access::InputExclusive, ..self }
+    }
+
+    pub fn read_ahead(self, messages: u32) -> Self {
+        Self { read_ahead: messages, ..self }
+    }
+}
+
+/// Which message to get, and how long to wait for it. The default takes any, and waits for ever.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct GetOptions {
+    pub wait: Option<Duration>,
+    pub message_id: Id,
+    pub correlation_id: Id,
+}
+
+impl GetOptions {
+    pub fn wait(self, wait: Duration) -> Self {
+        Self { wait: Some(wait), ..self }
+    }
+
+    pub fn message_id(self, id: Id) -> Self {
+        Self { message_id: id, ..self }
+    }
+
+    pub fn correlation_id(self, id: Id) -> Self {
+        Self { correlation_id: id, ..self }
+    }
+}
+
+impl From<Duration> for GetOptions {
+    fn from(wait: Duration) -> Self {
+        Self::default().wait(wait)
+    }
+}

@@ -1,0 +1,234 @@
+//! Open queues: read-ahead, gets and their cancellation.
+
+use std::collections::VecDeque;
+use std::task::{Poll, ready};
+
+use keelmq_model::request::Call;
+use keelmq_model::{
+    Cancel, Close, Commit, Credit, Delivery, Get, Hold, Id, Message, Open, Reason, Refusal, Request, limits,
+};
+
+use super::SessionState;
+use crate::{GetOptions, OpenOptions, Result};
+
+#[derive(Default)]
+pub(super) struct Handle {
+    pub(super) open: Open,
+    read_ahead: u32,
+    stream: Stream,
+    /// A cancel is unanswered, and will give back whatever arrives until then.
+    cancelling: bool,
+    /// Gets outside syncpoint whose removal has been asked for, with the commit's number. There is more than one
+    /// only after a caller has given up.
+    removing: Vec<(u64, Message)>,
+}
+
+/// The part of a handle that lasts as long as one stream.
+#[derive(Default)]
+struct Stream {
+    buffer: VecDeque<Delivery>,
+    received: u64,
+    /// Whether the member sends without being asked.
+    flowing: bool,
+    /// What has left the buffer since the member was last told.
+    unreported_messages: u32,
+    unreported_bytes: usize,
+    /// The number of the unanswered get.
+    asked: Option<u64>,
+    failure: Option<Refusal>,
+}
+
+impl Handle {
+    pub(super) fn reset(&mut self) {
+        self.stream = Stream::default();
+    }
+
+    pub(super) fn discard_read_ahead(&mut self) {
+        self.stream.buffer.clear();
+        self.stream.flowing = false;
+    }
+
+    fn taken(&self) -> u64 {
+        self.stream.received - self.stream.buffer.len() as u64
+    }
+
+    /// The credit to send, if any is due, now that `delivery` has left the buffer.
+    fn credit_after(&mut self, delivery: &Delivery) -> Option<Credit> {
+        let stream = &mut self.stream;
+        stream.unreported_messages = stream.unreported_messages.saturating_add(1);
+        stream.unreported_bytes = stream.unreported_bytes.saturating_add(delivery.message.len());
+        let due = !stream.flowing
+            || stream.unreported_messages >= self.read_ahead / 2
+            || stream.unreported_bytes >= limits::READ_AHEAD_BYTES / 2;
+        // A message that was backed out travels alone.
+        if !due || self.read_ahead == 0 || delivery.backout_count > 0 {
+            return None;
+        }
+        (stream.flowing, stream.unreported_messages, stream.unreported_bytes) = (true, 0, 0);
+        Some(Credit { handle: self.open.handle, taken: self.taken(), read_ahead: self.read_ahead })
+    }
+}
+
+impl SessionState {
+    /// Starts an open. The number returned is also the handle.
+    pub fn open(&mut self, queue: &str, options: OpenOptions) -> u64 {
+        let open = Open { handle: self.last_number + 1, queue: queue.into(), access: options.access.into() };
+        let read_ahead = options.read_ahead.min(limits::READ_AHEAD_MESSAGES);
+        self.handles.insert(open.handle, Handle { open: open.clone(), read_ahead, ..Handle::default() });
+        self.submit(Call::Open(open))
+    }
+
+    /// Starts a close, unless there is nothing left to close.
+    pub fn close_handle(&mut self, handle: u64) -> Option<u64> {
+        let closed = self.handles.remove(&handle)?;
+        for (commit, _) in &closed.removing {
+            self.abandon(*commit);
+        }
+        (!self.closing).then(|| self.submit(Call::Close(Close { handle, taken: closed.taken() })))
+    }
+
+    /// The next message that has already arrived, into the unit of work.
+    pub fn take(&mut self, handle: u64) -> Option<Message> {
+        let (hold, message) = self.pop(handle)?;
+        self.unit.holds.push(hold);
+        Some(message)
+    }
+
+    /// Makes progress with a get. `options.wait` is what remains of the wait: poll again when that runs out.
+    pub fn poll_get(&mut self, handle: u64, options: &GetOptions, syncpoint: bool) -> Poll<Result<Option<Message>>> {
+        if !syncpoint && let Some(message) = ready!(self.poll_removal(handle, options))? {
+            return Poll::Ready(Ok(Some(message)));
+        }
+        if let Some(refusal) = &self.ended {
+            return Poll::Ready(Err(refusal.clone()));
+        }
+        let Some(state) = self.handles.get_mut(&handle).filter(|_| !self.closing) else {
+            return Poll::Ready(Err(Reason::HOBJ_ERROR.into()));
+        };
+        if state.read_ahead > 0 && !(options.message_id.is_none() && options.correlation_id.is_none()) {
+            let refusal = Reason::OPTIONS_ERROR.because("a get that matches an id needs a handle without read-ahead");
+            return Poll::Ready(Err(refusal));
+        }
+        if let Some(refusal) = state.stream.failure.take() {
+            return Poll::Ready(if refusal.reason() == Reason::NO_MSG_AVAILABLE { Ok(None) } else { Err(refusal) });
+        }
+        if state.stream.buffer.is_empty() {
+            self.ask(handle, options);
+        } else if syncpoint {
+            if let Some(message) = self.take(handle) {
+                return Poll::Ready(Ok(Some(message)));
+            }
+        } else if let Some((hold, message)) = self.pop(handle) {
+            let commit = self.submit(Call::Commit(Commit { puts: Vec::new(), holds: vec![hold], standalone: true }));
+            if let Some(state) = self.handles.get_mut(&handle) {
+                state.removing.push((commit, message));
+            }
+        }
+        Poll::Pending
+    }
+
+    /// The caller of an unfinished get has given up.
+    pub fn cancel_get(&mut self, handle: u64) {
+        let Some(state) = self.handles.get_mut(&handle) else { return };
+        state.stream.failure = None;
+        let wanted = state.stream.asked.take().is_some() || !state.stream.buffer.is_empty();
+        // With read-ahead, whatever comes waits for the next get.
+        if wanted && state.read_ahead == 0 && !self.closing {
+            let cancel = Cancel { handle, taken: state.taken() };
+            state.stream.buffer.clear();
+            state.cancelling = true;
+            let number = self.submit(Call::Cancel(cancel));
+            self.abandon(number);
+        }
+    }
+
+    /// A message whose removal is confirmed. A removal that was backed out leaves its message on the queue.
+    fn poll_removal(&mut self, handle: u64, options: &GetOptions) -> Poll<Result<Option<Message>>> {
+        let accepts = |wanted: Id, id: Id| wanted.is_none() || wanted == id;
+        while let Some(state) = self.handles.get_mut(&handle)
+            && let Some(index) = state.removing.iter().position(|(_, message)| {
+                accepts(options.message_id, message.id()) && accepts(options.correlation_id, message.correlation_id())
+            })
+        {
+            if self.unsettled.contains_key(&state.removing[index].0) {
+                return Poll::Pending;
+            }
+            let (commit, message) = state.removing.remove(index);
+            match ready!(self.poll_outcome(commit)) {
+                Ok(_) => return Poll::Ready(Ok(Some(message))),
+                Err(failure) if failure.refusal.reason() == Reason::BACKED_OUT => {}
+                Err(failure) => return Poll::Ready(Err(failure.refusal)),
+            }
+        }
+        Poll::Ready(Ok(None))
+    }
+
+    fn ask(&mut self, handle: u64, options: &GetOptions) {
+        let Some(state) = self.handles.get_mut(&handle) else { return };
+        // Only the member may say that there is no message, so a flowing handle asks once its wait is over.
+        let just_waiting = state.stream.flowing && options.wait.is_none_or(|wait| !wait.is_zero());
+        if !self.connected || state.cancelling || state.stream.asked.is_some() || just_waiting {
+            return;
+        }
+        self.last_number += 1;
+        state.stream.asked = Some(self.last_number);
+        let get = Get {
+            handle,
+            received: state.stream.received,
+            wait_ms: options.wait.map(|wait| wait.as_micros().div_ceil(1000).try_into().unwrap_or(u64::MAX)),
+            message_id: options.message_id.into(),
+            correlation_id: options.correlation_id.into(),
+        };
+        self.outbox.push_back(Request { number: self.last_number, call: Some(Call::Get(get)) });
+    }
+
+    fn pop(&mut self, handle: u64) -> Option<(Hold, Message)> {
+        // An unanswered commit or backout may yet give all read-ahead back.
+        if self.unsettled_ends > 0 || self.closing {
+            return None;
+        }
+        let state = self.handles.get_mut(&handle)?;
+        let delivery = state.stream.buffer.pop_front()?;
+        if let Some(credit) = state.credit_after(&delivery) {
+            let number = self.next_number();
+            self.outbox.push_back(Request { number, call: Some(Call::Credit(credit)) });
+        }
+        let hold = Hold { queue: delivery.queue, position: delivery.position, epoch: self.hello.epoch };
+        match Message::try_from(delivery) {
+            Ok(message) => Some((hold, message)),
+            Err(error) => {
+                self.end(Reason::UNEXPECTED_ERROR.because(error.to_string()));
+                None
+            }
+        }
+    }
+
+    pub(super) fn delivered(&mut self, delivery: Delivery) {
+        let Some(state) = self.handles.get_mut(&delivery.handle) else { return };
+        state.stream.received += 1;
+        state.stream.asked = None;
+        if !state.cancelling {
+            state.stream.buffer.push_back(delivery);
+        }
+    }
+
+    pub(super) fn paused(&mut self, handle: u64) {
+        if let Some(state) = self.handles.get_mut(&handle) {
+            state.stream.flowing = false;
+        }
+    }
+
+    pub(super) fn cancelled(&mut self, handle: u64) {
+        if let Some(state) = self.handles.get_mut(&handle) {
+            state.cancelling = false;
+        }
+    }
+
+    /// Any other refusal without a request is of a resent put, whose commit will say so.
+    pub(super) fn get_failed(&mut self, number: u64, refusal: Refusal) {
+        if let Some(state) = self.handles.values_mut().find(|handle| handle.stream.asked == Some(number)) {
+            state.stream.asked = None;
+            state.stream.failure = Some(refusal);
+        }
+    }
+}

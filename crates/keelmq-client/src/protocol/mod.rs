@@ -1,0 +1,386 @@
+//! The session's logic, free of I/O and clocks: calls and server frames go in, client frames and outcomes come out.
+//! Applications use [`crate::Session`], which drives this.
+
+mod handle;
+mod resume;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::task::Poll;
+
+use bytes::Bytes;
+use keelmq_model::request::Call;
+use keelmq_model::response::Event;
+use keelmq_model::{
+    Backout, ClientFrame, Command, Commit, Disconnect, Hello, Hold, Id, Message, Object, Put, Reason, Refusal, Refused,
+    Request, ServerFrame, limits,
+};
+use prost::Message as _;
+
+use crate::Result;
+use handle::Handle;
+
+/// Bodies that may await an answer before the application has to wait.
+const UNSETTLED_BYTES: usize = 16 << 20;
+
+/// A request whose outcome is not known yet.
+struct Unsettled {
+    call: Call,
+    /// Whether the application will ask for the outcome.
+    awaited: bool,
+}
+
+/// An outcome that the application has yet to collect. Plain success leaves none.
+enum Outcome {
+    Refused { refusal: Refusal, transient: bool },
+    Displayed(Vec<Object>),
+}
+
+/// What the open unit of work's commit will list.
+#[derive(Default)]
+struct Unit {
+    puts: Vec<u64>,
+    holds: Vec<Hold>,
+}
+
+/// The answer to a request that was refused.
+#[derive(Debug)]
+pub struct Failure {
+    pub refusal: Refusal,
+    /// Asking again shortly may succeed.
+    pub transient: bool,
+}
+
+pub struct SessionState {
+    id: u128,
+    /// Who we are, and the epochs. Each attempt adds the handles and holds.
+    hello: Hello,
+    connected: bool,
+    closing: bool,
+    ended: Option<Refusal>,
+    last_number: u64,
+    /// The highest number that has ever left, and so may have taken effect.
+    last_sent: u64,
+    outbox: VecDeque<Request>,
+    unsettled: BTreeMap<u64, Unsettled>,
+    unsettled_bytes: usize,
+    /// Commits and backouts among `unsettled`.
+    unsettled_ends: usize,
+    /// Kept until their unit's end is settled, because a resume drops the member's copies.
+    accepted_puts: BTreeMap<u64, Put>,
+    outcomes: BTreeMap<u64, Outcome>,
+    /// The first refusal that nobody asked about.
+    unnoticed: Option<Refusal>,
+    unit: Unit,
+    handles: BTreeMap<u64, Handle>,
+    /// The number from which sends stop at a refusal, or 0.
+    chain: u64,
+    last_refused_send: Option<(u64, Reason)>,
+    /// Most puts name the same queue as the one before.
+    last_queue: Bytes,
+}
+
+impl SessionState {
+    /// `id` and `secret` must be random. `hello` names the user, the application and the queue manager.
+    pub fn new(id: u128, secret: u128, hello: Hello) -> Self {
+        let bytes = |value: u128| Bytes::copy_from_slice(&value.to_be_bytes());
+        let protocol_version = keelmq_model::PROTOCOL_VERSION;
+        Self {
+            id,
+            hello: Hello { protocol_version, session: bytes(id), secret: bytes(secret), ..hello },
+            connected: false,
+            closing: false,
+            ended: None,
+            last_number: 0,
+            last_sent: 0,
+            outbox: VecDeque::new(),
+            unsettled: BTreeMap::new(),
+            unsettled_bytes: 0,
+            unsettled_ends: 0,
+            accepted_puts: BTreeMap::new(),
+            outcomes: BTreeMap::new(),
+            unnoticed: None,
+            unit: Unit::default(),
+            handles: BTreeMap::new(),
+            chain: 0,
+            last_refused_send: None,
+            last_queue: Bytes::new(),
+        }
+    }
+
+    pub fn is_connected(&self) -> bool {
+        self.connected
+    }
+
+    pub fn is_closing(&self) -> bool {
+        self.closing
+    }
+
+    /// Why the session is over, if it is.
+    pub fn ended(&self) -> Option<&Refusal> {
+        self.ended.as_ref()
+    }
+
+    /// The name of the queue manager, once connected.
+    pub fn queue_manager(&self) -> &str {
+        &self.hello.queue_manager
+    }
+
+    /// Whether another request fits within the limits on what is in flight.
+    pub fn has_room(&self) -> bool {
+        self.unsettled.len() < limits::UNSETTLED_REQUESTS && self.unsettled_bytes < UNSETTLED_BYTES
+    }
+
+    /// Starts a put. Returns the request's number and the message's id.
+    pub fn put(&mut self, queue: &str, message: Message, syncpoint: bool) -> (u64, Id) {
+        if self.last_queue != queue.as_bytes() {
+            self.last_queue = Bytes::copy_from_slice(queue.as_bytes());
+        }
+        let number = self.last_number + 1;
+        let id = Some(message.id()).filter(|id| !id.is_none()).unwrap_or_else(|| Id::generated(self.id, number));
+        let put = Put {
+            queue: self.last_queue.clone(),
+            descriptor: message.descriptor.map(|descriptor| descriptor.encode_to_vec().into()).unwrap_or_default(),
+            body: message.body,
+            syncpoint,
+            accepted: false,
+            chain: if syncpoint { 0 } else { self.chain },
+        };
+        if syncpoint {
+            self.unit.puts.push(number);
+        }
+        self.submit(Call::Put(put));
+        (number, id)
+    }
+
+    pub fn commit(&mut self) -> u64 {
+        let Unit { puts, holds } = std::mem::take(&mut self.unit);
+        if puts.is_empty() && holds.is_empty() && self.ended.is_none() {
+            // A number that was never sent counts as settled.
+            return self.next_number();
+        }
+        self.submit(Call::Commit(Commit { puts, holds, standalone: false }))
+    }
+
+    pub fn backout(&mut self) -> u64 {
+        let holds = std::mem::take(&mut self.unit).holds;
+        self.submit(Call::Backout(Backout { holds }))
+    }
+
+    pub fn command(&mut self, command: Command) -> u64 {
+        self.submit(Call::Command(Box::new(command)))
+    }
+
+    /// From here on, a send behind a refused one is refused too. Calling it again forgets earlier refusals.
+    pub fn start_chain(&mut self) {
+        self.chain = self.last_number + 1;
+    }
+
+    /// Backs out the open unit of work, and ends the session once everything in flight is settled.
+    pub fn close(&mut self) {
+        if self.closing {
+            return;
+        }
+        if !self.unit.puts.is_empty() {
+            let refusal = Reason::BACKED_OUT.because("the session was closed with puts that were never committed");
+            self.unnoticed.get_or_insert(refusal);
+        }
+        if !self.unit.puts.is_empty() || !self.unit.holds.is_empty() {
+            let number = self.backout();
+            self.abandon(number);
+        }
+        self.closing = true;
+        self.disconnect_when_settled();
+    }
+
+    /// Hands over a request's outcome, once.
+    pub fn poll_outcome(&mut self, number: u64) -> Poll<Result<Vec<Object>, Failure>> {
+        if self.unsettled.contains_key(&number) {
+            return Poll::Pending;
+        }
+        Poll::Ready(match self.outcomes.remove(&number) {
+            None => Ok(Vec::new()),
+            Some(Outcome::Displayed(objects)) => Ok(objects),
+            Some(Outcome::Refused { refusal, transient }) => {
+                // Only now that the application knows of the refusal may the commit leave the put out.
+                if let Ok(index) = self.unit.puts.binary_search(&number) {
+                    self.unit.puts.remove(index);
+                }
+                Err(Failure { refusal, transient })
+            }
+        })
+    }
+
+    /// Nobody will ask for this request's outcome. [`Self::poll_flush`] reports it if it is a refusal.
+    pub fn abandon(&mut self, number: u64) {
+        if let Some(unsettled) = self.unsettled.get_mut(&number) {
+            unsettled.awaited = false;
+        } else if let Some(Outcome::Refused { refusal, .. }) = self.outcomes.remove(&number) {
+            self.unnoticed.get_or_insert(refusal);
+        }
+    }
+
+    /// Ready when nothing is in flight, with the first refusal that nobody asked about.
+    pub fn poll_flush(&mut self) -> Poll<Result<()>> {
+        if !self.unsettled.is_empty() {
+            return Poll::Pending;
+        }
+        if self.chain != 0 {
+            self.start_chain();
+        }
+        Poll::Ready(self.unnoticed.take().map_or(Ok(()), Err))
+    }
+
+    pub fn has_frame(&self) -> bool {
+        !self.outbox.is_empty()
+    }
+
+    pub fn next_frame(&mut self) -> Option<ClientFrame> {
+        let mut bytes = 0;
+        let count = self.outbox.iter().take_while(|request| {
+            let fits = bytes < limits::FRAME_TARGET_BYTES;
+            bytes += request.encoded_len();
+            fits
+        });
+        let requests: Vec<_> = self.outbox.drain(..count.count()).collect();
+        self.last_sent = self.last_sent.max(requests.last()?.number);
+        let settled = self.unsettled.first_key_value().map_or(self.last_number, |(number, _)| number - 1);
+        Some(ClientFrame { hello: None, requests, settled })
+    }
+
+    /// Takes in a frame of the current stream. A redirect is the driver's business.
+    pub fn receive(&mut self, frame: ServerFrame) {
+        for event in frame.responses.into_iter().filter_map(|response| response.event) {
+            match event {
+                Event::Welcome(welcome) => self.welcomed(welcome),
+                Event::Redirect(_) => {}
+                Event::Rejected(refusal) => self.end(refusal),
+                Event::Accepted(run) => {
+                    let end = run.first.saturating_add(run.count).min(self.last_number + 1);
+                    (run.first..end).for_each(|number| self.settle(number, None));
+                }
+                Event::Refused(Refused { number, refusal, transient }) => {
+                    let refusal = refusal.unwrap_or_else(|| Reason::UNEXPECTED_ERROR.into());
+                    if self.unsettled.contains_key(&number) {
+                        self.settle(number, Some(Outcome::Refused { refusal, transient }));
+                    } else {
+                        self.get_failed(number, refusal);
+                    }
+                }
+                Event::Delivery(delivery) => self.delivered(delivery),
+                Event::Paused(handle) => self.paused(handle),
+                Event::Displayed(shown) => self.settle(shown.number, Some(Outcome::Displayed(shown.objects))),
+            }
+        }
+        self.disconnect_when_settled();
+    }
+
+    fn next_number(&mut self) -> u64 {
+        self.last_number += 1;
+        self.last_number
+    }
+
+    /// Sends a request that is resent until its outcome is known.
+    fn submit(&mut self, call: Call) -> u64 {
+        let number = self.next_number();
+        let refusal = self.refuse_locally(&call);
+        if refusal.is_none() && self.connected {
+            self.outbox.push_back(Request { number, call: Some(call.clone()) });
+        }
+        self.unsettled_bytes += body_bytes(&call);
+        self.unsettled_ends += usize::from(ends_unit(&call));
+        self.unsettled.insert(number, Unsettled { call, awaited: true });
+        if let Some(refusal) = refusal {
+            self.settle(number, Some(Outcome::Refused { refusal, transient: false }));
+        }
+        number
+    }
+
+    /// Catches what would break the stream, and what the member may no longer remember to refuse.
+    fn refuse_locally(&self, call: &Call) -> Option<Refusal> {
+        if let Some(refusal) = &self.ended {
+            return Some(refusal.clone());
+        }
+        match call {
+            Call::Put(put) => match self.last_refused_send {
+                Some((refused, reason)) if put.chain != 0 && refused >= put.chain => {
+                    Some(reason.because("an earlier message was refused"))
+                }
+                _ if put.body.len() > limits::MESSAGE_BYTES => Some(Reason::MSG_TOO_BIG_FOR_Q_MGR.because(format!(
+                    "the message has {} bytes, and no queue manager takes more than {}",
+                    put.body.len(),
+                    limits::MESSAGE_BYTES
+                ))),
+                _ if put.queue.len() + put.descriptor.len() > limits::DESCRIPTOR_BYTES => {
+                    Some(Reason::MD_ERROR.because("the queue name or a field of the descriptor is too long"))
+                }
+                _ => None,
+            },
+            Call::Open(_) | Call::Command(_) if call.encoded_len() > limits::FRAME_TARGET_BYTES => {
+                Some(Reason::DATA_LENGTH_ERROR.because("the request is too long"))
+            }
+            _ => None,
+        }
+    }
+
+    fn settle(&mut self, number: u64, outcome: Option<Outcome>) {
+        let Some(Unsettled { call, awaited }) = self.unsettled.remove(&number) else { return };
+        self.unsettled_bytes -= body_bytes(&call);
+        let refusal = match &outcome {
+            Some(Outcome::Refused { refusal, .. }) => Some(refusal),
+            _ => None,
+        };
+        if ends_unit(&call) {
+            self.unit_ended(number, refusal);
+            if refusal.is_some() || matches!(call, Call::Backout(_)) {
+                self.handles.values_mut().for_each(Handle::discard_read_ahead);
+            }
+        }
+        let matters = matches!(call, Call::Put(_) | Call::Commit(_) | Call::Command(_));
+        match (call, refusal) {
+            (Call::Put(put), None) if put.syncpoint => {
+                self.accepted_puts.insert(number, put);
+            }
+            (Call::Put(put), Some(refusal)) if !put.syncpoint => {
+                self.last_refused_send = Some((number, refusal.reason()));
+            }
+            (Call::Open(open), Some(_)) => drop(self.handles.remove(&open.handle)),
+            (Call::Cancel(cancel), _) => self.cancelled(cancel.handle),
+            (Call::Disconnect(_), _) => self.end(Reason::HCONN_ERROR.because("the session is closed")),
+            _ => {}
+        }
+        match outcome {
+            Some(outcome) if awaited => drop(self.outcomes.insert(number, outcome)),
+            Some(Outcome::Refused { refusal, .. }) if matters => drop(self.unnoticed.get_or_insert(refusal)),
+            _ => {}
+        }
+    }
+
+    fn unit_ended(&mut self, end: u64, refusal: Option<&Refusal>) {
+        self.unsettled_ends -= 1;
+        // Puts whose own answers were lost share the fate of their unit.
+        let unanswered: Vec<u64> = (self.unsettled.range(..end))
+            .filter(|(_, unsettled)| matches!(&unsettled.call, Call::Put(put) if put.syncpoint))
+            .map(|(number, _)| *number)
+            .collect();
+        for number in unanswered {
+            self.settle(number, refusal.map(|refusal| Outcome::Refused { refusal: refusal.clone(), transient: false }));
+        }
+        self.accepted_puts = self.accepted_puts.split_off(&end);
+    }
+
+    /// A disconnect erases the session's outcomes, so it waits until we know them all.
+    fn disconnect_when_settled(&mut self) {
+        if self.closing && self.ended.is_none() && self.unsettled.is_empty() {
+            let number = self.submit(Call::Disconnect(Disconnect {}));
+            self.abandon(number);
+        }
+    }
+}
+
+fn body_bytes(call: &Call) -> usize {
+    if let Call::Put(put) = call { put.body.len() } else { 0 }
+}
+
+fn ends_unit(call: &Call) -> bool {
+    matches!(call, Call::Backout(_) | Call::Commit(Commit { standalone: false, .. }))
+}

@@ -1,0 +1,225 @@
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use keelmq_model::{Access, Command, Hello, Id, Message, Object, Reason};
+
+use crate::input::Handle;
+use crate::protocol::{Failure, SessionState};
+use crate::shared::Shared;
+use crate::{Input, OpenOptions, Options, Output, Result, connection};
+
+/// The read-ahead of [`Session::consume`].
+const DEFAULT_READ_AHEAD: u32 = 256;
+/// How often an open asks again while an exclusive consumer that may be gone still has the queue.
+const OPEN_RETRY: Duration = Duration::from_millis(50);
+
+/// One application's connection to a queue manager, with one unit of work. It outlives sockets and failovers.
+///
+/// A task on the caller's runtime keeps it alive, so do not block all of that runtime's threads for seconds.
+/// Dropping it backs out the open unit of work.
+pub struct Session {
+    shared: Arc<Shared>,
+}
+
+impl Session {
+    /// Connects with the default [`Options`] to `h1:1414,h2:1414` or `h1(1414),h2(1414)`.
+    pub async fn connect(connection_list: &str) -> Result<Self> {
+        Options::new(connection_list)?.connect().await
+    }
+
+    pub(crate) async fn connect_with(options: Options) -> Result<Self> {
+        let hello = Hello {
+            queue_manager: options.queue_manager.clone(),
+            user: std::env::var("USER").unwrap_or_default(),
+            application: options.application.clone(),
+            ..Hello::default()
+        };
+        let mut state = SessionState::new(random()?, random()?, hello);
+        if options.stop_at_first_refusal {
+            state.start_chain();
+        }
+        let session = Self { shared: Arc::new(Shared::new(state)) };
+        tokio::spawn(connection::run(session.shared.clone(), options));
+        let connected = session.shared.until(|state| match state.ended() {
+            Some(refusal) => Poll::Ready(Err(refusal.clone())),
+            None if state.is_connected() => Poll::Ready(Ok(())),
+            None => Poll::Pending,
+        });
+        connected.await.map(|()| session)
+    }
+
+    /// The name of the queue manager.
+    pub fn queue_manager(&self) -> String {
+        self.shared.with(|state| state.queue_manager().into())
+    }
+
+    /// Opens a queue for input. Each get asks the queue manager, and may match an id.
+    pub async fn open(&self, queue: &str) -> Result<Input> {
+        self.open_with(queue, OpenOptions::default()).await
+    }
+
+    /// Opens a queue for input with read-ahead, so that most gets find their message already here.
+    pub async fn consume(&self, queue: &str) -> Result<Input> {
+        self.open_with(queue, OpenOptions::default().read_ahead(DEFAULT_READ_AHEAD)).await
+    }
+
+    pub async fn open_with(&self, queue: &str, options: OpenOptions) -> Result<Input> {
+        self.open_handle(queue, options).await.map(Input::new)
+    }
+
+    /// Checks that a queue exists, and keeps it from being deleted. Puts work without this.
+    pub async fn open_output(&self, queue: &str) -> Result<Output> {
+        let handle = self.open_handle(queue, OpenOptions { access: Access::Output, read_ahead: 0 }).await?;
+        Ok(Output::new(handle, queue))
+    }
+
+    async fn open_handle(&self, queue: &str, options: OpenOptions) -> Result<Handle> {
+        loop {
+            let ticket = self.start(|state| (state.open(queue, options), ())).await.ticket;
+            // Made first, so that a caller who gives up closes it.
+            let handle = Handle { shared: self.shared.clone(), number: ticket.number };
+            match ticket.outcome().await {
+                Ok(_) => return Ok(handle),
+                Err(failure) if failure.transient => tokio::time::sleep(OPEN_RETRY).await,
+                Err(failure) => return Err(failure.refusal),
+            }
+        }
+    }
+
+    /// Puts a message in the unit of work, and returns its id. If it is refused, the unit carries on without it.
+    pub async fn put(&self, queue: impl AsRef<str>, message: impl Into<Message>) -> Result<Id> {
+        self.start_put(queue, message).await.await
+    }
+
+    /// Puts a message outside the unit of work. On return a majority of the members have it on disk.
+    pub async fn send(&self, queue: impl AsRef<str>, message: impl Into<Message>) -> Result<Id> {
+        self.start_send(queue, message).await.await
+    }
+
+    /// Makes the unit of work's puts and gets permanent, or fails with 2003 and makes none of them so.
+    pub async fn commit(&self) -> Result<()> {
+        self.start_commit().await.await
+    }
+
+    /// Undoes the unit of work. The messages it got go back to their places, with their backout counts raised.
+    pub async fn backout(&self) -> Result<()> {
+        self.start(|state| (state.backout(), ())).await.await
+    }
+
+    /// [`Self::put`] without waiting for the answer. If it is refused and you have not seen that, the commit fails.
+    pub async fn start_put(&self, queue: impl AsRef<str>, message: impl Into<Message>) -> Pending<Id> {
+        self.start(|state| state.put(queue.as_ref(), message.into(), true)).await
+    }
+
+    /// [`Self::send`] without waiting for the answer. It waits only while 16,384 requests or 16 MiB are in flight.
+    pub async fn start_send(&self, queue: impl AsRef<str>, message: impl Into<Message>) -> Pending<Id> {
+        self.start(|state| state.put(queue.as_ref(), message.into(), false)).await
+    }
+
+    /// [`Self::commit`] without waiting for the answer. Gets wait for it, but puts do not.
+    pub async fn start_commit(&self) -> Pending<()> {
+        self.start(|state| (state.commit(), ())).await
+    }
+
+    /// Waits for everything in flight. Fails with the first refusal whose [`Pending`] was dropped.
+    pub async fn flush(&self) -> Result<()> {
+        self.shared.until(SessionState::poll_flush).await
+    }
+
+    /// Runs an administration command, and returns the objects that it displays.
+    pub async fn command(&self, command: Command) -> Result<Vec<Object>> {
+        let pending = self.start(|state| (state.command(command), ())).await;
+        pending.ticket.outcome().await.map_err(|failure| failure.refusal)
+    }
+
+    /// Backs out the open unit of work and disconnects, within the close timeout.
+    ///
+    /// Fails as [`Self::flush`] does, and with 2003 if that unit had puts.
+    pub async fn close(self) -> Result<()> {
+        self.finish().await
+    }
+
+    pub(crate) async fn finish(&self) -> Result<()> {
+        self.start_close();
+        self.shared.until(|state| if state.ended().is_some() { state.poll_flush() } else { Poll::Pending }).await
+    }
+
+    fn start_close(&self) {
+        self.shared.update(SessionState::close);
+        self.shared.closing.notify_one();
+    }
+
+    async fn start<T>(&self, request: impl FnOnce(&mut SessionState) -> (u64, T)) -> Pending<T> {
+        let mut request = Some(request);
+        let started = self.shared.until(|state| match request.take_if(|_| state.has_room()) {
+            Some(request) => Poll::Ready(request(state)),
+            None => Poll::Pending,
+        });
+        let (number, value) = started.await;
+        Pending { ticket: Ticket::new(self.shared.clone(), number), value }
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.start_close();
+    }
+}
+
+fn random() -> Result<u128> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes)
+        .map_err(|error| Reason::UNEXPECTED_ERROR.because(format!("no random numbers: {error}")))?;
+    Ok(u128::from_ne_bytes(bytes))
+}
+
+/// A request in flight. Await it for the outcome; dropping it does not cancel the request.
+pub struct Pending<T> {
+    ticket: Ticket,
+    value: T,
+}
+
+impl<T> Pending<T> {
+    /// What the call returns if it succeeds: for a put, the message's id.
+    pub fn value(&self) -> &T {
+        &self.value
+    }
+}
+
+impl<T: Send + 'static> IntoFuture for Pending<T> {
+    type Output = Result<T>;
+    type IntoFuture = Pin<Box<dyn Future<Output = Result<T>> + Send>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async { self.ticket.outcome().await.map(|_| self.value).map_err(|failure| failure.refusal) })
+    }
+}
+
+/// The right to collect one request's outcome.
+pub(crate) struct Ticket {
+    shared: Arc<Shared>,
+    number: u64,
+    collected: bool,
+}
+
+impl Ticket {
+    pub(crate) fn new(shared: Arc<Shared>, number: u64) -> Self {
+        Self { shared, number, collected: false }
+    }
+
+    pub(crate) async fn outcome(mut self) -> Result<Vec<Object>, Failure> {
+        let outcome = self.shared.until(|state| state.poll_outcome(self.number)).await;
+        self.collected = true;
+        outcome
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        if !self.collected {
+            self.shared.with(|state| state.abandon(self.number));
+        }
+    }
+}

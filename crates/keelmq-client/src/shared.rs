@@ -1,0 +1,86 @@
+//! The session's state, shared by the application's calls and the background task.
+
+use std::task::{Context, Poll, Waker};
+
+use keelmq_model::ClientFrame;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::protocol::SessionState;
+
+pub(crate) struct Shared {
+    inner: Mutex<Inner>,
+    /// Wakes the calls that wait for an answer.
+    answered: Notify,
+    /// Tells the background task to finish.
+    pub(crate) closing: Notify,
+}
+
+struct Inner {
+    state: SessionState,
+    /// Counts streams, so that a dead one cannot take the frames of its successor.
+    stream: u64,
+    sender: Option<Waker>,
+}
+
+impl Shared {
+    pub(crate) fn new(state: SessionState) -> Self {
+        let inner = Mutex::new(Inner { state, stream: 0, sender: None });
+        Self { inner, answered: Notify::new(), closing: Notify::new() }
+    }
+
+    /// Acts on the state, and gets any resulting requests on their way.
+    pub(crate) fn with<T>(&self, action: impl FnOnce(&mut SessionState) -> T) -> T {
+        let mut inner = self.inner.lock();
+        let result = action(&mut inner.state);
+        let sender = if inner.state.has_frame() { inner.sender.take() } else { None };
+        drop(inner);
+        if let Some(sender) = sender {
+            sender.wake();
+        }
+        result
+    }
+
+    /// Like [`Self::with`], for a change that calls may be waiting for.
+    pub(crate) fn update<T>(&self, action: impl FnOnce(&mut SessionState) -> T) -> T {
+        let result = self.with(action);
+        self.answered.notify_waiters();
+        result
+    }
+
+    /// Tries `step` now and after every update, until it is ready.
+    pub(crate) async fn until<T>(&self, mut step: impl FnMut(&mut SessionState) -> Poll<T>) -> T {
+        loop {
+            // Made before the step, so that an update just after it is not missed.
+            let answered = self.answered.notified();
+            if let Poll::Ready(result) = self.with(&mut step) {
+                return result;
+            }
+            answered.await;
+        }
+    }
+
+    /// Ends the previous stream's frames, and returns the number of the next.
+    pub(crate) fn next_stream(&self) -> u64 {
+        let mut inner = self.inner.lock();
+        inner.stream += 1;
+        if let Some(sender) = inner.sender.take() {
+            sender.wake();
+        }
+        inner.stream
+    }
+
+    pub(crate) fn poll_frame(&self, stream: u64, context: &Context<'_>) -> Poll<Option<ClientFrame>> {
+        let mut inner = self.inner.lock();
+        if inner.stream != stream {
+            return Poll::Ready(None);
+        }
+        match inner.state.next_frame() {
+            Some(frame) => Poll::Ready(Some(frame)),
+            None => {
+                inner.sender = Some(context.waker().clone());
+                Poll::Pending
+            }
+        }
+    }
+}

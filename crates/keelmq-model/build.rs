@@ -1,0 +1,14 @@
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let files = ["message", "admin", "session", "service", "records"].map(|name| format!("keelmq/{name}.proto"));
+    for file in &files {
+        println!("cargo:rerun-if-changed=../../proto/{file}");
+    }
+    prost_build::Config::new()
+        .bytes(["."])
+        .btree_map(["."])
+        // Rare and large: boxing them keeps the enums on the hot path small.
+        .boxed(".keelmq.v1.Request.call.command")
+        .boxed(".keelmq.v1.ClientFrame.hello")
+        .compile_fds(protox::compile(files, ["../../proto"])?)?;
+    Ok(())
+}

@@ -1,0 +1,53 @@
+use super::*;
+use crate::{Filter, Operator};
+
+const QUEUE: ObjectKind = ObjectKind::LocalQueue;
+const MANAGER: ObjectKind = ObjectKind::QueueManager;
+
+#[test]
+fn tables_are_sorted_and_defaults_are_valid() {
+    for rows in [table(QUEUE), table(MANAGER)] {
+        for pair in rows.windows(2) {
+            assert!(pair[0].keyword < pair[1].keyword, "{} is out of order", pair[1].keyword);
+        }
+        for row in rows {
+            assert_eq!(row.check(row.default).unwrap(), row.default);
+        }
+    }
+}
+
+#[test]
+fn only_the_default_of_an_unsupported_attribute_is_admitted() {
+    let admit = |kind, keyword, text| {
+        find(kind, keyword).unwrap().admit(Setting::Text(text)).map_err(|refusal| refusal.reason())
+    };
+    assert_eq!(admit(QUEUE, "USAGE", "NORMAL"), Ok(Setting::Text("NORMAL")));
+    assert_eq!(admit(QUEUE, "USAGE", "XMITQ"), Err(Reason::FUNCTION_NOT_SUPPORTED));
+    assert_eq!(admit(QUEUE, "USAGE", "OTHER"), Err(Reason::ATTR_VALUE_ERROR));
+    assert_eq!(admit(QUEUE, "CRDATE", "2020-01-01"), Err(Reason::ATTR_VALUE_ERROR));
+    assert_eq!(admit(QUEUE, "DESCR", "two\nlines"), Err(Reason::ATTR_VALUE_ERROR));
+    assert_eq!(admit(MANAGER, "CONNAUTH", " "), Ok(Setting::Text("")));
+    assert_eq!(admit(MANAGER, "CONNAUTH", "PASSWORDS"), Err(Reason::FUNCTION_NOT_SUPPORTED));
+    assert_eq!(admit(MANAGER, "CHLAUTH", "ENABLED"), Err(Reason::FUNCTION_NOT_SUPPORTED));
+}
+
+#[test]
+fn refusals_stay_short_whatever_was_sent() {
+    let long = "x".repeat(100_000);
+    assert!(lookup(QUEUE, &long).unwrap_err().detail.len() < 200);
+    for row in table(QUEUE).iter().chain(table(MANAGER)) {
+        assert!(row.admit(Setting::Text(&long)).unwrap_err().detail.len() < 200, "{}", row.keyword);
+    }
+}
+
+#[test]
+fn a_filter_compares_a_word_as_the_number_that_it_stands_for() {
+    let passes = |operator: Operator, bound| {
+        let value = Some(Setting::Integer(bound).into());
+        let filter = Filter { keyword: "MAXFSIZE".into(), operator: operator.into(), value };
+        Condition::new(QUEUE, &filter).unwrap().passes(Setting::Text("DEFAULT"))
+    };
+    assert!(passes(Operator::Eq, 32_768));
+    assert!(passes(Operator::Lt, 32_769));
+    assert!(!passes(Operator::Gt, 32_768));
+}

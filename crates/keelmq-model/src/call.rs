@@ -1,0 +1,16 @@
+use crate::Verb;
+use crate::request::Call;
+
+impl Call {
+    /// Whether the session's logged outcome covers this call. Every other call can be repeated without harm.
+    pub fn is_logged(&self) -> bool {
+        match self {
+            Self::Put(put) => !put.syncpoint,
+            Self::Commit(_) | Self::Backout(_) => true,
+            Self::Command(command) => command.verb() != Verb::Display,
+            Self::Open(_) | Self::Close(_) | Self::Get(_) | Self::Credit(_) | Self::Cancel(_) | Self::Disconnect(_) => {
+                false
+            }
+        }
+    }
+}

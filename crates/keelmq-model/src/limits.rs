@@ -1,0 +1,22 @@
+//! Limits that clients and members must agree on.
+
+use std::time::Duration;
+
+/// The highest `MAXMSGL`.
+pub const MESSAGE_BYTES: usize = 100 << 20;
+/// The puts of one unit of work. The client keeps that much, to resend it after a failover.
+pub const UNIT_BYTES: usize = 128 << 20;
+/// One encoded descriptor. Every field at its longest takes about a quarter of this.
+pub const DESCRIPTOR_BYTES: usize = 2048;
+/// Where frames are cut. One request or response may take a frame past it.
+pub const FRAME_TARGET_BYTES: usize = 512 << 10;
+/// One frame, or one unary call.
+pub const FRAME_BYTES: usize = MESSAGE_BYTES + (2 << 20);
+/// Requests that a session may have sent without knowing their outcome.
+pub const UNSETTLED_REQUESTS: usize = 16_384;
+/// Messages delivered ahead of the application, per handle.
+pub const READ_AHEAD_MESSAGES: u32 = 4096;
+/// Read-ahead stops once this much is waiting for the application, per handle.
+pub const READ_AHEAD_BYTES: usize = 4 << 20;
+/// How long the outcomes of a client that is gone are kept.
+pub const SESSION_RETENTION: Duration = Duration::from_secs(3600);

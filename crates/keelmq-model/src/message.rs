@@ -1,0 +1,251 @@
+//! Messages as applications build them, and in the packed form that is logged, stored and delivered.
+
+use std::fmt;
+use std::time::Duration;
+
+use bytes::{BufMut, Bytes};
+use prost::Message as _;
+
+use crate::{Delivery, Descriptor, Message};
+
+/// The standard values of [`Descriptor::message_type`].
+pub mod message_type {
+    pub const REQUEST: u32 = 1;
+    pub const REPLY: u32 = 2;
+    pub const REPORT: u32 = 4;
+    pub const DATAGRAM: u32 = 8;
+}
+
+/// A message id or a correlation id.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Id(pub [u8; Id::LENGTH]);
+
+#[derive(Debug, thiserror::Error)]
+#[error("an id has at most 24 bytes, and this one has {0}")]
+pub struct InvalidId(usize);
+
+impl Id {
+    pub const LENGTH: usize = 24;
+    /// No id. In a get it matches any message.
+    pub const NONE: Self = Self([0; Self::LENGTH]);
+
+    /// Pads with zeros, as IBM MQ does.
+    pub fn new(bytes: impl AsRef<[u8]>) -> Result<Self, InvalidId> {
+        let bytes = bytes.as_ref();
+        let mut id = Self::NONE;
+        id.0.get_mut(..bytes.len()).ok_or(InvalidId(bytes.len()))?.copy_from_slice(bytes);
+        Ok(id)
+    }
+
+    /// The id of a put that names none. Client and member both work it out, so a resent put keeps its id.
+    pub fn generated(session: u128, request: u64) -> Self {
+        let mut id = Self::NONE;
+        id.0[..16].copy_from_slice(&session.to_be_bytes());
+        id.0[16..].copy_from_slice(&request.to_be_bytes());
+        id
+    }
+
+    pub fn is_none(&self) -> bool {
+        *self == Self::NONE
+    }
+}
+
+impl From<Id> for Bytes {
+    fn from(id: Id) -> Self {
+        if id.is_none() { Self::new() } else { Self::copy_from_slice(&id.0) }
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|byte| write!(formatter, "{byte:02x}"))
+    }
+}
+
+impl fmt::Debug for Id {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, formatter)
+    }
+}
+
+impl Message {
+    pub fn new(body: impl Into<Bytes>) -> Self {
+        Self { descriptor: None, body: body.into() }
+    }
+
+    /// A message whose format says that it is text.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::new(text.into()).with(|descriptor| descriptor.format = "MQSTR".into())
+    }
+
+    /// Changes any fields of the descriptor.
+    pub fn with(mut self, change: impl FnOnce(&mut Descriptor)) -> Self {
+        change(self.descriptor.get_or_insert_default());
+        self
+    }
+
+    pub fn with_priority(self, priority: u32) -> Self {
+        self.with(|descriptor| descriptor.priority = Some(priority))
+    }
+
+    pub fn with_expiry(self, lifetime: Duration) -> Self {
+        self.with(|descriptor| descriptor.expiry_ms = Some(lifetime.as_millis().try_into().unwrap_or(u64::MAX)))
+    }
+
+    pub fn with_correlation_id(self, id: Id) -> Self {
+        self.with(|descriptor| descriptor.correlation_id = id.into())
+    }
+
+    /// Makes this a request, to be answered on `queue`.
+    pub fn with_reply_to(self, queue: impl Into<String>) -> Self {
+        self.with(|descriptor| {
+            descriptor.message_type = message_type::REQUEST;
+            descriptor.reply_to_queue = queue.into();
+        })
+    }
+
+    /// A reply to this message: its correlation id is this message's id, and it has the same priority.
+    pub fn reply(&self, body: impl Into<Bytes>) -> Self {
+        let request = self.descriptor();
+        Self::new(body).with(|reply| {
+            reply.message_type = message_type::REPLY;
+            reply.correlation_id = request.message_id.clone();
+            reply.priority = request.priority;
+            reply.persistent = request.persistent;
+        })
+    }
+
+    pub fn descriptor(&self) -> &Descriptor {
+        static EMPTY: std::sync::LazyLock<Descriptor> = std::sync::LazyLock::new(Descriptor::default);
+        self.descriptor.as_ref().unwrap_or_else(|| &EMPTY)
+    }
+
+    pub fn id(&self) -> Id {
+        Id::new(&self.descriptor().message_id).unwrap_or_default()
+    }
+
+    pub fn correlation_id(&self) -> Id {
+        Id::new(&self.descriptor().correlation_id).unwrap_or_default()
+    }
+
+    pub fn reply_to(&self) -> &str {
+        &self.descriptor().reply_to_queue
+    }
+
+    pub fn backout_count(&self) -> u32 {
+        self.descriptor().backout_count
+    }
+}
+
+impl From<Bytes> for Message {
+    fn from(body: Bytes) -> Self {
+        Self::new(body)
+    }
+}
+
+impl From<Vec<u8>> for Message {
+    fn from(body: Vec<u8>) -> Self {
+        Self::new(body)
+    }
+}
+
+impl From<String> for Message {
+    fn from(text: String) -> Self {
+        Self::text(text)
+    }
+}
+
+impl From<&str> for Message {
+    fn from(text: &str) -> Self {
+        Self::text(text)
+    }
+}
+
+/// A message in one buffer, with the fields that members need at fixed offsets: they never decode the rest.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PackedMessage(Bytes);
+
+#[derive(Debug, thiserror::Error)]
+#[error("a packed message is malformed")]
+pub struct MalformedMessage;
+
+const EXPIRY_OFFSET: usize = 2 * Id::LENGTH;
+const LENGTH_OFFSET: usize = EXPIRY_OFFSET + 8;
+const HEADER_BYTES: usize = LENGTH_OFFSET + 4;
+
+impl PackedMessage {
+    /// `context` is an encoded descriptor too, whose fields override those of `descriptor`.
+    pub fn pack(ids: [Id; 2], expires_at_ms: u64, descriptor: &Descriptor, context: &[u8], body: &[u8]) -> Self {
+        let descriptor_bytes = descriptor.encoded_len() + context.len();
+        let mut buffer = Vec::with_capacity(HEADER_BYTES + descriptor_bytes + body.len());
+        buffer.put_slice(&ids[0].0);
+        buffer.put_slice(&ids[1].0);
+        buffer.put_u64_le(expires_at_ms);
+        buffer.put_u32_le(descriptor_bytes as u32);
+        descriptor.encode_raw(&mut buffer);
+        buffer.put_slice(context);
+        buffer.put_slice(body);
+        Self(buffer.into())
+    }
+
+    pub fn from_bytes(bytes: Bytes) -> Result<Self, MalformedMessage> {
+        let message = Self(bytes);
+        if message.0.len() < HEADER_BYTES || message.0.len() < message.body_offset() {
+            return Err(MalformedMessage);
+        }
+        Ok(message)
+    }
+
+    pub fn as_bytes(&self) -> &Bytes {
+        &self.0
+    }
+
+    pub fn into_bytes(self) -> Bytes {
+        self.0
+    }
+
+    pub fn size(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn message_id(&self) -> Id {
+        Id(self.field(0))
+    }
+
+    pub fn correlation_id(&self) -> Id {
+        Id(self.field(Id::LENGTH))
+    }
+
+    pub fn expires_at_ms(&self) -> Option<u64> {
+        Some(u64::from_le_bytes(self.field(EXPIRY_OFFSET))).filter(|time| *time != 0)
+    }
+
+    fn body_offset(&self) -> usize {
+        HEADER_BYTES + u32::from_le_bytes(self.field(LENGTH_OFFSET)) as usize
+    }
+
+    fn field<const LENGTH: usize>(&self, offset: usize) -> [u8; LENGTH] {
+        let mut field = [0; LENGTH];
+        field.copy_from_slice(&self.0[offset..offset + LENGTH]);
+        field
+    }
+}
+
+impl TryFrom<Delivery> for Message {
+    type Error = MalformedMessage;
+
+    fn try_from(delivery: Delivery) -> Result<Self, MalformedMessage> {
+        let packed = PackedMessage::from_bytes(delivery.message)?;
+        let body_offset = packed.body_offset();
+        let mut descriptor = Descriptor::decode(&packed.0[HEADER_BYTES..body_offset]).map_err(|_| MalformedMessage)?;
+        descriptor.message_id = packed.0.slice(..Id::LENGTH);
+        if !packed.correlation_id().is_none() {
+            descriptor.correlation_id = packed.0.slice(Id::LENGTH..EXPIRY_OFFSET);
+        }
+        descriptor.backout_count = delivery.backout_count;
+        descriptor.expiry_ms = delivery.expiry_ms;
+        let mut body = packed.0;
+        bytes::Buf::advance(&mut body, body_offset);
+        Ok(Self { descriptor: Some(descriptor), body })
+    }
+}

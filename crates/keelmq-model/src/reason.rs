@@ -1,0 +1,118 @@
+//! IBM MQ's reason codes, and refusals that carry them.
+
+use std::fmt;
+
+use crate::Refusal;
+
+/// An IBM MQ reason code.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Reason(pub u32);
+
+macro_rules! reasons {
+    ($($code:literal $name:ident $meaning:literal,)*) => {
+        impl Reason {
+            $(#[doc = $meaning] pub const $name: Self = Self($code);)*
+
+            /// Every reason that KeelMQ gives, with its name (less IBM's prefix) and its meaning.
+            pub const TABLE: &[(Self, &str, &str)] = &[$((Self::$name, stringify!($name), $meaning)),*];
+        }
+    };
+}
+
+reasons! {
+    2003 BACKED_OUT "the unit of work was backed out",
+    2009 CONNECTION_BROKEN "the connection ended",
+    2010 DATA_LENGTH_ERROR "the data is longer than any queue manager takes",
+    2013 EXPIRY_ERROR "the expiry is not valid",
+    2016 GET_INHIBITED "gets are disabled on the queue",
+    2017 HANDLE_NOT_AVAILABLE "the session has too many open handles",
+    2018 HCONN_ERROR "the session is not valid",
+    2019 HOBJ_ERROR "the handle is not open",
+    2024 SYNCPOINT_LIMIT_REACHED "the unit of work is at its limit",
+    2025 MAX_CONNS_LIMIT_REACHED "the queue manager has too many sessions",
+    2026 MD_ERROR "the message descriptor is not valid",
+    2027 MISSING_REPLY_TO_Q "the message needs a reply-to queue",
+    2029 MSG_TYPE_ERROR "the message type is not valid",
+    2030 MSG_TOO_BIG_FOR_Q "the message is too big for the queue",
+    2031 MSG_TOO_BIG_FOR_Q_MGR "the message is too big for the queue manager",
+    2033 NO_MSG_AVAILABLE "no message is available",
+    2035 NOT_AUTHORIZED "not authorized",
+    2037 NOT_OPEN_FOR_INPUT "the handle is not open for input",
+    2042 OBJECT_IN_USE "the object is in use",
+    2046 OPTIONS_ERROR "the options are not valid",
+    2050 PRIORITY_ERROR "the priority is not valid",
+    2051 PUT_INHIBITED "puts are disabled on the queue",
+    2052 Q_DELETED "the queue was deleted",
+    2053 Q_FULL "the queue is full",
+    2055 Q_NOT_EMPTY "the queue is not empty",
+    2056 Q_SPACE_NOT_AVAILABLE "the queue has no space left",
+    2058 Q_MGR_NAME_ERROR "the queue manager has another name",
+    2059 Q_MGR_NOT_AVAILABLE "the queue manager is not available",
+    2061 REPORT_OPTIONS_ERROR "the report options are not supported",
+    2067 SELECTOR_ERROR "there is no such attribute",
+    2085 UNKNOWN_OBJECT_NAME "there is no such object",
+    2100 OBJECT_ALREADY_EXISTS "the object already exists",
+    2102 RESOURCE_PROBLEM "the queue manager is short of a resource",
+    2152 OBJECT_NAME_ERROR "the name is not valid",
+    2195 UNEXPECTED_ERROR "an unexpected error occurred",
+    2250 MSG_SEQ_NUMBER_ERROR "the message sequence number is not valid",
+    2298 FUNCTION_NOT_SUPPORTED "KeelMQ does not support that",
+    2538 HOST_NOT_AVAILABLE "no member can be reached",
+    2549 CALL_INTERRUPTED "the outcome of the call is unknown",
+    2556 RECONNECT_TIMED_OUT "the time for reconnecting ran out",
+    3150 FILTER_ERROR "the filter is not valid",
+    4005 ATTR_VALUE_ERROR "an attribute's value is not valid",
+}
+
+impl Reason {
+    fn row(self) -> Option<&'static (Self, &'static str, &'static str)> {
+        Self::TABLE.iter().find(|row| row.0 == self)
+    }
+
+    pub fn meaning(self) -> &'static str {
+        self.row().map_or("the request was refused", |row| row.2)
+    }
+
+    /// A refusal for this reason, with a detail that names the cause.
+    pub fn because(self, detail: impl Into<String>) -> Refusal {
+        Refusal { reason: self.0, detail: detail.into() }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.row() {
+            // Codes from 3000 belong to administration commands.
+            Some((_, name, _)) if self.0 >= 3000 => write!(formatter, "{} MQRCCF_{name}", self.0),
+            Some((_, name, _)) => write!(formatter, "{} MQRC_{name}", self.0),
+            None => write!(formatter, "{}", self.0),
+        }
+    }
+}
+
+impl fmt::Debug for Reason {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, formatter)
+    }
+}
+
+impl From<Reason> for Refusal {
+    fn from(reason: Reason) -> Self {
+        reason.because("")
+    }
+}
+
+impl Refusal {
+    pub fn reason(&self) -> Reason {
+        Reason(self.reason)
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let cause = if self.detail.is_empty() { self.reason().meaning() } else { &self.detail };
+        write!(formatter, "{cause} ({})", self.reason())
+    }
+}
+
+impl std::error::Error for Refusal {}
