@@ -142,7 +142,7 @@ impl Attribute {
         let setting = self.check(setting).map_err(|invalid| Reason::ATTR_VALUE_ERROR.because(invalid.to_string()))?;
         match self.standing {
             Standing::Unsupported(why) | Standing::Unrestricted(why) if setting != self.default => {
-                let detail = format!("{why}, so only {} is supported", self.written(self.default));
+                let detail = format!("{why}, so only {} is supported", self.default_parameter());
                 Err(Reason::FUNCTION_NOT_SUPPORTED.because(detail))
             }
             _ => Ok(setting),
@@ -171,6 +171,11 @@ impl Attribute {
             }
             _ => setting,
         }
+    }
+
+    /// The default as a command would set it.
+    pub fn default_parameter(&self) -> String {
+        self.written(if self.default == Setting::Text("") { Setting::Text("' '") } else { self.default })
     }
 
     /// As DISPLAY shows it: `MAXDEPTH(10)`, `DESCR( )`, `NOSHARE`.

@@ -1,0 +1,140 @@
+//! MQSC's verbs and object types, including those that KeelMQ lacks.
+
+use Naming::{Named, Optional, Unnamed};
+use Support::{Absent, Kind, NoMeaning, Refused};
+use keelmq_model::ObjectKind;
+
+/// Each with its synonyms.
+pub(crate) const VERBS: &[&[&str]] = &[
+    &["ALTER", "ALT"],
+    &["ARCHIVE"],
+    &["BACKUP"],
+    &["CLEAR"],
+    &["DEFINE", "DEF"],
+    &["DELETE"],
+    &["DISPLAY", "DIS"],
+    &["END", "EXIT", "QUIT"],
+    &["MOVE"],
+    &["PING"],
+    &["PURGE"],
+    &["RECOVER"],
+    &["REFRESH", "REF"],
+    &["RESET"],
+    &["RESOLVE"],
+    &["RESUME"],
+    &["RVERIFY"],
+    &["SET"],
+    &["START", "STA"],
+    &["STOP"],
+    &["SUSPEND"],
+];
+
+pub(crate) struct ObjectType {
+    /// The keyword, then its synonyms.
+    pub(crate) keywords: &'static [&'static str],
+    /// Separated by blanks.
+    pub(crate) verbs: &'static str,
+    pub(crate) naming: Naming,
+    pub(crate) support: Support,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Naming {
+    Named,
+    Optional,
+    Unnamed,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Support {
+    Kind(ObjectKind),
+    /// Not supported, because KeelMQ has none.
+    Absent,
+    /// Not supported, for this reason.
+    Refused(&'static str),
+    NoMeaning(&'static str),
+}
+
+const fn row(keywords: &'static [&'static str], verbs: &'static str, naming: Naming, support: Support) -> ObjectType {
+    ObjectType { keywords, verbs, naming, support }
+}
+
+const USUAL: &str = "ALTER DEFINE DELETE DISPLAY";
+const LISTENERS: Support = NoMeaning("each member listens on its --listen address");
+const PROGRAMS: Support = Refused("the queue manager starts no programs");
+const STORAGE: Support = NoMeaning("all queues share one store, which manages itself");
+
+pub(crate) const OBJECT_TYPES: &[ObjectType] = &[
+    row(&["APSTATUS"], "DISPLAY", Named, Absent),
+    row(&["ARCHIVE"], "DISPLAY SET", Unnamed, Absent),
+    row(&["AUTHINFO"], USUAL, Named, Absent),
+    row(&["AUTHREC"], "DELETE DISPLAY SET", Unnamed, Absent),
+    row(&["AUTHSERV"], "DISPLAY", Unnamed, Absent),
+    row(&["BSDS"], "RECOVER", Unnamed, Absent),
+    row(&["BUFFPOOL", "BP"], "ALTER DEFINE DELETE", Named, STORAGE),
+    row(&["CFSTATUS"], "DISPLAY", Named, Absent),
+    row(&["CFSTRUCT"], "ALTER BACKUP DEFINE DELETE DISPLAY RECOVER RESET", Named, Absent),
+    row(&["CHANNEL", "CHL"], "ALTER DEFINE DELETE DISPLAY PING PURGE RESET RESOLVE START STOP", Named, Absent),
+    row(&["CHINIT", "CHI"], "DISPLAY START STOP", Unnamed, NoMeaning("a member is one process")),
+    row(&["CHLAUTH"], "DISPLAY SET", Named, Absent),
+    row(&["CHSTATUS", "CHS"], "DISPLAY", Named, Absent),
+    row(&["CLUSQMGR"], "DISPLAY", Named, Absent),
+    row(&["CLUSTER"], "REFRESH RESET", Named, Absent),
+    row(&["CMDSERV", "CS"], "DISPLAY START STOP", Unnamed, Absent),
+    row(&["COMMINFO"], USUAL, Named, Absent),
+    row(&["CONN"], "DISPLAY STOP", Named, Absent),
+    row(&["ENTAUTH"], "DISPLAY", Unnamed, Absent),
+    row(&["GROUP"], "DISPLAY", Unnamed, Absent),
+    row(&["INDOUBT"], "RESOLVE", Named, Absent),
+    row(&["LISTENER", "LSTR"], "ALTER DEFINE DELETE DISPLAY START STOP", Optional, LISTENERS),
+    row(&["LOG"], "ARCHIVE DEFINE DISPLAY SET", Optional, Absent),
+    row(&["LSSTATUS"], "DISPLAY", Named, LISTENERS),
+    row(&["NAMELIST", "NL"], USUAL, Named, Absent),
+    row(&["POLICY"], "DELETE DISPLAY SET", Named, Absent),
+    row(&["PROCESS", "PRO"], USUAL, Named, Absent),
+    row(&["PSID"], "ALTER DEFINE DELETE", Named, STORAGE),
+    row(&["PUBSUB"], "DISPLAY", Unnamed, Absent),
+    row(&["QALIAS", "QA"], USUAL, Named, Absent),
+    row(&["QCLUSTER", "QC"], "DISPLAY", Named, Absent),
+    row(&["QLOCAL", "QL"], "ALTER CLEAR DEFINE DELETE DISPLAY MOVE", Named, Kind(ObjectKind::LocalQueue)),
+    row(
+        &["QMGR"],
+        "ALTER DISPLAY PING REFRESH RESET RESUME START STOP SUSPEND",
+        Unnamed,
+        Kind(ObjectKind::QueueManager),
+    ),
+    row(&["QMODEL", "QM"], USUAL, Named, Absent),
+    row(&["QMSTATUS"], "DISPLAY", Unnamed, Absent),
+    row(&["QREMOTE", "QR"], USUAL, Named, Absent),
+    row(&["QSTATS"], "RESET", Named, Absent),
+    row(&["QSTATUS", "QS"], "DISPLAY", Named, Absent),
+    row(&["QUEUE", "Q"], "DISPLAY", Named, Kind(ObjectKind::LocalQueue)),
+    row(&["SBSTATUS"], "DISPLAY", Optional, Absent),
+    row(&["SECURITY", "SEC"], "ALTER DISPLAY REFRESH RVERIFY", Optional, NoMeaning("KeelMQ has no security cache")),
+    row(&["SERVICE"], "ALTER DEFINE DELETE DISPLAY START STOP", Named, PROGRAMS),
+    row(&["STGCLASS", "STC"], USUAL, Named, STORAGE),
+    row(&["SUB"], USUAL, Optional, Absent),
+    row(&["SVSTATUS"], "DISPLAY", Named, PROGRAMS),
+    row(&["SYSTEM"], "DISPLAY SET", Unnamed, Absent),
+    row(&["TCLUSTER"], "DISPLAY", Named, Absent),
+    row(&["TOPIC"], USUAL, Named, Absent),
+    row(&["TOPICSTR"], "CLEAR", Named, Absent),
+    row(&["TPSTATUS", "TPS"], "DISPLAY", Named, Absent),
+    row(&["TRACE"], "ALTER DISPLAY START STOP", Optional, Absent),
+    row(&["USAGE"], "DISPLAY", Unnamed, Absent),
+];
+
+impl ObjectType {
+    pub(crate) fn takes(&self, verb: &str) -> bool {
+        self.verbs.split(' ').any(|known| known == verb)
+    }
+}
+
+/// The keyword that a parameter's synonym stands for.
+pub(crate) fn canonical(keyword: &str) -> &str {
+    match keyword {
+        "QTYPE" => "TYPE",
+        "TARGQ" => "TARGET",
+        _ => keyword,
+    }
+}
