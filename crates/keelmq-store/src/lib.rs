@@ -4,12 +4,16 @@
 
 mod memory;
 mod page;
+#[cfg(feature = "rocksdb")]
+mod rocks;
 
 use bytes::Bytes;
 use keelmq_model::storage::{Checkpoint, Fetch, Page};
 
 pub use memory::MemoryStore;
 pub use page::MAX_PAGE_MESSAGES;
+#[cfg(feature = "rocksdb")]
+pub use rocks::RocksStore;
 
 pub trait Store: Send + Sync {
     /// Reads all that a start needs, in a time that does not depend on the depth of the queues.
@@ -33,7 +37,7 @@ pub struct Loaded {
     pub rows: Vec<(Bytes, Bytes)>,
 }
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
     /// The files do not hold what was written. The member needs a copy from another member.
     #[error("the store is damaged: {0}")]

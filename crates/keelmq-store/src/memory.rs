@@ -6,7 +6,7 @@ use bytes::Bytes;
 use keelmq_model::storage::{Checkpoint, Fetch, Index, Key, LANES, Page, Position, Queued, Removal, Selection};
 use parking_lot::RwLock;
 
-use crate::page::PageBuilder;
+use crate::page::PageLimit;
 use crate::{Loaded, Store, StoreError};
 
 /// A clone is an independent copy.
@@ -110,13 +110,11 @@ impl Store for MemoryStore {
                 stored == *id && !id.is_none()
             })),
         };
-        let mut page = PageBuilder::new(fetch);
-        for (key, queued) in selected {
-            if !page.admits(key.position) {
-                break;
-            }
-            page.push(key.position, queued.clone());
-        }
-        Ok(page.finish())
+        let mut limit = PageLimit::new(fetch);
+        let messages = selected
+            .take_while(|(key, queued)| limit.admit(key.position, queued.message.size()))
+            .map(|(key, queued)| (key.position, queued.clone()))
+            .collect();
+        Ok(Page { messages, complete_until: limit.complete_until })
     }
 }

@@ -1,35 +1,28 @@
 //! Where a page ends.
 
-use keelmq_model::storage::{Fetch, Page, Position, Queued};
+use keelmq_model::storage::{Fetch, Position};
 
 pub const MAX_PAGE_MESSAGES: usize = 4096;
 
-pub(crate) struct PageBuilder {
-    page: Page,
+pub(crate) struct PageLimit {
+    pub(crate) complete_until: Position,
+    count: usize,
     room: usize,
 }
 
-impl PageBuilder {
+impl PageLimit {
     pub(crate) fn new(fetch: &Fetch) -> Self {
-        Self { page: Page { messages: Vec::new(), complete_until: Position::END }, room: fetch.max_bytes }
+        Self { complete_until: Position::END, count: 0, room: fetch.max_bytes }
     }
 
-    /// Says whether the selected message at `position` fits. If it does not, the page ends before it.
-    pub(crate) fn admits(&mut self, position: Position) -> bool {
-        let count = self.page.messages.len();
-        let full = count == MAX_PAGE_MESSAGES || (count > 0 && self.room == 0);
-        if full {
-            self.page.complete_until = self.page.complete_until.min(position);
+    /// Counts the next selected message if it fits. If it does not, the page ends before it.
+    pub(crate) fn admit(&mut self, position: Position, size: usize) -> bool {
+        if self.count == MAX_PAGE_MESSAGES || (self.count > 0 && self.room == 0) {
+            self.complete_until = position;
+            return false;
         }
-        !full
-    }
-
-    pub(crate) fn push(&mut self, position: Position, queued: Queued) {
-        self.room = self.room.saturating_sub(queued.message.size());
-        self.page.messages.push((position, queued));
-    }
-
-    pub(crate) fn finish(self) -> Page {
-        self.page
+        self.count += 1;
+        self.room = self.room.saturating_sub(size);
+        true
     }
 }
