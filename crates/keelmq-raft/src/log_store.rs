@@ -1,0 +1,167 @@
+//! The recovery log behind openraft's log traits.
+
+use std::fmt::Debug;
+use std::io;
+use std::ops::{Bound, Range, RangeBounds};
+
+use futures_util::{Stream, stream};
+use keelmq_log::{Done, EntryId, Log};
+use openraft::storage::{IOFlushed, RaftLogStorage};
+use openraft::{EntryPayload, LogIdOptionExt, LogState, RaftLogReader};
+use prost::Message;
+use tokio::sync::oneshot;
+
+use crate::types::{Entry, LogId, Payload, Types, Vote};
+use crate::{proto, unblock, wire};
+
+/// The payload of one read, and so of one replication request, unless a single entry is larger.
+const READ_BYTES: usize = 2 << 20;
+/// The payload that one batch may hold while it waits to be applied. openraft lets up to 1,024 batches wait.
+const WAITING_BYTES: usize = 16 << 10;
+
+#[derive(Clone)]
+pub(crate) struct LogStore {
+    pub log: Log,
+}
+
+impl LogStore {
+    /// A prefix of the range, not empty unless the log holds none of it.
+    pub(crate) async fn read(&self, range: Range<u64>) -> io::Result<Vec<Entry>> {
+        let entries = match self.log.read_cached(range.clone(), READ_BYTES) {
+            Some(entries) => entries,
+            None => {
+                let log = self.log.clone();
+                unblock(move || log.read(range, READ_BYTES).map_err(io::Error::other)).await?
+            }
+        };
+        entries.into_iter().map(wire::from_stored).collect()
+    }
+
+    pub(crate) fn last(&self) -> Option<LogId> {
+        self.log.last().map(log_id)
+    }
+
+    /// Replaces the whole log with one entry.
+    pub(crate) async fn begin_with(&mut self, entry: Entry) -> io::Result<()> {
+        self.truncate_after(None).await?;
+        let entries = vec![wire::to_stored(entry)?];
+        // `done` is told of a refusal too.
+        durably(|done| drop(self.log.append(entries, done))).await
+    }
+
+    /// The part of `range` that is not beyond the last entry.
+    fn clamp(&self, range: impl RangeBounds<u64>) -> Range<u64> {
+        let start = match range.start_bound() {
+            Bound::Included(index) => *index,
+            Bound::Excluded(index) => index.saturating_add(1),
+            Bound::Unbounded => 0,
+        };
+        let end = match range.end_bound() {
+            Bound::Included(index) => index.saturating_add(1),
+            Bound::Excluded(index) => *index,
+            Bound::Unbounded => u64::MAX,
+        };
+        start..end.min(self.last().next_index())
+    }
+}
+
+fn log_id(id: EntryId) -> LogId {
+    wire::log_id(id.term, id.leader, id.index)
+}
+
+async fn durably(submit: impl FnOnce(Done)) -> io::Result<()> {
+    let (sender, receiver) = oneshot::channel();
+    submit(Box::new(move |result| drop(sender.send(result))));
+    receiver.await.map_err(|_| io::Error::other("the recovery log is closed"))?.map_err(io::Error::other)
+}
+
+impl RaftLogReader<Types> for LogStore {
+    /// openraft calls this at start, to look at ids and memberships, so payloads stay in the log.
+    async fn try_get_log_entries<R>(&mut self, range: R) -> io::Result<Vec<Entry>>
+    where
+        R: RangeBounds<u64> + Clone + Debug + Send,
+    {
+        let Range { mut start, end } = self.clamp(range);
+        let mut entries = Vec::new();
+        while start < end {
+            let mut batch = self.read(start..end).await?;
+            start = batch.last().map_or(end, |last| last.log_id.index + 1);
+            for entry in &mut batch {
+                if let EntryPayload::Normal(payload) = &mut entry.payload {
+                    *payload = Payload::InLog { end };
+                }
+            }
+            entries.append(&mut batch);
+        }
+        Ok(entries)
+    }
+
+    async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<Entry>> {
+        self.read(start..end).await
+    }
+
+    /// openraft collects this stream before it applies any of it, and looks only at the indexes. Beyond a few small
+    /// entries it therefore gets stand-ins, which the state machine replaces as it goes.
+    async fn entries_stream<R>(&mut self, range: R) -> impl Stream<Item = io::Result<Entry>> + Send
+    where
+        R: RangeBounds<u64> + Clone + Debug + Send,
+    {
+        let Range { start, end } = self.clamp(range);
+        let mut loaded = self.log.read_cached(start..end, WAITING_BYTES).unwrap_or_default();
+        if loaded.first().is_some_and(|first| first.payload.len() > WAITING_BYTES) {
+            loaded.clear();
+        }
+        let rest = loaded.last().map_or(start, |last| last.index + 1)..end;
+        let stand_in = move |index| {
+            Ok(Entry { log_id: wire::log_id(0, 0, index), payload: EntryPayload::Normal(Payload::InLog { end }) })
+        };
+        stream::iter(loaded.into_iter().map(wire::from_stored).chain(rest.map(stand_in)))
+    }
+
+    async fn read_vote(&mut self) -> io::Result<Option<Vote>> {
+        self.log.vote().map(|vote| proto::Ballot::decode(vote).map(Vote::from).map_err(wire::malformed)).transpose()
+    }
+}
+
+impl RaftLogStorage<Types> for LogStore {
+    type LogReader = Self;
+
+    async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
+        Ok(LogState { last_purged_log_id: self.log.purged().map(log_id), last_log_id: self.last() })
+    }
+
+    async fn get_log_reader(&mut self) -> Self {
+        self.clone()
+    }
+
+    async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {
+        durably(|done| self.log.save_vote(proto::Ballot::from(*vote).encode_to_vec().into(), done)).await
+    }
+
+    async fn append<I>(&mut self, entries: I, flushed: IOFlushed<Types>) -> io::Result<()>
+    where
+        I: IntoIterator<Item = Entry> + Send,
+        I::IntoIter: Send,
+    {
+        let entries = entries.into_iter().map(wire::to_stored).collect::<io::Result<_>>()?;
+        let done: Done = Box::new(move |result| flushed.io_completed(result.map_err(io::Error::other)));
+        self.log.append(entries, done).map_err(io::Error::other)
+    }
+
+    /// Waits for the disk: a checkpoint of the entries that replace these must not become durable first.
+    async fn truncate_after(&mut self, last: Option<LogId>) -> io::Result<()> {
+        durably(|done| self.log.truncate_from(last.next_index(), done)).await
+    }
+
+    /// Does not wait for the disk: a purge that is lost is simply made again, and a failed log refuses the next write.
+    async fn purge(&mut self, last: LogId) -> io::Result<()> {
+        let proto::LogId { term, leader, index } = last.into();
+        let done: Done = Box::new(|result| {
+            if let Err(error) = result {
+                tracing::error!("cannot trim the recovery log: {error}");
+            }
+        });
+        self.log.purge_through(EntryId { index, term, leader }, done);
+        Ok(())
+    }
+}

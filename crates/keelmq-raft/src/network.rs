@@ -1,0 +1,249 @@
+//! The calling side of Raft's messages.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use futures_util::stream::BoxStream;
+use futures_util::{Stream, StreamExt, stream};
+use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
+use openraft::network::{Backoff, RPCOption, stream_append_sequential};
+use openraft::raft::{
+    AppendEntriesRequest, AppendResult, SnapshotResponse, TransferLeaderRequest, TransferLeaderResponse, VoteRequest,
+    VoteResponse,
+};
+use openraft::{RaftNetworkFactory, RaftNetworkV2};
+use prost::Message;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::task::JoinSet;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::metadata::BinaryMetadataValue;
+use tonic::{Request, Status, Streaming};
+
+use crate::peers::{Client, Peer, Peers, within};
+use crate::state_machine::Image;
+use crate::types::{Snapshot, Types, Vote};
+use crate::{proto, snapshot, wire};
+
+/// Payload sent to one member and not yet on its disk. A larger entry travels alone.
+const FLIGHT_BYTES: usize = 16 << 20;
+const FLIGHT_REQUESTS: usize = 64;
+/// Frees a call that a live connection will never answer. Raft's own timers do not wait for it.
+const CALL_TIMEOUT: Duration = Duration::from_secs(3);
+
+type Reply<T> = Result<T, RPCError<Types>>;
+
+pub(crate) struct Network {
+    pub peers: Peers,
+    pub identity: u128,
+    pub sender: String,
+}
+
+impl RaftNetworkFactory<Types> for Network {
+    type Network = Link;
+
+    async fn new_client(&mut self, id: u64, name: &String) -> Link {
+        let identity = wire::identity_bytes(self.identity);
+        let route = proto::Route { protocol: wire::PROTOCOL, identity, target: id, sender: self.sender.clone() };
+        let route = BinaryMetadataValue::from_bytes(&route.encode_to_vec());
+        let target = self.peers.named(name).map(|peer| Target { peer: peer.clone(), id, route });
+        Link { target, for_heartbeats: false, heartbeats: None.into() }
+    }
+
+    async fn new_heartbeat_client(&mut self, id: u64, name: &String) -> Link {
+        Link { for_heartbeats: true, ..self.new_client(id, name).await }
+    }
+}
+
+/// A member as Raft knows it: a peer, for as long as that peer has this id.
+pub(crate) struct Target {
+    pub peer: Arc<Peer>,
+    pub id: u64,
+    route: BinaryMetadataValue,
+}
+
+impl Target {
+    pub(crate) fn request<T>(&self, message: T) -> Request<T> {
+        let mut request = Request::new(message);
+        request.metadata_mut().insert_bin(wire::ROUTE_KEY, self.route.clone());
+        request
+    }
+
+    fn failed(&self, status: Status) -> RPCError<Types> {
+        self.peer.failed(&status);
+        Unreachable::from_string(status.message()).into()
+    }
+
+    async fn open(&self, client: &Client) -> Result<Appends, Status> {
+        let (requests, queued) = mpsc::channel(FLIGHT_REQUESTS);
+        let responses = within(CALL_TIMEOUT, client.clone().append(self.request(ReceiverStream::new(queued)))).await?;
+        Ok(Appends { requests, responses: responses.into_inner() })
+    }
+
+    async fn vote(&self, request: VoteRequest<Types>, trial: bool) -> Reply<VoteResponse<Types>> {
+        let request = self.request(proto::VoteRequest {
+            ballot: Some(request.vote.into()),
+            last: request.last_log_id.map(Into::into),
+            invited_by: request.leadership_transfer_from.map(Into::into),
+            trial,
+        });
+        let call = async {
+            let response = self.peer.control.clone().vote(request).await?.into_inner();
+            Ok(VoteResponse::new(wire::vote(response.ballot)?, response.last.map(Into::into), response.granted))
+        };
+        within(CALL_TIMEOUT, call).await.map_err(|status| self.failed(status))
+    }
+
+    /// Sends without waiting for answers, up to the limit of what may be in flight.
+    async fn pipeline(
+        &self,
+        input: impl Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
+    ) -> Reply<BoxStream<'_, Reply<AppendResult<Types>>>> {
+        let Appends { requests, responses } =
+            self.open(&self.peer.entries).await.map_err(|status| self.failed(status))?;
+        let (sent, unanswered) = mpsc::channel(FLIGHT_REQUESTS);
+        // A task of its own: `input` holds a lock while it reads the log, and must not be left half polled by a
+        // connection that has stalled. Dropping the set ends the task.
+        let mut feeder = JoinSet::new();
+        feeder.spawn(feed(input, requests, sent));
+        let answers = stream::unfold((responses, unanswered, feeder), move |mut state| async move {
+            let response = state.0.message().await.transpose()?;
+            drop(state.1.try_recv());
+            let result = response.and_then(|response| Ok(wire::decode_appended(response)?));
+            Some((result.map_err(|status| self.failed(status)), state))
+        });
+        Ok(answers.boxed())
+    }
+}
+
+async fn feed(
+    mut input: impl Stream<Item = AppendEntriesRequest<Types>> + Unpin,
+    requests: mpsc::Sender<proto::AppendRequest>,
+    sent: mpsc::Sender<OwnedSemaphorePermit>,
+) -> Option<()> {
+    let window = Arc::new(Semaphore::new(FLIGHT_BYTES));
+    let mut first = true;
+    while let Some(request) = input.next().await {
+        // A stream's first request may be a probe, which needs its answer. After that, one without entries only
+        // announces a commit, which the next entry or heartbeat does for free. openraft matches answers by log id,
+        // not by count, and dates an answer by the earliest request that it could belong to, so it misses nothing.
+        if !std::mem::take(&mut first) && request.entries.is_empty() {
+            continue;
+        }
+        let request = wire::encode_append(request).inspect_err(|error| tracing::error!("{error}")).ok()?;
+        let bytes = request.entries.iter().map(|entry| entry.payload.len()).sum::<usize>().min(FLIGHT_BYTES);
+        sent.send(window.clone().acquire_many_owned(bytes as u32).await.ok()?).await.ok()?;
+        requests.send(request).await.ok()?;
+    }
+    Some(())
+}
+
+struct Appends {
+    requests: mpsc::Sender<proto::AppendRequest>,
+    responses: Streaming<proto::AppendResponse>,
+}
+
+impl Appends {
+    async fn exchange(&mut self, request: AppendEntriesRequest<Types>) -> Result<AppendResult<Types>, Status> {
+        let ended = || Status::unavailable("the stream ended");
+        self.requests.send(wire::encode_append(request)?).await.map_err(|_| ended())?;
+        Ok(wire::decode_appended(self.responses.message().await?.ok_or_else(ended)?)?)
+    }
+}
+
+pub(crate) struct Link {
+    /// Absent for a member that the settings do not name.
+    target: Option<Target>,
+    for_heartbeats: bool,
+    /// Heartbeats share one stream: a beat is one frame each way, and the standby notices at once when it breaks.
+    /// The mutex is never locked; it makes the link `Sync`.
+    heartbeats: parking_lot::Mutex<Option<Appends>>,
+}
+
+fn known(target: &Option<Target>) -> Result<&Target, Unreachable<Types>> {
+    target.as_ref().ok_or_else(|| Unreachable::from_string("the settings give no address for this member"))
+}
+
+impl RaftNetworkV2<Types> for Link {
+    type SnapshotData = Image;
+
+    async fn append_entries(
+        &mut self,
+        request: AppendEntriesRequest<Types>,
+        _: RPCOption,
+    ) -> Reply<AppendResult<Types>> {
+        let target = known(&self.target)?;
+        let mut appends = match self.heartbeats.get_mut().take() {
+            Some(appends) => appends,
+            None => target.open(&target.peer.control).await.map_err(|status| target.failed(status))?,
+        };
+        let result = within(CALL_TIMEOUT, appends.exchange(request)).await.map_err(|status| target.failed(status))?;
+        target.peer.answered();
+        *self.heartbeats.get_mut() = result.is_ok().then_some(appends);
+        Ok(result)
+    }
+
+    fn stream_append<'s, S>(
+        &'s mut self,
+        input: S,
+        option: RPCOption,
+    ) -> BoxFuture<'s, Reply<BoxStream<'s, Reply<AppendResult<Types>>>>>
+    where
+        S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
+    {
+        if self.for_heartbeats {
+            return stream_append_sequential(self, input, option);
+        }
+        Box::pin(async move { known(&self.target)?.pipeline(input).await })
+    }
+
+    async fn vote(&mut self, request: VoteRequest<Types>, _: RPCOption) -> Reply<VoteResponse<Types>> {
+        known(&self.target)?.vote(request, false).await
+    }
+
+    async fn pre_vote(&mut self, request: VoteRequest<Types>, _: RPCOption) -> Reply<VoteResponse<Types>> {
+        known(&self.target)?.vote(request, true).await
+    }
+
+    async fn transfer_leader(
+        &mut self,
+        request: TransferLeaderRequest<Types>,
+        _: RPCOption,
+    ) -> Reply<TransferLeaderResponse<Types>> {
+        let target = known(&self.target)?;
+        let request = target.request(proto::TransferRequest {
+            from: Some((*request.from_leader()).into()),
+            to: *request.to_node_id(),
+            last: request.last_log_id().map(|id| (*id).into()),
+        });
+        // openraft only logs a refusal, so one arrives here as a failed call.
+        let reply = within(CALL_TIMEOUT, target.peer.control.clone().transfer(request)).await;
+        reply.map(|_| Ok(())).map_err(|status| Unreachable::from_string(status.message()).into())
+    }
+
+    async fn full_snapshot(
+        &mut self,
+        vote: Vote,
+        snapshot: Snapshot,
+        cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
+        _: RPCOption,
+    ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
+        let target = known(&self.target)?;
+        tokio::select! {
+            closed = cancel => Err(closed.into()),
+            sent = snapshot::send(target, vote, snapshot) => {
+                sent.map(SnapshotResponse::new).map_err(|error: io::Error| Unreachable::new(&error).into())
+            }
+        }
+    }
+
+    fn backoff(&self) -> Option<Backoff> {
+        Some(Backoff::new(pauses(Duration::from_millis(200))))
+    }
+}
+
+/// Pauses between attempts: 2 ms, doubling up to `longest`, without end.
+pub(crate) fn pauses(longest: Duration) -> impl Iterator<Item = Duration> + Send {
+    std::iter::successors(Some(Duration::from_millis(2)), move |pause| Some(longest.min(*pause * 2)))
+}

@@ -1,0 +1,114 @@
+use std::path::PathBuf;
+use std::time::Duration;
+
+use openraft::{Config, SnapshotPolicy};
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub queue_manager: String,
+    /// This member's name.
+    pub name: String,
+    pub directory: PathBuf,
+    /// The name and `host:port` of every member, this one included. Addresses may change between restarts.
+    pub members: Vec<(String, String)>,
+    pub tuning: Tuning,
+}
+
+#[derive(Clone, Debug)]
+pub struct Tuning {
+    /// A checkpoint starts once this many bytes have been applied since the last...
+    pub checkpoint_bytes: u64,
+    /// ...or this many entries...
+    pub checkpoint_entries: u64,
+    /// ...or anything at all, followed by this much quiet.
+    pub checkpoint_idle: Duration,
+    /// Log that is never trimmed, so that a member can return without needing a snapshot.
+    pub keep_bytes: u64,
+    /// The most log that is kept for a member that is answering but behind, plus the size of its snapshot, if any.
+    pub catch_up_bytes: u64,
+    /// How long a silent member still counts as answering.
+    pub catch_up_patience: Duration,
+    pub heartbeat: Duration,
+    pub election_min: Duration,
+    /// Also the lease. A standby campaigns after the lease plus a random time between the minimum and the maximum.
+    pub election_max: Duration,
+    /// A log write that takes longer counts as a hung disk.
+    pub disk_timeout: Duration,
+    pub log: keelmq_log::Options,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self {
+            checkpoint_bytes: 48 << 20,
+            checkpoint_entries: 100_000,
+            checkpoint_idle: Duration::from_secs(5),
+            keep_bytes: 64 << 20,
+            catch_up_bytes: 1 << 30,
+            catch_up_patience: Duration::from_secs(2),
+            heartbeat: Duration::from_millis(80),
+            election_min: Duration::from_millis(200),
+            election_max: Duration::from_millis(400),
+            disk_timeout: Duration::from_millis(900),
+            log: keelmq_log::Options::default(),
+        }
+    }
+}
+
+impl Settings {
+    pub(crate) fn validate(&self) -> Result<(), String> {
+        let names = self.names();
+        if let Some(bad) = names.iter().chain([&self.queue_manager]).find(|name| !is_name(name)) {
+            return Err(format!("the name {bad:?} is empty or holds a control character"));
+        }
+        if ![1, 3, 5].contains(&names.len()) {
+            return Err(format!("a queue manager has 1, 3 or 5 members, not {}", names.len()));
+        }
+        if let Some(pair) = names.windows(2).find(|pair| pair[0] == pair[1]) {
+            return Err(format!("member {} is listed twice", pair[0]));
+        }
+        if !names.contains(&self.name) {
+            return Err(format!("this member, {}, is not among the members {}", self.name, names.join(", ")));
+        }
+        for (position, (name, address)) in self.members.iter().enumerate() {
+            if *name != self.name {
+                crate::peers::endpoint(name, address)?;
+            }
+            if let Some((other, _)) = self.members[..position].iter().find(|(_, other)| other == address) {
+                return Err(format!("members {other} and {name} have the same address, {address}"));
+            }
+        }
+        self.raft_config().map(drop)
+    }
+
+    /// The members' names, sorted.
+    pub(crate) fn names(&self) -> Vec<String> {
+        let mut names: Vec<_> = self.members.iter().map(|(name, _)| name.clone()).collect();
+        names.sort();
+        names
+    }
+
+    pub(crate) fn raft_config(&self) -> Result<Config, String> {
+        let milliseconds = |duration: Duration| u64::try_from(duration.as_millis()).unwrap_or(u64::MAX);
+        let lease = milliseconds(self.tuning.election_max);
+        let config = Config {
+            cluster_name: self.queue_manager.clone(),
+            heartbeat_interval: milliseconds(self.tuning.heartbeat),
+            election_timeout_min: milliseconds(self.tuning.election_min),
+            election_timeout_max: lease,
+            enable_pre_vote: Some(true),
+            // Among five, a leader that reaches one member only would keep it from voting for ever.
+            quorum_loss_probe_interval: (self.members.len() > 3).then_some(lease.saturating_mul(2)),
+            // Requests are cut by bytes in the log store; checkpoints and trimming belong to housekeeping.
+            max_payload_entries: 4096,
+            snapshot_policy: SnapshotPolicy::Never,
+            max_in_snapshot_log_to_keep: u64::MAX,
+            ..Config::default()
+        };
+        config.validate().map_err(|error| format!("bad replication timeouts: {error}"))
+    }
+}
+
+fn is_name(name: &str) -> bool {
+    !name.is_empty() && !name.contains(char::is_control)
+}
