@@ -40,7 +40,7 @@ pub(super) struct Layout {
     distances: Vec<u64>,
     #[prost(uint64, repeated, tag = "2")]
     sizes: Vec<u64>,
-    /// Ids that share an index key are a group, numbered from 1. A tag is the group, then the id's last byte. No id is 0.
+    /// A tag is a group (the ids that share an index key, numbered from 1), then the last byte of the id. No id is 0.
     #[prost(uint32, repeated, tag = "3")]
     message_id_tags: Vec<u32>,
     #[prost(uint32, repeated, tag = "4")]

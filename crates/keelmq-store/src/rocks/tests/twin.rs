@@ -168,7 +168,7 @@ fn readers_and_exports_see_whole_checkpoints() {
     let whole = |store: &RocksStore| {
         let messages = head(store, 1).unwrap();
         let first = messages[0].0.position.0;
-        assert!(first % COUNT == 0 && messages == adding(1, first..first + COUNT, 200).added);
+        assert!(first.is_multiple_of(COUNT) && messages == adding(1, first..first + COUNT, 200).added);
         Bytes::from((first + COUNT).to_string())
     };
     let done = AtomicBool::new(false);
