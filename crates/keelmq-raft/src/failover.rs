@@ -21,6 +21,8 @@ use crate::types::{Raft, Types, Vote};
 /// Probing and campaigning are each given this many tries, about half a second. Raft's timers take over after that.
 const ATTEMPTS: usize = 12;
 const LONGEST_PAUSE: Duration = Duration::from_millis(64);
+/// Members campaign in turn, highest id first, since that one would win a tie.
+const STAGGER: Duration = Duration::from_millis(3);
 const CONNECT_TIMEOUT: Duration = Duration::from_millis(200);
 
 pub(crate) async fn run(member: Arc<Member>, raft: Raft) {
@@ -39,9 +41,7 @@ async fn current_vote(raft: &Raft) -> Result<Vote, Fatal<Types>> {
 async fn look(member: &Member, raft: &Raft, starting: bool) -> Result<(), Fatal<Types>> {
     let vote = current_vote(raft).await?;
     if !vote.committed {
-        // A member that led when it stopped is campaigning already.
-        let campaigning = vote.leader_id.node_id == member.id && vote.leader_id.term > 0;
-        return if starting && !campaigning { campaign(raft, vote).await } else { Ok(()) };
+        return if starting { campaign(member, raft, vote).await } else { Ok(()) };
     }
     let leader = vote.leader_id.node_id;
     let Some(peer) = member.metrics().and_then(|metrics| member.peers.with_id(leader, &metrics).cloned()) else {
@@ -58,14 +58,14 @@ async fn look(member: &Member, raft: &Raft, starting: bool) -> Result<(), Fatal<
     member.write_off(Term::of(&vote.leader_id));
     // A transfer to anyone but ourselves drops our lease and does nothing else. It is the only call that does.
     drop(raft.handle_transfer_leader(TransferLeaderRequest::new(vote, leader, None)).await?);
-    campaign(raft, vote).await
+    campaign(member, raft, vote).await
 }
 
 /// `None` when it cannot be told yet: a dying process may reset its connections before it closes its port.
 async fn is_gone(peer: &Peer, id: u64, starting: bool) -> Option<bool> {
     if let Ok(it) = peer.describe().await {
         // A running leader that has stepped down knows of an election already, and a second one would only disturb it.
-        return Some(it.stopped || it.id != id || (starting && !it.active));
+        return Some(it.stopped || it.id != id || (starting && !it.elected));
     }
     let connected = timeout(CONNECT_TIMEOUT, TcpStream::connect(&peer.address)).await.ok()?;
     connected.is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused).then_some(true)
@@ -73,12 +73,19 @@ async fn is_gone(peer: &Peer, id: u64, starting: bool) -> Option<bool> {
 
 /// Repeats the pre-vote, because the others refuse it until they have noticed too. It stops as soon as a real election
 /// begins, which a slow disk or link must be left to finish.
-async fn campaign(raft: &Raft, vote: Vote) -> Result<(), Fatal<Types>> {
+async fn campaign(member: &Member, raft: &Raft, vote: Vote) -> Result<(), Fatal<Types>> {
+    let is_ahead = |id: &u64| *id > member.id && *id != vote.leader_id.node_id;
+    let ahead = raft.voter_ids().filter(is_ahead).count() as u32;
+    if ahead > 0 {
+        sleep(STAGGER * ahead).await;
+    }
     for pause in pauses(LONGEST_PAUSE).take(ATTEMPTS) {
+        let voting = member.voting.lock().await;
         if current_vote(raft).await? != vote {
             break;
         }
         raft.trigger().elect(true).await?;
+        drop(voting);
         sleep(pause).await;
     }
     Ok(())

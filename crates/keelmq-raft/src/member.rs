@@ -52,6 +52,8 @@ pub(crate) struct Member {
     pub stream_ended: Notify,
     /// A member that has formed is calling this one, which has not.
     pub called: Notify,
+    /// Held while answering a candidate, so that a campaign cannot start just after the vote has gone to a rival.
+    pub voting: tokio::sync::Mutex<()>,
     /// Held while a snapshot arrives.
     pub receiving: tokio::sync::Mutex<()>,
     tasks: Mutex<JoinSet<()>>,
@@ -89,6 +91,7 @@ impl Member {
             written_off: Mutex::default(),
             stream_ended: Notify::new(),
             called: Notify::new(),
+            voting: tokio::sync::Mutex::default(),
             receiving: tokio::sync::Mutex::default(),
             tasks: Mutex::default(),
             directory: Mutex::new(Some(directory.clone())),
@@ -165,6 +168,7 @@ impl Member {
             members: self.settings.names(),
             formation: self.formation.get().map(Into::into),
             active: matches!(*self.leadership.borrow(), Leadership::Leading(_)),
+            elected: metrics.as_ref().is_some_and(|metrics| metrics.state.is_leader()),
             in_sync: self.ready.load(Relaxed),
             stopped: !self.is_running(),
             term: metrics.as_ref().map_or(0, |metrics| metrics.current_term),

@@ -247,3 +247,58 @@ impl RaftNetworkV2<Types> for Link {
 pub(crate) fn pauses(longest: Duration) -> impl Iterator<Item = Duration> + Send {
     std::iter::successors(Some(Duration::from_millis(2)), move |pause| Some(longest.min(*pause * 2)))
 }
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+    use openraft::EntryPayload;
+
+    use super::*;
+    use crate::types::{Entry, Payload};
+
+    fn request(index: u64, bytes: Option<usize>) -> AppendEntriesRequest<Types> {
+        let entry = |bytes| Entry {
+            log_id: wire::log_id(1, 1, index + 1),
+            payload: EntryPayload::Normal(Payload::Loaded(vec![0; bytes].into())),
+        };
+        let (vote, prev_log_id) = (Vote::new_committed(1, 1), Some(wire::log_id(1, 1, index)));
+        AppendEntriesRequest { vote, prev_log_id, entries: bytes.map(entry).into_iter().collect(), leader_commit: None }
+    }
+
+    #[tokio::test]
+    async fn feeding_skips_bare_commits_and_bounds_what_is_in_flight() {
+        let half = Some(FLIGHT_BYTES / 2);
+        let sizes = [None, None, half, None, half, Some(1), Some(FLIGHT_BYTES + 1)];
+        let input = stream::iter((0..).zip(sizes)).map(|(index, bytes)| request(index, bytes));
+        let ((requests, mut wire), (sent, mut unanswered)) = (mpsc::channel(8), mpsc::channel(8));
+        let mut feeding = Box::pin(feed(input, requests, sent));
+        let mut after_answers = |answers| {
+            (0..answers).for_each(|_| drop(unanswered.try_recv().unwrap()));
+            (&mut feeding).now_or_never();
+            std::iter::from_fn(|| wire.try_recv().ok()).map(|it| it.previous.unwrap().index).collect::<Vec<_>>()
+        };
+        assert_eq!(after_answers(0), [0, 2, 4]);
+        assert_eq!(after_answers(2), [5]);
+        assert_eq!(after_answers(1), []);
+        assert_eq!(after_answers(1), [6]);
+    }
+
+    #[test]
+    fn a_malformed_append_is_refused() {
+        let sound = wire::encode_append(request(4, Some(3))).unwrap();
+        wire::decode_append(sound.clone()).unwrap();
+        let faults: [fn(&mut proto::AppendRequest); 6] = [
+            |it| it.ballot = None,
+            |it| it.ballot.as_mut().unwrap().committed = false,
+            |it| it.entries[0].index += 1,
+            |it| it.entries[0].term -= 1,
+            |it| it.entries[0].term += 1,
+            |it| it.entries[0].kind = 9,
+        ];
+        for fault in faults {
+            let mut request = sound.clone();
+            fault(&mut request);
+            assert_eq!(wire::decode_append(request).unwrap_err().kind(), io::ErrorKind::InvalidData);
+        }
+    }
+}

@@ -108,7 +108,8 @@ impl<M: Machine> Replica<M> {
         }
     }
 
-    /// Stops replication, flushes the log and unlocks the data directory. It does not hand over.
+    /// Stops replication, flushes the log and unlocks the data directory. It does not hand over, and it waits for a
+    /// hung disk.
     pub async fn shutdown(&self) {
         self.member.shut_down().await;
     }

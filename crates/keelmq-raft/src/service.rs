@@ -109,6 +109,7 @@ impl Replication for Handler {
             last_log_id: last.map(Into::into),
             leadership_transfer_from: invited_by.map(Into::into),
         };
+        let _voting = self.member.voting.lock().await;
         let response = if trial { raft.pre_vote(request).await } else { raft.vote(request).await };
         let response = response.map_err(unavailable)?;
         Ok(Response::new(proto::VoteResponse {

@@ -97,6 +97,8 @@ impl Settings {
             election_timeout_min: milliseconds(self.tuning.election_min),
             election_timeout_max: lease,
             enable_pre_vote: Some(true),
+            // A restarted leader would campaign without a pre-vote, and could unseat its successor.
+            enable_leader_restore: Some(false),
             // Among five, a leader that reaches one member only would keep it from voting for ever.
             quorum_loss_probe_interval: (self.members.len() > 3).then_some(lease.saturating_mul(2)),
             // Requests are cut by bytes in the log store; checkpoints and trimming belong to housekeeping.

@@ -1,1 +1,8 @@
-
+mod directory;
+mod failover;
+mod forming;
+mod group;
+mod machine;
+mod replication;
+mod storage;
+mod timing;
