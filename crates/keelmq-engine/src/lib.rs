@@ -1,1 +1,194 @@
-//! The rules of a queue manager, free of I/O, clocks and threads.
+//! The rules of a queue manager, free of I/O, clocks and threads: events and the time go in; log entries,
+//! responses and reads of the store come out.
+//!
+//! [`state`] is what every member has, and changes only by applying log entries. [`leader`] is what the active
+//! member adds to it, and lasts for one incarnation.
+
+mod commands;
+mod leader;
+mod output;
+mod state;
+#[cfg(test)]
+mod tests;
+
+use bytes::Bytes;
+use keelmq_model::records::Batch;
+use keelmq_model::request::Call;
+use keelmq_model::storage::{Checkpoint, Page};
+use keelmq_model::{ClientFrame, Command, Refusal};
+use prost::Message;
+
+use leader::Leader;
+pub use output::{ConnectionId, Outgoing, Output, Ticket};
+use state::State;
+pub use state::StateError;
+
+/// Puts wait while this much is on its way into the log.
+const PUTS_WAIT_AT_JOURNAL_BYTES: usize = 16 << 20;
+/// Every request waits at this much, which only a flood of other requests or a very large unit of work reaches.
+const ALL_WAIT_AT_JOURNAL_BYTES: usize = 192 << 20;
+/// Puts wait while messages of this size await a checkpoint.
+const PUTS_WAIT_AT_YOUNG_BYTES: usize = 112 << 20;
+
+/// The time, as the driver reads it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Time {
+    /// From a clock that never jumps.
+    pub steady_ms: u64,
+    /// Since 1970.
+    pub wall_ms: u64,
+}
+
+enum Role {
+    Standby,
+    /// Our first entry is on its way. Once it is applied, so is every earlier one.
+    Starting(u64),
+    Active(Box<Leader>),
+}
+
+pub struct Engine {
+    queue_manager: String,
+    state: State,
+    role: Role,
+    time: Time,
+    opening: Option<Bytes>,
+}
+
+impl Engine {
+    /// Starts as a standby, from the rows of the last checkpoint.
+    pub fn load(queue_manager: &str, rows: Vec<(Bytes, Bytes)>) -> Result<Self, StateError> {
+        let state = State::load(rows)?;
+        Ok(Self {
+            queue_manager: queue_manager.into(),
+            state,
+            role: Role::Standby,
+            time: Time::default(),
+            opening: None,
+        })
+    }
+
+    /// Starts again as a standby, from another checkpoint.
+    pub fn reload(&mut self, rows: Vec<(Bytes, Bytes)>) -> Result<(), StateError> {
+        self.step_down();
+        self.state = State::load(rows)?;
+        Ok(())
+    }
+
+    pub fn set_time(&mut self, time: Time) {
+        self.time = time;
+        if let Role::Active(leader) = &mut self.role {
+            leader.set_time(time);
+        }
+    }
+
+    /// Starts an incarnation, whose number must be new. Any current one ends, as with [`Self::step_down`].
+    pub fn lead(&mut self, incarnation: u64) {
+        self.role = Role::Starting(incarnation);
+        self.opening = Some(Batch { incarnation, ..Batch::default() }.encode_to_vec().into());
+    }
+
+    /// Forgets all leader state. The driver ends every stream, and ignores reads and confirmations in progress.
+    pub fn step_down(&mut self) {
+        self.role = Role::Standby;
+        self.opening = None;
+    }
+
+    pub fn is_active(&self) -> bool {
+        matches!(self.role, Role::Active(_))
+    }
+
+    /// Applies a committed entry. An error is fatal to the member.
+    pub fn apply(&mut self, entry: Bytes) -> Result<(), StateError> {
+        let batch = Batch::decode(entry)?;
+        let (incarnation, number) = (batch.incarnation, batch.number);
+        let in_sequence = self.state.admit(&batch);
+        match &self.role {
+            // One of our entries was lost, or another engine has taken over.
+            Role::Active(leader) if in_sequence != (incarnation == leader.incarnation()) => self.step_down(),
+            Role::Starting(ours) if *ours == incarnation => {
+                let leader = Leader::new(incarnation, &self.queue_manager, &self.state, self.time);
+                self.role = Role::Active(Box::new(leader));
+                return Ok(());
+            }
+            _ => {}
+        }
+        if !in_sequence {
+            return Ok(());
+        }
+        for effect in batch.records.into_iter().filter_map(|record| record.effect) {
+            if let Role::Active(leader) = &mut self.role {
+                leader.before_apply(&effect, &self.state);
+            }
+            self.state.apply(effect)?;
+        }
+        self.with_leader(|leader, state| leader.batch_applied(number, state));
+        Ok(())
+    }
+
+    /// Whether there is room for this frame. If not, the driver keeps it, and reads no more from its stream.
+    /// With `others_wait`, there is none for puts.
+    pub fn admits(&self, frame: &ClientFrame, others_wait: bool) -> bool {
+        let Role::Active(leader) = &self.role else { return true };
+        let waiting = leader.journal_bytes();
+        let congested = waiting >= PUTS_WAIT_AT_JOURNAL_BYTES || self.young_bytes() >= PUTS_WAIT_AT_YOUNG_BYTES;
+        let has_puts = || frame.requests.iter().any(|request| matches!(request.call, Some(Call::Put(_))));
+        waiting < ALL_WAIT_AT_JOURNAL_BYTES && !((congested || others_wait) && has_puts())
+    }
+
+    /// Takes a frame from a stream that began in this incarnation.
+    pub fn receive(&mut self, connection: ConnectionId, frame: ClientFrame) {
+        self.with_leader(|leader, state| leader.receive(connection, frame, state));
+    }
+
+    pub fn disconnected(&mut self, connection: ConnectionId) {
+        self.with_leader(|leader, _| leader.disconnected(connection));
+    }
+
+    /// A majority has confirmed, since [`Output::confirm`] asked, that this member leads.
+    pub fn confirmed(&mut self) {
+        self.with_leader(|leader, _| leader.confirmed());
+    }
+
+    pub fn fetched(&mut self, ticket: Ticket, page: Page) {
+        self.with_leader(|leader, state| leader.fetched(ticket, page, state));
+    }
+
+    /// Runs a start-up script as one atomic change. Returns `None` if one with this digest has run before.
+    pub fn run_script(&mut self, digest: Bytes, commands: &[Command]) -> Option<Vec<Result<(), Refusal>>> {
+        self.with_leader(|leader, state| leader.run_script(digest, commands, state)).flatten()
+    }
+
+    /// Does all that is due, and hands over what the driver must do. Call it after each group of events.
+    pub fn poll(&mut self) -> Output {
+        let mut output = self.with_leader(Leader::poll).unwrap_or_default();
+        output.proposals.extend(self.opening.take());
+        output
+    }
+
+    /// When [`Self::poll`] must be called again if nothing else happens, on the steady clock.
+    pub fn next_deadline_ms(&self) -> Option<u64> {
+        if let Role::Active(leader) = &self.role { leader.next_deadline_ms() } else { None }
+    }
+
+    /// The memory taken by messages that no finished checkpoint holds.
+    pub fn young_bytes(&self) -> usize {
+        self.state.young_bytes()
+    }
+
+    /// Cuts what has changed since the last checkpoint, which must have finished.
+    pub fn begin_checkpoint(&mut self, mark: Bytes) -> Checkpoint {
+        self.state.begin_checkpoint(mark)
+    }
+
+    /// The checkpoint is durable, and reads see it.
+    pub fn finish_checkpoint(&mut self) {
+        // Gets that a young message has woken must look for it while it is still in memory.
+        self.with_leader(Leader::dispatch);
+        self.state.finish_checkpoint();
+        self.with_leader(|leader, _| leader.checkpoint_finished());
+    }
+
+    fn with_leader<T>(&mut self, action: impl FnOnce(&mut Leader, &State) -> T) -> Option<T> {
+        if let Role::Active(leader) = &mut self.role { Some(action(leader, &self.state)) } else { None }
+    }
+}

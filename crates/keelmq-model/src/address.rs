@@ -20,7 +20,8 @@ pub fn parse_address(text: &str) -> Result<String, InvalidAddress> {
         None if text.ends_with(']') || text.parse::<Ipv6Addr>().is_ok() => (text, None),
         None => text.rsplit_once(':').map_or((text, None), |(host, port)| (host, Some(port))),
     };
-    let port = port.map_or(Ok(DEFAULT_PORT), str::parse).map_err(|_| invalid("the port is not a number up to 65535"))?;
+    let port =
+        port.map_or(Ok(DEFAULT_PORT), str::parse).map_err(|_| invalid("the port is not a number up to 65535"))?;
     if let Ok(address) = host.trim_start_matches('[').trim_end_matches(']').parse::<Ipv6Addr>() {
         return Ok(format!("[{address}]:{port}"));
     }
@@ -45,7 +46,8 @@ mod tests {
 
     #[test]
     fn every_spelling_gives_the_same_list() {
-        for text in ["h1(1414),h2(1500)", "h1:1414, h2:1500", " h1 ,h2 ( 1500 ),", "APP.SVRCONN/TCP/h1(1414),h2(1500)"] {
+        for text in ["h1(1414),h2(1500)", "h1:1414, h2:1500", " h1 ,h2 ( 1500 ),", "APP.SVRCONN/TCP/h1(1414),h2(1500)"]
+        {
             assert_eq!(parse_connection_list(text).unwrap(), ["h1:1414", "h2:1500"], "{text}");
         }
         assert_eq!(parse_connection_list("::1,[::1]:9,::1(9)").unwrap(), ["[::1]:1414", "[::1]:9", "[::1]:9"]);

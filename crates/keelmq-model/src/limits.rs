@@ -20,3 +20,9 @@ pub const READ_AHEAD_MESSAGES: u32 = 4096;
 pub const READ_AHEAD_BYTES: usize = 4 << 20;
 /// How long the outcomes of a client that is gone are kept.
 pub const SESSION_RETENTION: Duration = Duration::from_secs(3600);
+
+/// How many of the items with these sizes go into the next frame.
+pub fn frame_length(sizes: impl Iterator<Item = usize>) -> usize {
+    let bytes_before = sizes.scan(0, |bytes, size| Some(std::mem::replace(bytes, *bytes + size)));
+    bytes_before.take_while(|bytes| *bytes < FRAME_TARGET_BYTES).count()
+}

@@ -45,6 +45,11 @@ impl Id {
         id
     }
 
+    /// This id, or `other` if this is none.
+    pub fn or(self, other: Self) -> Self {
+        if self.is_none() { other } else { self }
+    }
+
     pub fn is_none(&self) -> bool {
         *self == Self::NONE
     }

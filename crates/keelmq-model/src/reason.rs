@@ -60,6 +60,7 @@ reasons! {
     2538 HOST_NOT_AVAILABLE "no member can be reached",
     2549 CALL_INTERRUPTED "the outcome of the call is unknown",
     2556 RECONNECT_TIMED_OUT "the time for reconnecting ran out",
+    3008 COMMAND_FAILED "the command failed",
     3150 FILTER_ERROR "the filter is not valid",
     4005 ATTR_VALUE_ERROR "an attribute's value is not valid",
 }

@@ -1,5 +1,7 @@
 //! The gRPC service for clients, and the transport settings that both of its ends use.
 
+mod status;
+
 use std::time::Duration;
 
 use keelmq_model::limits;
@@ -8,6 +10,7 @@ use tonic::transport::{Channel, Endpoint};
 include!(concat!(env!("OUT_DIR"), "/keelmq.v1.rs"));
 
 pub use queue_manager_server::{QueueManager, QueueManagerServer};
+pub use status::{NoAnswer, ask_status};
 
 pub type QueueManagerClient = queue_manager_client::QueueManagerClient<Channel>;
 

@@ -1,1 +1,18 @@
-//! One member of a queue manager.
+//! One member of a queue manager: the engine, its log and store, and the doors through which clients come in.
+
+mod connection;
+mod driver;
+mod grpc;
+mod http;
+mod machine;
+mod member;
+mod routing;
+mod script;
+mod status;
+mod stream;
+mod unary;
+
+pub use keelmq_raft::{Settings as ReplicaSettings, Tuning};
+pub use member::{Error, Settings, serve};
+pub use script::{Script, ScriptError};
+pub use status::status_json;

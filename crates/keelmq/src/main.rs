@@ -1,1 +1,100 @@
-fn main() {}
+//! The `keelmq` command.
+
+mod connect;
+mod demo;
+mod dev;
+mod get;
+mod mqsc;
+mod put;
+mod serve;
+mod status;
+mod text;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
+
+use connect::Connect;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A high-availability queue manager.
+#[derive(Parser)]
+#[command(version, max_term_width = 100)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run one member of a queue manager
+    Serve(serve::Arguments),
+    /// Run a queue manager on this machine, ready to use
+    Dev(dev::Arguments),
+    /// Kill the active member of a throwaway queue manager in mid-transaction, and count the orders
+    Demo(demo::Arguments),
+    /// Show the members and their roles
+    Status(status::Arguments),
+    /// Make another member the active one
+    Switchover(status::SwitchoverArguments),
+    /// Run MQSC commands from a file, standard input or a prompt
+    Mqsc(mqsc::Arguments),
+    /// Put one message for each line of input
+    Put(put::Arguments),
+    /// Get messages, and write one line for each
+    Get(get::Arguments),
+    /// Measure throughput and latency
+    Bench {
+        #[command(flatten)]
+        connect: Connect,
+        #[command(flatten)]
+        arguments: keelmq_bench::Arguments,
+    },
+}
+
+fn main() -> ExitCode {
+    let command = Arguments::parse().command;
+    let failure = if matches!(command, Command::Mqsc(_)) { keelmq_mqsc::EXIT_COULD_NOT_RUN } else { 1 };
+    let result = match command {
+        // These two block on their input or output, so the session needs the client's own thread.
+        Command::Mqsc(arguments) => mqsc::run(&arguments),
+        Command::Get(arguments) => get::run(&arguments).map(|()| 0),
+        Command::Put(arguments) => block_on(put::run(arguments)),
+        Command::Serve(arguments) => block_on(serve::run(arguments)),
+        Command::Dev(arguments) => block_on(dev::run(arguments)),
+        Command::Demo(arguments) => block_on(demo::run(arguments)),
+        Command::Status(arguments) => block_on(status::run(arguments)),
+        Command::Switchover(arguments) => block_on(status::switch_over(arguments)),
+        Command::Bench { connect, arguments } => {
+            block_on(async { keelmq_bench::run(arguments, connect.options()?).await })
+        }
+    };
+    ExitCode::from(result.unwrap_or_else(|error| {
+        eprintln!("keelmq: {error:#}");
+        failure
+    }))
+}
+
+/// One thread is the fastest for a member too: a second costs more in wake-ups than it gains.
+fn block_on(command: impl Future<Output = Result<()>>) -> Result<u8> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(16).build()?;
+    let result = runtime.block_on(command);
+    // A read of standard input, or of a hung disk, may never end.
+    runtime.shutdown_background();
+    result.map(|()| 0)
+}
+
+/// Resolves at SIGINT or SIGTERM. They are caught from this call on.
+fn stop_signal() -> Result<impl Future<Output = ()>> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}

@@ -136,7 +136,7 @@ impl SessionState {
             self.last_queue = Bytes::copy_from_slice(queue.as_bytes());
         }
         let number = self.last_number + 1;
-        let id = Some(message.id()).filter(|id| !id.is_none()).unwrap_or_else(|| Id::generated(self.id, number));
+        let id = message.id().or(Id::generated(self.id, number));
         let put = Put {
             queue: self.last_queue.clone(),
             descriptor: message.descriptor.map(|descriptor| descriptor.encode_to_vec().into()).unwrap_or_default(),
@@ -235,13 +235,8 @@ impl SessionState {
     }
 
     pub fn next_frame(&mut self) -> Option<ClientFrame> {
-        let mut bytes = 0;
-        let count = self.outbox.iter().take_while(|request| {
-            let fits = bytes < limits::FRAME_TARGET_BYTES;
-            bytes += request.encoded_len();
-            fits
-        });
-        let requests: Vec<_> = self.outbox.drain(..count.count()).collect();
+        let count = limits::frame_length(self.outbox.iter().map(Request::encoded_len));
+        let requests: Vec<_> = self.outbox.drain(..count).collect();
         self.last_sent = self.last_sent.max(requests.last()?.number);
         let settled = self.unsettled.first_key_value().map_or(self.last_number, |(number, _)| number - 1);
         Some(ClientFrame { hello: None, requests, settled })

@@ -1,0 +1,16 @@
+.PHONY: build demo test lint bench-peers setup
+
+build: setup
+	cargo build --locked --release --package keelmq
+
+demo: build
+	target/release/keelmq demo
+
+test: setup
+	cargo test --locked --workspace
+
+lint: setup
+	scripts/lint.sh
+
+setup:
+	@scripts/setup.sh

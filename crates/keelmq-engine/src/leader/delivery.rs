@@ -1,0 +1,252 @@
+//! Bringing messages and consumers together.
+
+use foldhash::HashMap;
+use keelmq_model::response::Event;
+use keelmq_model::storage::{Key, Position, Queued};
+use keelmq_model::{Credit, Delivery, Get, Reason, Refusal, limits};
+
+use super::handle::{Handle, WaitingGet};
+use super::search::Search;
+use super::session::{Held, Session};
+use super::view::{Next, View};
+use super::waiting::{Inquiry, Timer};
+use super::{Caller, Consumer, Leader};
+use crate::ConnectionId;
+use crate::output::answer;
+use crate::state::State;
+
+/// A consumer's stream, handle and queue.
+pub(super) fn parts<'a>(
+    sessions: &'a mut HashMap<u128, Session>,
+    views: &'a mut HashMap<u64, View>,
+    consumer: Consumer,
+) -> Option<(ConnectionId, &'a mut Handle, &'a mut View)> {
+    let session = sessions.get_mut(&consumer.session)?;
+    let handle = session.handles.get_mut(&consumer.handle)?;
+    let view = views.get_mut(&handle.queue)?;
+    Some((session.connection?, handle, view))
+}
+
+impl Leader {
+    pub(super) fn get(&mut self, caller: Caller, get: &Get) {
+        let consumer = Consumer { session: caller.session, handle: get.handle };
+        if let Err(refusal) = self.start_get(consumer, caller.number, get) {
+            self.output.send(caller.connection, answer(caller.number, Err(refusal)));
+        }
+    }
+
+    fn start_get(&mut self, consumer: Consumer, number: u64, get: &Get) -> Result<(), Refusal> {
+        self.end_get(consumer);
+        if let Some(refusal) = self.sessions.get(&consumer.session).and_then(|session| session.broken.get(&get.handle))
+        {
+            return Err(refusal.clone());
+        }
+        let (_, handle, view) = parts(&mut self.sessions, &mut self.views, consumer).ok_or(Reason::HOBJ_ERROR)?;
+        if !handle.input {
+            return Err(Reason::NOT_OPEN_FOR_INPUT.into());
+        }
+        handle.taken(get.received);
+        if get.received < handle.sent {
+            self.wake(consumer);
+            return Ok(());
+        }
+        let search = Search::new(get)?;
+        if let Some(search) = &search {
+            if handle.read_ahead > 0 {
+                return Err(Reason::OPTIONS_ERROR.because("a get that matches an id needs a handle without read-ahead"));
+            }
+            let (index, id) = search.key();
+            view.searchers.insert((index, id, consumer));
+            if let Some(turn) = handle.turn.take() {
+                view.turns.remove(&turn);
+            }
+        }
+        let deadline_ms = get.wait_ms.and_then(|wait| self.time.steady_ms.checked_add(wait));
+        self.timers.extend(deadline_ms.map(|deadline| (deadline, Timer::Get(consumer))));
+        handle.get = Some(WaitingGet { number, deadline_ms, last_look: false, search });
+        self.wake(consumer);
+        Ok(())
+    }
+
+    /// Forgets a consumer's get, and returns its number.
+    pub(super) fn end_get(&mut self, consumer: Consumer) -> Option<u64> {
+        let (_, handle, view) = parts(&mut self.sessions, &mut self.views, consumer)?;
+        let get = handle.get.take()?;
+        if let Some(deadline) = get.deadline_ms {
+            self.timers.remove(&(deadline, Timer::Get(consumer)));
+        }
+        if let Some((index, id)) = get.search.map(|search| search.key()) {
+            view.searchers.remove(&(index, id, consumer));
+        }
+        view.last_looks.remove(&consumer);
+        if !handle.has_credit()
+            && let Some(turn) = handle.turn.take()
+        {
+            view.turns.remove(&turn);
+        }
+        Some(get.number)
+    }
+
+    /// Refuses a consumer's get, if it has one.
+    pub(super) fn fail_get(&mut self, consumer: Consumer, refusal: Refusal) {
+        if let Some(number) = self.end_get(consumer)
+            && let Some(connection) = self.sessions.get(&consumer.session).and_then(|session| session.connection)
+        {
+            self.output.send(connection, answer(number, Err(refusal)));
+        }
+    }
+
+    pub(super) fn credit(&mut self, caller: Caller, credit: &Credit) {
+        let consumer = Consumer { session: caller.session, handle: credit.handle };
+        let searching = |handle: &Handle| handle.get.as_ref().is_some_and(|get| get.search.is_some());
+        match self.handle_mut(consumer).filter(|handle| handle.input && !searching(handle)) {
+            Some(handle) => {
+                handle.taken(credit.taken);
+                handle.read_ahead = credit.read_ahead.min(limits::READ_AHEAD_MESSAGES);
+                self.wake(consumer);
+            }
+            // Its get will say what is wrong.
+            None => self.output.send(caller.connection, Event::Paused(credit.handle)),
+        }
+    }
+
+    pub(super) fn wait_is_over(&mut self, consumer: Consumer) {
+        if let Some(number) = self.handle_mut(consumer).and_then(|handle| Some(handle.get.as_ref()?.number)) {
+            self.inquire(Inquiry::LastLook { consumer, number });
+        }
+    }
+
+    pub(super) fn last_look(&mut self, consumer: Consumer, number: u64) {
+        let Some((_, handle, view)) = parts(&mut self.sessions, &mut self.views, consumer) else { return };
+        let Some(get) = handle.get.as_mut().filter(|get| get.number == number) else { return };
+        get.last_look = true;
+        if get.search.is_some() {
+            view.woken.push(consumer);
+        } else {
+            view.last_looks.insert(consumer);
+        }
+        self.stirred.insert(handle.queue);
+    }
+
+    /// Something has changed that may let this consumer have a message.
+    pub(super) fn wake(&mut self, consumer: Consumer) {
+        let Some((_, handle, view)) = parts(&mut self.sessions, &mut self.views, consumer) else { return };
+        if let Some(search) = handle.get.as_mut().and_then(|get| get.search.as_mut()) {
+            search.start_over();
+            view.woken.push(consumer);
+        } else if handle.turn.is_none() && (handle.get.is_some() || handle.has_credit()) {
+            handle.turn = Some(view.line_up(consumer));
+        }
+        self.stirred.insert(handle.queue);
+    }
+
+    /// Whether a consumer may have a message now. If not, it is refused, or will be woken when it may.
+    pub(super) fn may_deliver(&mut self, consumer: Consumer) -> bool {
+        let Some(session) = self.sessions.get_mut(&consumer.session) else { return false };
+        let limit = self.settings.max_uncommitted;
+        let (at_limit, full) = (session.puts.len() + session.holds.len() >= limit, session.is_full(limit));
+        let (Some(connection), Some(handle)) = (session.connection, session.handles.get_mut(&consumer.handle)) else {
+            return false;
+        };
+        let Some(view) = self.views.get_mut(&handle.queue) else { return false };
+        if handle.opening || session.backing_out > 0 {
+            return false;
+        }
+        if !view.settings.get_enabled || at_limit {
+            handle.pause(consumer.handle, connection, &mut self.output);
+        }
+        if !view.settings.get_enabled {
+            let refusal = Reason::GET_INHIBITED.because(format!("queue {} has GET(DISABLED)", view.object.name));
+            self.fail_get(consumer, refusal);
+            return false;
+        }
+        if full {
+            self.fail_get(consumer, self.unit_is_full());
+            return false;
+        }
+        if view.absent.first().is_some_and(|(absence, _)| *absence <= handle.opened_after_absence) {
+            view.parked.insert(consumer);
+            return false;
+        }
+        handle.get.is_some() || handle.has_credit()
+    }
+
+    pub(crate) fn dispatch(&mut self, state: &State) {
+        while let Some(queue) = self.stirred.pop_first() {
+            // A get that names a message goes before those that take any.
+            while let Some(consumer) = self.views.get_mut(&queue).and_then(|view| view.woken.pop()) {
+                self.search(consumer, state);
+            }
+            self.take_turns(queue, state);
+        }
+    }
+
+    fn take_turns(&mut self, id: u64, state: &State) {
+        let Some(queue) = state.queues.get(&id) else { return };
+        while let Some((&turn, &consumer)) = self.views.get(&id).and_then(|view| view.turns.first_key_value()) {
+            let may_deliver = self.may_deliver(consumer);
+            let Some((connection, handle, view)) = parts(&mut self.sessions, &mut self.views, consumer) else { return };
+            if !may_deliver {
+                view.turns.remove(&turn);
+                handle.turn = None;
+                continue;
+            }
+            match view.next(queue) {
+                Next::Message(_, queued) if queued.backout_count > 0 && handle.get.is_none() => {
+                    handle.pause(consumer.handle, connection, &mut self.output);
+                }
+                Next::Message(position, queued) => drop(self.deliver(consumer, position, queued)),
+                Next::Stored(selection) => return self.read_for_consumers(id, selection, state),
+                Next::Empty => {
+                    for consumer in view.last_looks.clone() {
+                        if self.may_deliver(consumer) {
+                            self.fail_get(consumer, Reason::NO_MSG_AVAILABLE.into());
+                        }
+                    }
+                    return;
+                }
+            }
+        }
+        self.read_ahead(id, state);
+    }
+
+    /// Hands a free message to a consumer. Returns false if it had expired, and was removed instead.
+    pub(super) fn deliver(&mut self, consumer: Consumer, position: Position, queued: Queued) -> bool {
+        let Some(session) = self.sessions.get_mut(&consumer.session) else { return false };
+        let (Some(connection), Some(handle)) = (session.connection, session.handles.get_mut(&consumer.handle)) else {
+            return false;
+        };
+        let Some(view) = self.views.get_mut(&handle.queue) else { return false };
+        self.reads.cached_bytes -= view.take(position);
+        let key = Key { queue: handle.queue, position };
+        let expiry_ms = queued.message.expires_at_ms().map(|time| time.saturating_sub(self.log_time_ms));
+        let asked = handle.get.is_some();
+        let held = Held { read_ahead: !asked, ..Held::new(key, &queued, session.epoch) };
+        view.leaving += u64::from(asked);
+        if expiry_ms == Some(0) {
+            self.remove(&held);
+            self.journal.cut_if_full();
+            return false;
+        }
+        let Queued { message, backout_count } = queued;
+        if backout_count > 0 {
+            handle.pause(consumer.handle, connection, &mut self.output);
+        }
+        handle.delivered(message.size());
+        session.holds.insert(key, Held { delivery: Some((consumer.handle, handle.sent)), ..held });
+        // To the back of the line, unless it is alone there.
+        if (view.turns.len() > 1 || !handle.has_credit())
+            && let Some(turn) = handle.turn.take()
+        {
+            view.turns.remove(&turn);
+            handle.turn = handle.has_credit().then(|| view.line_up(consumer));
+        }
+        let (queue, position, message) = (key.queue, position.0, message.into_bytes());
+        let delivery = Delivery { handle: consumer.handle, queue, position, backout_count, message, expiry_ms };
+        self.output.send(connection, Event::Delivery(delivery));
+        if asked {
+            self.end_get(consumer);
+        }
+        true
+    }
+}

@@ -1,0 +1,230 @@
+//! Open queues, and what their consumers have asked for.
+
+use std::collections::VecDeque;
+
+use keelmq_model::response::Event;
+use keelmq_model::{Access, Cancel, Close, Open, Reason, Refusal, Refused, limits};
+
+use super::journal::Followup;
+use super::search::Search;
+use super::{Caller, Consumer, Leader};
+use crate::output::answer;
+use crate::{ConnectionId, Output};
+
+#[derive(Default)]
+pub(super) struct Handle {
+    pub(super) queue: u64,
+    pub(super) input: bool,
+    pub(super) exclusive: bool,
+    /// The open is not applied yet, so the next active member might not wait for what we deliver.
+    pub(super) opening: bool,
+    /// It waits for the absences up to this one.
+    pub(super) opened_after_absence: u64,
+    /// Deliveries on this stream.
+    pub(super) sent: u64,
+    /// The sizes of those that the client has not reported as taken.
+    ahead: VecDeque<usize>,
+    ahead_bytes: usize,
+    /// 0 while it gets only what it asks for.
+    pub(super) read_ahead: u32,
+    pub(super) get: Option<WaitingGet>,
+    pub(super) turn: Option<u64>,
+}
+
+pub(super) struct WaitingGet {
+    pub(super) number: u64,
+    pub(super) deadline_ms: Option<u64>,
+    /// The wait is over, and we are known to lead: if there is no message now, say so.
+    pub(super) last_look: bool,
+    pub(super) search: Option<Search>,
+}
+
+impl Handle {
+    pub(super) fn ahead(&self) -> usize {
+        self.ahead.len()
+    }
+
+    pub(super) fn has_credit(&self) -> bool {
+        self.ahead.len() < self.read_ahead as usize && self.ahead_bytes < limits::READ_AHEAD_BYTES
+    }
+
+    pub(super) fn delivered(&mut self, size: usize) {
+        self.sent += 1;
+        self.ahead.push_back(size);
+        self.ahead_bytes += size;
+        // A handle without read-ahead reports only with its next get, but its application has this message.
+        if self.read_ahead == 0 {
+            self.taken(self.sent);
+        }
+    }
+
+    pub(super) fn taken(&mut self, count: u64) {
+        let untaken = self.sent.saturating_sub(count) as usize;
+        self.ahead_bytes -= self.ahead.drain(..self.ahead.len().saturating_sub(untaken)).sum::<usize>();
+    }
+
+    /// Stops read-ahead, and tells the client to ask for its next message.
+    pub(super) fn pause(&mut self, number: u64, connection: ConnectionId, output: &mut Output) {
+        if std::mem::take(&mut self.read_ahead) > 0 {
+            output.send(connection, Event::Paused(number));
+        }
+    }
+}
+
+impl Leader {
+    pub(super) fn open(&mut self, caller: Caller, open: &Open) {
+        match self.check_open(caller.session, open, false) {
+            Ok(handle) if handle.input => {
+                let consumer = Consumer { session: caller.session, handle: open.handle };
+                self.add_handle(consumer, Handle { opening: true, ..handle });
+                self.log_claims(caller.session, &[]);
+                self.journal.then(Followup::Opened(consumer));
+                self.journal.answer(caller, Ok(()));
+            }
+            Ok(handle) => {
+                self.add_handle(Consumer { session: caller.session, handle: open.handle }, handle);
+                self.output.send(caller.connection, answer(caller.number, Ok(())));
+            }
+            Err(refused) => self.answer_inquiry(caller, Event::Refused(Refused { number: caller.number, ..refused })),
+        }
+    }
+
+    pub(super) fn opened(&mut self, consumer: Consumer) {
+        if let Some(handle) = self.handle_mut(consumer) {
+            handle.opening = false;
+            self.wake(consumer);
+        }
+    }
+
+    /// Opens a handle that a resuming session presents. If that fails, its gets say why.
+    pub(super) fn reopen(&mut self, session: u128, open: &Open) {
+        match self.check_open(session, open, true) {
+            Ok(handle) => self.add_handle(Consumer { session, handle: open.handle }, handle),
+            Err(refused) => {
+                let refusal = match refused.refusal.unwrap_or_default() {
+                    refusal if refusal.reason() != Reason::UNKNOWN_OBJECT_NAME => refusal,
+                    _ => Reason::Q_DELETED
+                        .because(format!("queue {} was deleted while the session was away", open.queue)),
+                };
+                self.sessions.entry(session).and_modify(|session| drop(session.broken.insert(open.handle, refusal)));
+            }
+        }
+    }
+
+    fn check_open(&self, id: u128, open: &Open, resuming: bool) -> Result<Handle, Refused> {
+        let refused = |refusal: Refusal| Refused { refusal: Some(refusal), ..Refused::default() };
+        let session = self.sessions.get(&id).ok_or_else(|| refused(Reason::HCONN_ERROR.into()))?;
+        let access = Access::try_from(open.access).map_err(|_| refused(Reason::OPTIONS_ERROR.into()))?;
+        if session.handles.contains_key(&open.handle) {
+            return Err(refused(Reason::HOBJ_ERROR.because("the handle is already open")));
+        }
+        if session.handles.len() >= self.settings.max_handles {
+            let detail = format!("the session is at MAXHANDS({})", self.settings.max_handles);
+            return Err(refused(Reason::HANDLE_NOT_AVAILABLE.because(detail)));
+        }
+        let (queue, view) = self.resolve(&open.queue).map_err(refused)?;
+        let handle = Handle { queue, opened_after_absence: self.last_absence, ..Handle::default() };
+        if access == Access::Output {
+            return Ok(handle);
+        }
+        let exclusive = access == Access::InputExclusive
+            || !view.settings.shareable
+            || (access == Access::Input && view.settings.exclusive_by_default);
+        // A claim that was never released stands, whatever has been altered since.
+        if resuming && let Some(&claimed) = session.claims.get(&queue) {
+            let exclusive = claimed || (exclusive && view.claims.len() == 1);
+            return Ok(Handle { input: true, exclusive, ..handle });
+        }
+        let own = session.handles.values().any(|own| own.queue == queue && own.input && (exclusive || own.exclusive));
+        // An exclusive claim is alone, so a shared open need not look past the first few.
+        let others = view.claims.iter().take(if exclusive { usize::MAX } else { 2 });
+        let mut rivals = others.filter(|(other, theirs)| **other != id && (exclusive || **theirs)).peekable();
+        if own || rivals.peek().is_some() {
+            let transient = !own && rivals.all(|(other, _)| self.sessions.get(other).is_some_and(|it| it.is_absent()));
+            let how = if exclusive { "open for input" } else { "open for exclusive input" };
+            let refusal = Reason::OBJECT_IN_USE.because(format!("queue {} is already {how}", open.queue));
+            return Err(Refused { transient, ..refused(refusal) });
+        }
+        Ok(Handle { input: true, exclusive, ..handle })
+    }
+
+    fn add_handle(&mut self, consumer: Consumer, handle: Handle) {
+        if let Some(view) = self.views.get_mut(&handle.queue) {
+            *if handle.input { &mut view.inputs } else { &mut view.outputs } += 1;
+        }
+        self.sessions
+            .entry(consumer.session)
+            .and_modify(|session| drop(session.handles.insert(consumer.handle, handle)));
+    }
+
+    /// A close that is resent finds its handle gone, and succeeds.
+    pub(super) fn close(&mut self, caller: Caller, close: &Close) {
+        let consumer = Consumer { session: caller.session, handle: close.handle };
+        if self.remove_handle(consumer).is_some_and(|handle| !handle.input) {
+            return self.output.send(caller.connection, answer(caller.number, Ok(())));
+        }
+        self.give_back_untaken(consumer, close.taken);
+        self.log_claims(caller.session, &[]);
+        self.journal.answer(caller, Ok(()));
+    }
+
+    pub(super) fn cancel(&mut self, caller: Caller, cancel: &Cancel) {
+        let consumer = Consumer { session: caller.session, handle: cancel.handle };
+        self.withdraw(consumer);
+        if self.give_back_untaken(consumer, cancel.taken) {
+            self.journal.answer(caller, Ok(()));
+        } else {
+            self.output.send(caller.connection, answer(caller.number, Ok(())));
+        }
+    }
+
+    /// Returns whether there were any.
+    fn give_back_untaken(&mut self, consumer: Consumer, taken: u64) -> bool {
+        let Some(session) = self.sessions.get_mut(&consumer.session) else { return false };
+        let untaken = session.holds.extract_if(|_, held| {
+            held.delivery.is_some_and(|(handle, ordinal)| handle == consumer.handle && ordinal > taken)
+        });
+        let mut holds: Vec<_> = untaken.map(|(_, held)| held).collect();
+        holds.sort_unstable_by_key(|held| held.key);
+        let any = !holds.is_empty();
+        if any {
+            self.journal.then(Followup::GiveBack(holds));
+        }
+        any
+    }
+
+    pub(super) fn close_all_handles(&mut self, id: u128) {
+        let Some(session) = self.sessions.get_mut(&id) else { return };
+        session.broken.clear();
+        for handle in session.handles.keys().copied().collect::<Vec<_>>() {
+            self.remove_handle(Consumer { session: id, handle });
+        }
+    }
+
+    fn remove_handle(&mut self, consumer: Consumer) -> Option<Handle> {
+        self.withdraw(consumer);
+        let session = self.sessions.get_mut(&consumer.session)?;
+        session.broken.remove(&consumer.handle);
+        let handle = session.handles.remove(&consumer.handle)?;
+        let view = self.views.get_mut(&handle.queue)?;
+        *if handle.input { &mut view.inputs } else { &mut view.outputs } -= 1;
+        Some(handle)
+    }
+
+    /// Forgets all that a consumer has asked for.
+    fn withdraw(&mut self, consumer: Consumer) {
+        self.end_get(consumer);
+        let Some((_, handle, view)) = super::delivery::parts(&mut self.sessions, &mut self.views, consumer) else {
+            return;
+        };
+        handle.read_ahead = 0;
+        view.parked.remove(&consumer);
+        if let Some(turn) = handle.turn.take() {
+            view.turns.remove(&turn);
+        }
+    }
+
+    pub(super) fn handle_mut(&mut self, consumer: Consumer) -> Option<&mut Handle> {
+        self.sessions.get_mut(&consumer.session)?.handles.get_mut(&consumer.handle)
+    }
+}

@@ -1,0 +1,153 @@
+//! Records on their way into the log, and what follows once they are applied.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use bytes::Bytes;
+use keelmq_model::Refusal;
+use keelmq_model::records::record::Effect;
+use keelmq_model::records::{Batch, Outcome, Record};
+use keelmq_model::response::Event;
+use prost::Message;
+
+use super::session::Held;
+use super::{Caller, Consumer};
+use crate::ConnectionId;
+use crate::output::answer;
+use crate::state::session_bytes;
+
+const ENTRY_TARGET_BYTES: usize = 1 << 20;
+/// Whatever comes while this many entries are in flight joins the next one. There is no timer.
+const ENTRIES_IN_FLIGHT: usize = 4;
+/// Roughly what a record or a follow-up takes, apart from a message.
+const OVERHEAD_BYTES: usize = 64;
+
+pub(super) enum Followup {
+    Send(ConnectionId, Event),
+    Close(ConnectionId),
+    GiveBack(Vec<Held>),
+    BackedOut(u128),
+    Opened(Consumer),
+    Resumed { session: u128, epoch: u64 },
+    Released(u128),
+    Purged(u64),
+}
+
+#[derive(Default)]
+struct Draft {
+    records: Vec<Record>,
+    /// One for each session, however many of its requests the entry settles.
+    outcomes: BTreeMap<u128, Outcome>,
+    followups: Vec<Followup>,
+    bytes: usize,
+}
+
+pub(super) struct Journal {
+    incarnation: u64,
+    /// The number of the last entry applied.
+    applied: u64,
+    /// Entries that are complete, oldest first. The first `in_flight` have been proposed.
+    complete: VecDeque<Draft>,
+    complete_bytes: usize,
+    in_flight: usize,
+    open: Draft,
+}
+
+impl Journal {
+    pub(super) fn new(incarnation: u64) -> Self {
+        let (complete, open) = Default::default();
+        Self { incarnation, applied: 0, complete, complete_bytes: 0, in_flight: 0, open }
+    }
+
+    pub(super) fn incarnation(&self) -> u64 {
+        self.incarnation
+    }
+
+    pub(super) fn waiting_bytes(&self) -> usize {
+        self.complete_bytes + self.open.bytes
+    }
+
+    /// The number of the entry that covers everything so far.
+    pub(super) fn last_number(&self) -> u64 {
+        self.applied + self.complete.len() as u64 + u64::from(self.open.bytes > 0)
+    }
+
+    pub(super) fn has_applied(&self, number: u64) -> bool {
+        self.applied >= number
+    }
+
+    pub(super) fn record(&mut self, effect: Effect) {
+        self.open.bytes +=
+            OVERHEAD_BYTES + if let Effect::Enqueue(enqueue) = &effect { enqueue.message.len() } else { 0 };
+        self.open.records.push(Record { effect: Some(effect) });
+    }
+
+    /// Does this once all records so far are applied.
+    pub(super) fn then(&mut self, followup: Followup) {
+        self.open.bytes += OVERHEAD_BYTES;
+        self.open.followups.push(followup);
+    }
+
+    /// Answers once all records so far are applied.
+    pub(super) fn answer(&mut self, caller: Caller, result: Result<(), Refusal>) {
+        if result.is_ok()
+            && let Some(Followup::Send(connection, Event::Accepted(run))) = self.open.followups.last_mut()
+            && (*connection, run.first + run.count) == (caller.connection, caller.number)
+        {
+            run.count += 1;
+        } else {
+            self.then(Followup::Send(caller.connection, answer(caller.number, result)));
+        }
+    }
+
+    /// Logs a request's outcome in the same entry as its records, and answers it.
+    pub(super) fn settle(&mut self, caller: Caller, settled: u64, result: Result<(), Refusal>) {
+        let outcome = self.open.outcomes.entry(caller.session).or_default();
+        (outcome.last_logged, outcome.settled) = (caller.number, settled);
+        if let Err(refusal) = &result
+            && let Event::Refused(refused) = answer(caller.number, Err(refusal.clone()))
+        {
+            outcome.refusals.push(refused);
+        }
+        self.answer(caller, result);
+    }
+
+    /// Call it only between records that need not be applied together.
+    pub(super) fn cut_if_full(&mut self) {
+        if self.open.bytes >= ENTRY_TARGET_BYTES {
+            self.cut();
+        }
+    }
+
+    fn cut(&mut self) {
+        self.complete_bytes += self.open.bytes;
+        self.complete.push_back(std::mem::take(&mut self.open));
+    }
+
+    pub(super) fn propose(&mut self, time_ms: u64) -> Vec<Bytes> {
+        if self.complete.len() < ENTRIES_IN_FLIGHT && self.open.bytes > 0 {
+            self.cut();
+        }
+        let mut entries = Vec::new();
+        while self.in_flight < ENTRIES_IN_FLIGHT
+            && let Some(draft) = self.complete.get_mut(self.in_flight)
+        {
+            self.in_flight += 1;
+            let mut records = std::mem::take(&mut draft.records);
+            records.extend(std::mem::take(&mut draft.outcomes).into_iter().map(|(session, outcome)| Record {
+                effect: Some(Effect::Outcome(Outcome { session: session_bytes(session), ..outcome })),
+            }));
+            let number = self.applied + self.in_flight as u64;
+            entries.push(Batch { incarnation: self.incarnation, number, time_ms, records }.encode_to_vec().into());
+        }
+        entries
+    }
+
+    pub(super) fn applied(&mut self, number: u64) -> Vec<Followup> {
+        assert_eq!(number, self.applied + 1, "committed state admits entries only in sequence");
+        let draft = self.complete.pop_front().expect("an entry is proposed before it is applied");
+        self.applied = number;
+        self.in_flight -= 1;
+        self.complete_bytes -= draft.bytes;
+        draft.followups
+    }
+}

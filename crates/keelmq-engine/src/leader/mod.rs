@@ -1,0 +1,218 @@
+//! Leader state: what the active member knows beyond the log. It decides, and logs the effects.
+
+mod admin;
+mod delivery;
+mod descriptor;
+mod handle;
+mod journal;
+mod paging;
+mod resume;
+mod search;
+mod session;
+mod unit;
+mod view;
+mod waiting;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::HashMap;
+use keelmq_model::records::record::Effect;
+use keelmq_model::request::Call;
+use keelmq_model::response::Event;
+use keelmq_model::storage::Position;
+use keelmq_model::{ClientFrame, Object, PackedMessage, Reason, Refusal, limits};
+
+use crate::commands::ManagerSettings;
+use crate::state::{State, unpack_ids};
+use crate::{ConnectionId, Output, Time};
+use journal::{Followup, Journal};
+use paging::Reads;
+use session::Session;
+use view::View;
+use waiting::{Barriers, Timer};
+
+/// One handle of one session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Consumer {
+    session: u128,
+    handle: u64,
+}
+
+/// The request being served, and where its answer goes.
+#[derive(Clone, Copy)]
+struct Caller {
+    session: u128,
+    connection: ConnectionId,
+    number: u64,
+}
+
+pub(crate) struct Leader {
+    /// Objects change here as soon as the change is in the journal, since all later records follow it in the log.
+    manager: Object,
+    manager_id: u64,
+    settings: ManagerSettings,
+    last_object_id: u64,
+    names: BTreeMap<String, u64>,
+    views: HashMap<u64, View>,
+    sessions: HashMap<u128, Session>,
+    connections: HashMap<ConnectionId, u128>,
+    journal: Journal,
+    barriers: Barriers,
+    timers: BTreeSet<(u64, Timer)>,
+    reads: Reads,
+    /// Queues where a message and a consumer may have met.
+    stirred: BTreeSet<u64>,
+    /// Counts the absences of sessions. Absence 0 is that of all who were connected to an earlier incarnation.
+    last_absence: u64,
+    /// When those of absence 0 are released.
+    failover_grace_ms: u64,
+    /// The puts of all open units of work.
+    uncommitted_bytes: usize,
+    time: Time,
+    /// Expiry's clock: the wall clock, except that it never goes back, across failovers too.
+    log_time_ms: u64,
+    output: Output,
+}
+
+impl Leader {
+    pub(crate) fn new(incarnation: u64, queue_manager: &str, state: &State, time: Time) -> Self {
+        let manager = Object::default();
+        let mut leader = Self {
+            settings: ManagerSettings { max_message_bytes: 0, max_handles: 0, max_uncommitted: 0 },
+            manager,
+            manager_id: 0,
+            last_object_id: state.root.last_object_id,
+            names: BTreeMap::new(),
+            views: HashMap::default(),
+            sessions: HashMap::default(),
+            connections: HashMap::default(),
+            journal: Journal::new(incarnation),
+            barriers: Barriers::default(),
+            timers: BTreeSet::new(),
+            reads: Reads::default(),
+            stirred: BTreeSet::new(),
+            last_absence: 0,
+            failover_grace_ms: 0,
+            uncommitted_bytes: 0,
+            time,
+            log_time_ms: state.root.time_ms.max(time.wall_ms),
+            output: Output::default(),
+        };
+        leader.inherit_objects(queue_manager, state);
+        leader.inherit_sessions(state);
+        leader
+    }
+
+    pub(crate) fn incarnation(&self) -> u64 {
+        self.journal.incarnation()
+    }
+
+    pub(crate) fn journal_bytes(&self) -> usize {
+        self.journal.waiting_bytes()
+    }
+
+    pub(crate) fn set_time(&mut self, time: Time) {
+        let elapsed = time.steady_ms.saturating_sub(self.time.steady_ms);
+        self.log_time_ms = time.wall_ms.max(self.log_time_ms + elapsed);
+        self.time = time;
+    }
+
+    pub(crate) fn receive(&mut self, connection: ConnectionId, frame: ClientFrame, state: &State) {
+        if let Err(refusal) = self.serve(connection, frame, state) {
+            self.disconnected(connection);
+            self.output.send(connection, Event::Rejected(refusal));
+            self.output.close(connection);
+        }
+    }
+
+    fn serve(&mut self, connection: ConnectionId, frame: ClientFrame, state: &State) -> Result<(), Refusal> {
+        let broke = |rule: &str| Reason::UNEXPECTED_ERROR.because(format!("the client broke the protocol: {rule}"));
+        let Some(&id) = self.connections.get(&connection) else {
+            // Without a hello, the frame is from a stream that a later epoch has replaced.
+            return frame.hello.map_or(Ok(()), |hello| self.hello(connection, *hello));
+        };
+        if frame.hello.is_some() {
+            return Err(broke("a second hello"));
+        }
+        if state.sessions.get(&id).is_some_and(|row| row.refusals.len() > 2 * limits::UNSETTLED_REQUESTS) {
+            return Err(broke("too many refusals are not settled"));
+        }
+        for request in frame.requests {
+            let session = self.sessions.get_mut(&id).ok_or_else(|| broke("a request after the disconnect"))?;
+            let call = request.call.ok_or_else(|| broke("a request of no known kind"))?;
+            session.admit(request.number, &call, frame.settled).map_err(broke)?;
+            let caller = Caller { session: id, connection, number: request.number };
+            match call {
+                Call::Open(open) => self.open(caller, &open),
+                Call::Close(close) => self.close(caller, &close),
+                Call::Put(put) => self.put(caller, &put, state),
+                Call::Get(get) => self.get(caller, &get),
+                Call::Credit(credit) => self.credit(caller, &credit),
+                Call::Cancel(cancel) => self.cancel(caller, &cancel),
+                Call::Commit(commit) => self.commit(caller, &commit),
+                Call::Backout(backout) => self.backout(caller, &backout),
+                Call::Command(command) => self.command(caller, &command, state),
+                Call::Disconnect(_) => self.disconnect(caller),
+            }
+            self.journal.cut_if_full();
+        }
+        Ok(())
+    }
+
+    /// Keeps the views in step with a record of ours that is about to be applied.
+    pub(crate) fn before_apply(&mut self, effect: &Effect, state: &State) {
+        match effect {
+            Effect::Enqueue(enqueue) => {
+                let Some(view) = self.views.get_mut(&enqueue.queue) else { return };
+                view.unreserve(enqueue.message.len());
+                if view.is_searched()
+                    && let Some(queue) = state.queues.get(&enqueue.queue)
+                    && let Ok(message) = PackedMessage::from_bytes(enqueue.message.clone())
+                {
+                    view.arrived(queue.next_position(enqueue.priority), &message);
+                }
+                if view.has_demand() {
+                    self.stirred.insert(enqueue.queue);
+                }
+            }
+            Effect::Dequeue(dequeue) => {
+                if let Some(view) = self.views.get_mut(&dequeue.queue) {
+                    view.removed(Position(dequeue.position), || unpack_ids(&dequeue.ids));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn batch_applied(&mut self, number: u64, state: &State) {
+        for followup in self.journal.applied(number) {
+            match followup {
+                Followup::Send(connection, event) => self.output.send(connection, event),
+                Followup::Close(connection) => self.output.close(connection),
+                Followup::GiveBack(holds) => self.give_back(holds),
+                Followup::BackedOut(session) => self.backed_out(session),
+                Followup::Opened(consumer) => self.opened(consumer),
+                Followup::Resumed { session, epoch } => self.resumed(session, epoch, state),
+                Followup::Purged(queue) => {
+                    self.reads.cached_bytes -= self.views.get_mut(&queue).map_or(0, View::purged)
+                }
+                Followup::Released(session) => self.end_absence(session),
+            }
+        }
+    }
+
+    pub(crate) fn checkpoint_finished(&mut self) {
+        self.views.values_mut().for_each(View::forget_young_index);
+    }
+
+    pub(crate) fn poll(&mut self, state: &State) -> Output {
+        // Deliveries go first, so that a get without a wait finds its message before it times out.
+        self.dispatch(state);
+        self.fire_timers();
+        self.pass_barriers();
+        self.dispatch(state);
+        self.output.confirm = self.barriers.start_round();
+        self.output.proposals = self.journal.propose(self.log_time_ms);
+        std::mem::take(&mut self.output)
+    }
+}

@@ -1,0 +1,185 @@
+//! Opening a session, and resuming it with its handles and holds.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use keelmq_model::records::Resume;
+use keelmq_model::records::record::Effect;
+use keelmq_model::response::Event;
+use keelmq_model::storage::{Key, Page, Position, Queued, Selection};
+use keelmq_model::{Hello, PROTOCOL_VERSION, Reason, Refusal, Welcome, limits};
+
+use super::journal::Followup;
+use super::paging::Purpose;
+use super::session::{Held, Phase, Session};
+use super::waiting::Inquiry;
+use super::{Leader, descriptor};
+use crate::ConnectionId;
+use crate::state::{State, session_bytes, session_id};
+
+/// Sessions whose client is gone count until they expire.
+const MAX_SESSIONS: usize = 250_000;
+/// Holds looked up in one read.
+const HOLDS_PER_READ: usize = 1024;
+
+impl Leader {
+    pub(super) fn hello(&mut self, connection: ConnectionId, hello: Hello) -> Result<(), Refusal> {
+        let id = self.check_hello(&hello)?;
+        let known = self.sessions.get(&id);
+        if known.is_some_and(|session| hello.epoch <= session.epoch) {
+            self.output.close(connection);
+            return Ok(());
+        }
+        // A stray first hello may have opened the session again after it expired; its epoch gives that away.
+        if known.map_or(0, |session| session.epoch) < hello.welcomed_epoch {
+            let refusal =
+                Reason::CONNECTION_BROKEN.because("the session has expired, or this is another queue manager");
+            self.inquire(Inquiry::Answer { connection, event: Event::Rejected(refusal) });
+            return Ok(());
+        }
+        if let Some(old) = known.and_then(|session| session.connection) {
+            self.disconnected(old);
+            self.output.close(old);
+        }
+        self.set_timer(id, None);
+        self.drop_puts(id);
+        self.connections.insert(connection, id);
+
+        let longest = limits::SESSION_RETENTION.as_secs() as u32;
+        let retention_seconds =
+            if hello.retention_seconds == 0 { longest } else { hello.retention_seconds.min(longest) };
+        let (secret, epoch) = (Bytes::copy_from_slice(&hello.secret), hello.epoch);
+        let resume = Resume { session: session_bytes(id), secret: secret.clone(), epoch, retention_seconds };
+        self.journal.record(Effect::Resume(resume));
+
+        let session: &mut Session = self.sessions.entry(id).or_default();
+        // A hold on a queue that the session has not claimed is void.
+        let held_queues = hello.holds.iter().filter_map(|presented| Some(presented.hold?.queue));
+        let held_queues: Vec<_> = held_queues.filter(|queue| session.claims.contains_key(queue)).collect();
+        (session.secret, session.epoch, session.retention_seconds) = (secret, epoch, retention_seconds);
+        (session.connection, session.phase) = (Some(connection), Phase::Logging(hello.holds));
+        session.context = descriptor::context(&hello.user, &hello.application);
+        hello.handles.iter().for_each(|open| self.reopen(id, open));
+        self.log_claims(id, &held_queues);
+        self.journal.then(Followup::Resumed { session: id, epoch });
+        Ok(())
+    }
+
+    fn check_hello(&self, hello: &Hello) -> Result<u128, Refusal> {
+        if hello.protocol_version != PROTOCOL_VERSION {
+            return Err(Reason::UNEXPECTED_ERROR.because(format!(
+                "the client speaks protocol version {}, and this member speaks {PROTOCOL_VERSION}",
+                hello.protocol_version
+            )));
+        }
+        if !hello.queue_manager.is_empty() && hello.queue_manager != self.manager.name {
+            let detail = format!("this queue manager is {}, not {:.48}", self.manager.name, hello.queue_manager);
+            return Err(Reason::Q_MGR_NAME_ERROR.because(detail));
+        }
+        let id =
+            session_id(&hello.session).filter(|_| hello.secret.len() == 16 && hello.epoch > 0).ok_or_else(|| {
+                Reason::HCONN_ERROR.because("a hello needs a session and a secret of 16 bytes each, and an epoch")
+            })?;
+        match self.sessions.get(&id) {
+            // Folded, so that the time taken says nothing about the secret.
+            Some(known) if known.secret.iter().zip(&hello.secret).fold(0, |sum, (a, b)| sum | (a ^ b)) != 0 => {
+                Err(Reason::NOT_AUTHORIZED.because("the session belongs to another client"))
+            }
+            None if self.sessions.len() >= MAX_SESSIONS => {
+                Err(Reason::MAX_CONNS_LIMIT_REACHED.because(format!("the queue manager has {MAX_SESSIONS} sessions")))
+            }
+            _ => Ok(id),
+        }
+    }
+
+    /// The resume is applied, behind all that the session asked before. Its holds become those that it presented.
+    pub(super) fn resumed(&mut self, id: u128, epoch: u64, state: &State) {
+        let Some(session) = self.sessions.get_mut(&id).filter(|session| session.epoch == epoch) else { return };
+        let (Phase::Logging(presented), Some(row)) = (&session.phase, state.sessions.get(&id)) else { return };
+        let mut wanted: BTreeMap<Key, u64> = (presented.iter())
+            .filter(|presented| presented.ended_by == 0 || presented.ended_by > row.last_logged)
+            .filter_map(|presented| presented.hold)
+            .filter(|hold| hold.epoch > row.released_epoch && session.claims.contains_key(&hold.queue))
+            .map(|hold| (Key { queue: hold.queue, position: Position(hold.position) }, hold.epoch))
+            .collect();
+        let mut returned = Vec::new();
+        for mut held in session.take_holds() {
+            if wanted.remove(&held.key) == Some(held.epoch) {
+                held.delivery = None;
+                session.holds.insert(held.key, held);
+            } else {
+                returned.push(held);
+            }
+        }
+        session.phase = Phase::Reinstating(wanted);
+        self.give_back(returned);
+        self.reinstate(id, state);
+    }
+
+    /// Takes the remaining holds, reading the store where it must, and then welcomes the client.
+    pub(super) fn reinstate(&mut self, id: u128, state: &State) {
+        loop {
+            let Some(Session { phase: Phase::Reinstating(wanted), epoch, .. }) = self.sessions.get_mut(&id) else {
+                return;
+            };
+            let Some((&key, _)) = wanted.first_key_value() else { return self.welcome(id, state) };
+            let queue = state.queues.get(&key.queue);
+            let young = queue.and_then(|queue| queue.young(key.position));
+            let stored = |key: &Key| {
+                let lane = queue.and_then(|queue| queue.lane(key.position.lane()));
+                lane.is_some_and(|lane| lane.has_stored() && key.position.sequence() < lane.young_from())
+            };
+            if stored(&key) {
+                let run = wanted.keys().take_while(|next| next.queue == key.queue && stored(next));
+                let positions: Vec<_> = run.take(HOLDS_PER_READ).map(|key| key.position).collect();
+                let last = positions.last().copied().unwrap_or(key.position);
+                let purpose = Purpose::Reinstate { session: id, epoch: *epoch, last };
+                self.read(key.queue, Selection::Positions(positions), purpose, state);
+                return;
+            }
+            self.reinstate_one(id, key, young);
+        }
+    }
+
+    /// `page` is up to date, and answers for the wanted holds up to `last`.
+    pub(super) fn reinstate_stored(&mut self, id: u128, last: Key, page: Page) {
+        let found: BTreeMap<_, _> = page.messages.into_iter().collect();
+        while let Some(Session { phase: Phase::Reinstating(wanted), .. }) = self.sessions.get(&id)
+            && let Some((&key, _)) = wanted.first_key_value()
+            && key <= last
+            && key.position < page.complete_until
+        {
+            self.reinstate_one(id, key, found.get(&key.position));
+        }
+    }
+
+    /// A hold whose message is gone or taken is just dropped. The commit that lists it gets 2003.
+    fn reinstate_one(&mut self, id: u128, key: Key, queued: Option<&Queued>) {
+        let Some(session) = self.sessions.get_mut(&id) else { return };
+        if let Phase::Reinstating(wanted) = &mut session.phase
+            && let (Some(epoch), Some(queued)) = (wanted.remove(&key), queued)
+            && let Some(view) = self.views.get_mut(&key.queue).filter(|view| view.is_available(key.position))
+        {
+            self.reads.cached_bytes -= view.take(key.position);
+            view.leaving += 1;
+            session.holds.insert(key, Held::new(key, queued, epoch));
+        }
+    }
+
+    fn welcome(&mut self, id: u128, state: &State) {
+        let (Some(session), Some(row)) = (self.sessions.get_mut(&id), state.sessions.get(&id)) else { return };
+        let Some(connection) = session.connection else { return };
+        session.phase = Phase::Serving { last_request: 0, logged_before: row.last_logged };
+        let welcome = Welcome {
+            last_logged: row.last_logged,
+            refusals: row.refusals.clone(),
+            queue_manager: self.manager.name.clone(),
+            ..Welcome::default()
+        };
+        self.output.send(connection, Event::Welcome(welcome));
+        if session.claims_linger {
+            self.log_claims(id, &[]);
+        }
+        self.end_absence(id);
+    }
+}

@@ -1,0 +1,316 @@
+//! The leader's view of one queue: which of its messages are free, and who wants them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::HashMap;
+use keelmq_model::storage::{Index, LANES, Page, Position, Queued, Selection};
+use keelmq_model::{Id, Object, PackedMessage};
+
+use super::Consumer;
+use super::session::Held;
+use crate::commands::{QueueSettings, Usage};
+use crate::state::{Lane, Queue};
+
+/// Returned messages that are read again in one go.
+const POSITIONS_PER_READ: usize = 1024;
+
+pub(super) struct View {
+    pub(super) object: Object,
+    pub(super) settings: QueueSettings,
+
+    /// Per lane. A message below its cursor is free only if it is in `ready`; any other, unless it is in `skipped`.
+    cursors: [u64; LANES],
+    /// With the message itself, if it was read from the store.
+    ready: BTreeMap<Position, Option<Queued>>,
+    cached_bytes: usize,
+    skipped: BTreeSet<Position>,
+    pub(super) reading: bool,
+
+    /// Puts that are accepted, but not yet applied.
+    reserved: u64,
+    reserved_bytes: u64,
+    /// Messages that an application has, or whose removal is in flight.
+    pub(super) leaving: u64,
+    /// Purges in flight.
+    pub(super) purging: u32,
+
+    /// Consumers that want any message, by turn.
+    pub(super) turns: BTreeMap<u64, Consumer>,
+    last_turn: u64,
+    /// Gets that want an id.
+    pub(super) searchers: BTreeSet<(Index, Id, Consumer)>,
+    /// Those of them that have reason to look.
+    pub(super) woken: Vec<Consumer>,
+    /// Gets whose wait is over.
+    pub(super) last_looks: BTreeSet<Consumer>,
+    /// Consumers that wait for an absent session.
+    pub(super) parked: BTreeSet<Consumer>,
+    pub(super) absent: BTreeSet<(u64, u128)>,
+    /// Of the young messages. Built when a get first needs it, so other queues do not pay for it.
+    young_index: BTreeMap<Index, BTreeSet<(Id, Position)>>,
+
+    /// Sessions with an input handle or a hold, and whether exclusively.
+    pub(super) claims: HashMap<u128, bool>,
+    pub(super) inputs: u64,
+    pub(super) outputs: u64,
+}
+
+pub(super) enum Next {
+    Message(Position, Queued),
+    /// The next message, if there is one, is in the store.
+    Stored(Selection),
+    Empty,
+}
+
+impl View {
+    pub(super) fn new(object: Object) -> Self {
+        Self {
+            settings: QueueSettings::from(&object),
+            object,
+            cursors: [0; LANES],
+            ready: BTreeMap::new(),
+            cached_bytes: 0,
+            skipped: BTreeSet::new(),
+            reading: false,
+            reserved: 0,
+            reserved_bytes: 0,
+            leaving: 0,
+            purging: 0,
+            turns: BTreeMap::new(),
+            last_turn: 0,
+            searchers: BTreeSet::new(),
+            woken: Vec::new(),
+            last_looks: BTreeSet::new(),
+            parked: BTreeSet::new(),
+            absent: BTreeSet::new(),
+            young_index: BTreeMap::new(),
+            claims: HashMap::default(),
+            inputs: 0,
+            outputs: 0,
+        }
+    }
+
+    /// As IBM MQ counts it: with uncommitted puts, and without uncommitted gets.
+    pub(super) fn depth(&self, queue: Option<&Queue>) -> u64 {
+        queue.filter(|_| self.purging == 0).map_or(0, Queue::depth).saturating_sub(self.leaving) + self.reserved
+    }
+
+    pub(super) fn bytes(&self, queue: Option<&Queue>) -> u64 {
+        queue.filter(|_| self.purging == 0).map_or(0, |queue| queue.bytes) + self.reserved_bytes
+    }
+
+    pub(super) fn usage(&self, queue: Option<&Queue>) -> Usage {
+        Usage {
+            depth: self.depth(queue),
+            inputs: self.inputs.max(self.claims.len() as u64),
+            outputs: self.outputs,
+            uncommitted: self.reserved + self.leaving > 0,
+        }
+    }
+
+    pub(super) fn reserve(&mut self, size: usize) {
+        self.reserved += 1;
+        self.reserved_bytes += size as u64;
+    }
+
+    pub(super) fn unreserve(&mut self, size: usize) {
+        self.reserved -= 1;
+        self.reserved_bytes -= size as u64;
+    }
+
+    pub(super) fn claim(&mut self, session: u128, exclusive: bool) {
+        self.claims.insert(session, exclusive);
+    }
+
+    /// Returns the cache memory freed: a queue without consumers keeps none.
+    pub(super) fn unclaim(&mut self, session: u128) -> usize {
+        self.claims.remove(&session);
+        if !self.claims.is_empty() {
+            return 0;
+        }
+        self.ready.values_mut().for_each(|cached| *cached = None);
+        std::mem::take(&mut self.cached_bytes)
+    }
+
+    /// Puts a consumer at the back of the line, and returns its turn.
+    pub(super) fn line_up(&mut self, consumer: Consumer) -> u64 {
+        self.last_turn += 1;
+        self.turns.insert(self.last_turn, consumer);
+        self.last_turn
+    }
+
+    pub(super) fn has_demand(&self) -> bool {
+        !self.turns.is_empty() || !self.woken.is_empty()
+    }
+
+    fn is_passed(&self, position: Position) -> bool {
+        self.cursors.get(position.lane()).is_some_and(|cursor| position.sequence() < *cursor)
+    }
+
+    /// Whether a message that exists is free.
+    pub(super) fn is_available(&self, position: Position) -> bool {
+        if self.is_passed(position) { self.ready.contains_key(&position) } else { !self.skipped.contains(&position) }
+    }
+
+    /// The first free message, which stays free.
+    pub(super) fn next(&mut self, queue: &Queue) -> Next {
+        for lane in &queue.lanes {
+            if let Some((&position, cached)) = self.ready.first_key_value()
+                && position.lane() == lane.number
+            {
+                return match cached.as_ref().or_else(|| queue.young(position)) {
+                    Some(queued) => Next::Message(position, queued.clone()),
+                    None => {
+                        let unread = |(position, cached): (&Position, &Option<Queued>)| {
+                            (cached.is_none() && queue.young(*position).is_none()).then_some(*position)
+                        };
+                        Next::Stored(Selection::Positions(
+                            self.ready.iter().take(POSITIONS_PER_READ).filter_map(unread).collect(),
+                        ))
+                    }
+                };
+            }
+            if let Some(selection) = self.unscanned(lane) {
+                return Next::Stored(selection);
+            }
+            let first =
+                lane.young_after(self.cursors[lane.number]).find(|(position, _)| !self.skipped.contains(position));
+            self.advance(first.map_or(Position::new(lane.number, lane.end()), |(position, _)| position));
+            if let Some((position, queued)) = first {
+                return Next::Message(position, queued.clone());
+            }
+        }
+        Next::Empty
+    }
+
+    fn unscanned(&self, lane: &Lane) -> Option<Selection> {
+        let [from, until] = [self.cursors[lane.number], lane.young_from()].map(|at| Position::new(lane.number, at));
+        (from < until && lane.has_stored()).then_some(Selection::Range { from, until })
+    }
+
+    /// The read that would keep consumers from waiting for the store later.
+    pub(super) fn read_ahead(&self, queue: &Queue, below_bytes: usize) -> Option<Selection> {
+        queue.lanes.iter().find_map(|lane| self.unscanned(lane)).filter(|_| self.cached_bytes < below_bytes)
+    }
+
+    /// Moves a lane's cursor up to `position`, over messages that are held or gone, or have been put in `ready`.
+    fn advance(&mut self, position: Position) {
+        let cursor = &mut self.cursors[position.lane()];
+        let from = Position::new(position.lane(), *cursor);
+        if from < position {
+            *cursor = position.sequence();
+            self.skipped.extract_if(from..position, |_| true).for_each(drop);
+        }
+    }
+
+    /// Takes a free message. Returns the cache memory freed.
+    pub(super) fn take(&mut self, position: Position) -> usize {
+        if self.is_passed(position) {
+            let freed = self.ready.remove(&position).flatten().map_or(0, |queued| queued.message.size());
+            self.cached_bytes -= freed;
+            return freed;
+        }
+        if self.cursors[position.lane()] == position.sequence() {
+            self.cursors[position.lane()] += 1;
+        } else {
+            self.skipped.insert(position);
+        }
+        0
+    }
+
+    pub(super) fn give_back(&mut self, held: &Held) {
+        self.leaving -= u64::from(!held.read_ahead);
+        if self.is_passed(held.key.position) {
+            self.ready.insert(held.key.position, None);
+        } else {
+            self.skipped.remove(&held.key.position);
+        }
+    }
+
+    /// Takes in an up-to-date page for `selection`. Returns the cache memory taken.
+    pub(super) fn fill(&mut self, selection: &Selection, page: Page) -> usize {
+        let mut taken = 0;
+        for (position, queued) in page.messages {
+            if self.is_available(position) && self.ready.get(&position).is_none_or(Option::is_none) {
+                taken += queued.message.size();
+                self.ready.insert(position, Some(queued));
+            }
+        }
+        match selection {
+            Selection::Range { until, .. } => self.advance(page.complete_until.min(*until)),
+            Selection::Positions(asked) => {
+                let lost = asked.iter().find(|at| **at < page.complete_until && self.ready.get(at) == Some(&None));
+                assert_eq!(lost, None, "the store lacks a message of queue {}", self.object.name);
+            }
+            Selection::Matching { .. } => {}
+        }
+        self.cached_bytes += taken;
+        taken
+    }
+
+    pub(super) fn removed(&mut self, position: Position, ids: impl Fn() -> (Id, Id)) {
+        self.leaving -= 1;
+        self.skipped.remove(&position);
+        for (index, entries) in &mut self.young_index {
+            let (message_id, correlation_id) = ids();
+            entries.remove(&(if *index == Index::MessageId { message_id } else { correlation_id }, position));
+        }
+    }
+
+    /// Returns the cache memory freed.
+    pub(super) fn purged(&mut self) -> usize {
+        self.purging -= 1;
+        self.ready.clear();
+        self.skipped.clear();
+        self.young_index.clear();
+        std::mem::take(&mut self.cached_bytes)
+    }
+
+    pub(super) fn is_searched(&self) -> bool {
+        !self.searchers.is_empty() || !self.young_index.is_empty()
+    }
+
+    pub(super) fn arrived(&mut self, position: Position, message: &PackedMessage) {
+        for (index, entries) in &mut self.young_index {
+            entries.extend(indexed_id(*index, message).map(|id| (id, position)));
+        }
+        let woken: Vec<_> = self.matchers(message.message_id(), message.correlation_id()).collect();
+        self.woken.extend(woken);
+    }
+
+    /// The gets that wait for either of these ids.
+    pub(super) fn matchers(&self, message_id: Id, correlation_id: Id) -> impl Iterator<Item = Consumer> {
+        let [first, last] = [(0, 0), (u128::MAX, u64::MAX)].map(|(session, handle)| Consumer { session, handle });
+        [(Index::MessageId, message_id), (Index::CorrelationId, correlation_id)]
+            .into_iter()
+            .flat_map(move |(index, id)| self.searchers.range((index, id, first)..=(index, id, last)))
+            .map(|(_, _, consumer)| *consumer)
+    }
+
+    /// The first free young message with this id that `accepts` takes.
+    pub(super) fn find_young(
+        &mut self,
+        queue: &Queue,
+        (index, id): (Index, Id),
+        accepts: impl Fn(&PackedMessage) -> bool,
+    ) -> Option<(Position, Queued)> {
+        self.young_index.entry(index).or_insert_with(|| {
+            let young = queue.lanes.iter().flat_map(|lane| lane.young_after(0));
+            young.filter_map(|(position, queued)| Some((indexed_id(index, &queued.message)?, position))).collect()
+        });
+        (self.young_index[&index].range((id, Position::START)..=(id, Position::END)))
+            .filter(|(_, position)| self.is_available(*position))
+            .filter_map(|(_, position)| Some((*position, queue.young(*position)?)))
+            .find(|(_, queued)| accepts(&queued.message))
+            .map(|(position, queued)| (position, queued.clone()))
+    }
+
+    pub(super) fn forget_young_index(&mut self) {
+        self.young_index.clear();
+    }
+}
+
+fn indexed_id(index: Index, message: &PackedMessage) -> Option<Id> {
+    Some(if index == Index::MessageId { message.message_id() } else { message.correlation_id() })
+        .filter(|id| !id.is_none())
+}

@@ -1,0 +1,58 @@
+//! What the engine asks of its driver.
+
+use bytes::Bytes;
+use foldhash::HashMap;
+use keelmq_model::response::Event;
+use keelmq_model::storage::Fetch;
+use keelmq_model::{Accepted, Refusal, Refused, Response};
+
+/// Names one client stream. The driver never reuses one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ConnectionId(pub u64);
+
+/// Names one read of the store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Ticket(pub(crate) u64);
+
+#[derive(Default)]
+pub struct Output {
+    /// Entries for the log, in order.
+    pub proposals: Vec<Bytes>,
+    pub outgoing: HashMap<ConnectionId, Outgoing>,
+    pub fetches: Vec<(Ticket, Fetch)>,
+    /// Ask a majority whether this member still leads, then call [`crate::Engine::confirmed`].
+    pub confirm: bool,
+}
+
+#[derive(Default)]
+pub struct Outgoing {
+    pub responses: Vec<Response>,
+    /// End the stream after these responses.
+    pub close: bool,
+}
+
+impl Output {
+    pub(crate) fn send(&mut self, connection: ConnectionId, event: Event) {
+        let responses = &mut self.outgoing.entry(connection).or_default().responses;
+        if let (Event::Accepted(next), Some(Response { event: Some(Event::Accepted(run)) })) =
+            (&event, responses.last_mut())
+            && run.first.checked_add(run.count) == Some(next.first)
+        {
+            run.count += next.count;
+        } else {
+            responses.push(Response { event: Some(event) });
+        }
+    }
+
+    pub(crate) fn close(&mut self, connection: ConnectionId) {
+        self.outgoing.entry(connection).or_default().close = true;
+    }
+}
+
+/// The answer to request `number`.
+pub(crate) fn answer(number: u64, result: Result<(), Refusal>) -> Event {
+    match result {
+        Ok(()) => Event::Accepted(Accepted { first: number, count: 1 }),
+        Err(refusal) => Event::Refused(Refused { number, refusal: Some(refusal), transient: false }),
+    }
+}

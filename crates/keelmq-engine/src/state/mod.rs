@@ -1,0 +1,177 @@
+//! Committed state: the same on every member, and changed only by applying records.
+
+mod queue;
+mod rows;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bytes::Bytes;
+use foldhash::{HashMap, HashSet};
+use keelmq_model::records::record::Effect;
+use keelmq_model::records::{Batch, RootRow, SessionRow};
+use keelmq_model::storage::{LANES, Position, Removal};
+use keelmq_model::{Id, MalformedMessage, Object, ObjectKind, PackedMessage};
+
+pub(crate) use queue::{Lane, Queue};
+use rows::Row;
+
+/// How many start-up scripts are remembered as having run.
+const SCRIPTS_REMEMBERED: usize = 256;
+
+/// The log or a checkpoint holds something that no engine wrote.
+#[derive(Debug, thiserror::Error)]
+pub enum StateError {
+    #[error("a record cannot be decoded: {0}")]
+    Undecodable(#[from] prost::DecodeError),
+    #[error(transparent)]
+    Message(#[from] MalformedMessage),
+    #[error("a record names {0} that does not exist")]
+    Unknown(&'static str),
+}
+
+#[derive(Default)]
+pub(crate) struct State {
+    pub(crate) root: RootRow,
+    pub(crate) objects: BTreeMap<u64, Object>,
+    pub(crate) queues: HashMap<u64, Queue>,
+    pub(crate) sessions: HashMap<u128, SessionRow>,
+    /// Rises whenever a read of the store that is in progress can no longer be brought up to date.
+    pub(crate) generation: u64,
+    young_bytes: usize,
+    /// What the next checkpoint must write.
+    changed: HashSet<Row>,
+    purged: BTreeSet<u64>,
+    /// The queues in the running checkpoint.
+    frozen: Vec<u64>,
+}
+
+impl State {
+    pub(crate) fn young_bytes(&self) -> usize {
+        self.young_bytes
+    }
+
+    /// Whether the batch is in sequence, and so to be applied.
+    pub(crate) fn admit(&mut self, batch: &Batch) -> bool {
+        let root = &mut self.root;
+        if batch.number != 0 && (batch.incarnation, batch.number) != (root.incarnation, root.next_batch) {
+            return false;
+        }
+        (root.incarnation, root.next_batch) = (batch.incarnation, batch.number + 1);
+        root.time_ms = root.time_ms.max(batch.time_ms);
+        true
+    }
+
+    pub(crate) fn apply(&mut self, effect: Effect) -> Result<(), StateError> {
+        match effect {
+            Effect::Enqueue(enqueue) => {
+                let message = PackedMessage::from_bytes(enqueue.message)?;
+                if enqueue.priority as usize >= LANES {
+                    return Err(StateError::Unknown("a priority"));
+                }
+                self.young_bytes += self.queue(enqueue.queue)?.enqueue(enqueue.priority, message);
+            }
+            Effect::Dequeue(dequeue) => {
+                let (message_id, correlation_id) = unpack_ids(&dequeue.ids);
+                let removal = Removal { message_id, correlation_id, backed_out: dequeue.backed_out };
+                let queue = self.queue(dequeue.queue)?;
+                self.young_bytes -= queue.dequeue(Position(dequeue.position), dequeue.size, removal)?;
+            }
+            Effect::SetBackoutCount(set) => {
+                self.queue(set.queue)?.set_backout_count(Position(set.position), set.count)?;
+            }
+            Effect::Purge(id) => self.purge(id)?,
+            Effect::SetObject(set) => {
+                let object = set.object.ok_or(StateError::Unknown("an object"))?;
+                if object.kind() == ObjectKind::LocalQueue {
+                    self.queues.entry(set.id).or_default();
+                }
+                self.root.last_object_id = self.root.last_object_id.max(set.id);
+                self.objects.insert(set.id, object);
+                self.changed.insert(Row::Object(set.id));
+            }
+            Effect::DeleteObject(id) => {
+                if self.queues.contains_key(&id) {
+                    self.purge(id)?;
+                    self.queues.remove(&id);
+                }
+                self.objects.remove(&id);
+                self.changed.insert(Row::Object(id));
+            }
+            Effect::Resume(resume) => {
+                let id = session_id(&resume.session).ok_or(StateError::Unknown("a session"))?;
+                let session = self.sessions.entry(id).or_default();
+                // A copy, because a slice would keep its whole entry in memory.
+                session.secret = Bytes::copy_from_slice(&resume.secret);
+                (session.epoch, session.retention_seconds) = (resume.epoch, resume.retention_seconds);
+                self.changed.insert(Row::Session(id));
+            }
+            Effect::Outcome(outcome) => self.change_session(&outcome.session, |session| {
+                session.last_logged = outcome.last_logged;
+                session.refusals.extend(outcome.refusals);
+                let known = session.refusals.partition_point(|refused| refused.number <= outcome.settled);
+                session.refusals.drain(..known);
+            }),
+            Effect::SetInputs(set) => self.change_session(&set.session, |session| session.inputs = set.inputs),
+            Effect::Release(release) => self.change_session(&release.session, |session| {
+                session.released_epoch = release.epoch;
+                session.inputs.clear();
+            }),
+            Effect::EndSession(id) => {
+                let id = session_id(&id).ok_or(StateError::Unknown("a session"))?;
+                self.sessions.remove(&id);
+                self.changed.insert(Row::Session(id));
+            }
+            Effect::ScriptRan(digest) => {
+                if self.root.scripts.len() == SCRIPTS_REMEMBERED {
+                    self.root.scripts.remove(0);
+                }
+                self.root.scripts.push(Bytes::copy_from_slice(&digest));
+            }
+        }
+        Ok(())
+    }
+
+    /// A queue that is about to change.
+    fn queue(&mut self, id: u64) -> Result<&mut Queue, StateError> {
+        let queue = self.queues.get_mut(&id).ok_or(StateError::Unknown("a queue"))?;
+        if !std::mem::replace(&mut queue.changed, true) {
+            self.changed.insert(Row::Queue(id));
+        }
+        Ok(queue)
+    }
+
+    fn purge(&mut self, id: u64) -> Result<(), StateError> {
+        self.young_bytes -= self.queue(id)?.purge();
+        self.purged.insert(id);
+        self.generation += 1;
+        Ok(())
+    }
+
+    /// A batch's outcomes come last in it, so one may follow the end of its session.
+    fn change_session(&mut self, id: &[u8], change: impl FnOnce(&mut SessionRow)) {
+        if let Some(id) = session_id(id)
+            && let Some(session) = self.sessions.get_mut(&id)
+        {
+            change(session);
+            self.changed.insert(Row::Session(id));
+        }
+    }
+}
+
+pub(crate) fn session_id(bytes: &[u8]) -> Option<u128> {
+    bytes.try_into().ok().map(u128::from_be_bytes)
+}
+
+pub(crate) fn session_bytes(id: u128) -> Bytes {
+    Bytes::copy_from_slice(&id.to_be_bytes())
+}
+
+/// The `ids` of a dequeue record.
+pub(crate) fn pack_ids(message_id: Id, correlation_id: Id) -> Bytes {
+    if correlation_id.is_none() { message_id.into() } else { [message_id.0, correlation_id.0].concat().into() }
+}
+
+pub(crate) fn unpack_ids(ids: &[u8]) -> (Id, Id) {
+    let (message_id, correlation_id) = ids.split_at(ids.len().min(Id::LENGTH));
+    (Id::new(message_id).unwrap_or_default(), Id::new(correlation_id).unwrap_or_default())
+}

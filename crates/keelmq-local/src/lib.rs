@@ -1,0 +1,188 @@
+//! A queue manager of child processes on this machine, for `keelmq dev`, the demo, benchmarks and tests.
+
+use std::fs::{self, OpenOptions};
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use keelmq_model::StatusResponse;
+pub use rustix::process::Signal;
+use tokio::time::{Instant, sleep};
+
+/// How long any condition is waited for.
+const PATIENCE: Duration = Duration::from_secs(120);
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
+
+/// The members end when this is dropped, or its process dies.
+pub struct LocalQueueManager {
+    program: PathBuf,
+    name: String,
+    pub members: Vec<Member>,
+    /// Further flags for `keelmq serve`.
+    pub flags: Vec<String>,
+}
+
+pub struct Member {
+    pub name: String,
+    pub address: String,
+    pub data: PathBuf,
+    pub log: PathBuf,
+    process: Option<Child>,
+}
+
+/// Loopback addresses that nothing listens on.
+pub fn free_addresses(count: usize) -> Result<Vec<String>> {
+    // Outgoing connections take their ports on 127.0.0.1, so on another address a stopped member's port stays free.
+    let own = Ipv4Addr::new(127, fastrand::u8(1..), fastrand::u8(..), 1);
+    let bind = |_| TcpListener::bind((own, 0)).or_else(|_| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)));
+    let listeners = (0..count).map(bind).collect::<Result<Vec<_>, _>>()?;
+    listeners.iter().map(|listener| Ok(listener.local_addr()?.to_string())).collect()
+}
+
+impl LocalQueueManager {
+    /// Names the members a, b, c and so on. None runs yet. `program` is the `keelmq` binary.
+    pub fn new(program: &Path, name: &str, directory: &Path, addresses: Vec<String>) -> Self {
+        let member = |(address, letter): (String, char)| Member {
+            name: letter.into(),
+            address,
+            data: directory.join(letter.to_string()),
+            log: directory.join(format!("{letter}.log")),
+            process: None,
+        };
+        let members = addresses.into_iter().zip('a'..).map(member).collect();
+        Self { program: program.into(), name: name.into(), members, flags: Vec::new() }
+    }
+
+    pub fn addresses(&self) -> Vec<String> {
+        self.members.iter().map(|member| member.address.clone()).collect()
+    }
+
+    pub fn connection_list(&self) -> String {
+        self.addresses().join(",")
+    }
+
+    /// The command that runs a member.
+    pub fn command(&self, index: usize) -> Command {
+        let member = &self.members[index];
+        let members: Vec<_> = self.members.iter().map(|member| format!("{}={}", member.name, member.address)).collect();
+        let mut command = Command::new(&self.program);
+        command.args(["serve", "--qmgr", &self.name, "--name", &member.name, "--listen", &member.address]);
+        command.args(["--members", &members.join(",")]).arg("--data").arg(&member.data).args(&self.flags);
+        // Settings meant for a real member, such as its HTTP address, would make these collide.
+        for name in ["CONFIG", "HTTP", "MQSC"] {
+            command.env_remove(format!("KEELMQ_{name}"));
+        }
+        command
+    }
+
+    /// Starts a member, unless it is running.
+    pub fn start(&mut self, index: usize) -> Result<()> {
+        if self.members[index].pid().is_some() {
+            return Ok(());
+        }
+        let mut command = self.command(index);
+        let member = &mut self.members[index];
+        member.log.parent().map(fs::create_dir_all).transpose()?;
+        let log = OpenOptions::new().create(true).append(true).open(&member.log);
+        let log = log.with_context(|| format!("cannot open {}", member.log.display()))?;
+        // In a group of its own, so that Ctrl-C reaches only the parent.
+        command.arg("--end-with-input").stdin(Stdio::piped()).stdout(Stdio::null()).stderr(log).process_group(0);
+        member.process = Some(command.spawn().with_context(|| format!("cannot run {}", self.program.display()))?);
+        Ok(())
+    }
+
+    /// Starts the members that are not running, and waits until all are in sync. Returns the active one.
+    pub async fn start_all(&mut self) -> Result<usize> {
+        (0..self.members.len()).try_for_each(|index| self.start(index))?;
+        self.await_status(|status| status.members.iter().all(|member| member.in_sync)).await?;
+        self.active().await
+    }
+
+    /// Sends SIGKILL to all at once, and waits until they are gone.
+    pub fn kill_all(&mut self) {
+        for member in &self.members {
+            // One that has ended already is as good.
+            let _ = member.signal(Signal::KILL);
+        }
+        self.members.iter_mut().for_each(Member::kill);
+    }
+
+    /// Waits until a member is active, and returns its index.
+    pub async fn active(&mut self) -> Result<usize> {
+        let active = |status: &StatusResponse| status.members.iter().position(|member| member.role == "active");
+        active(&self.await_status(|status| active(status).is_some()).await?).context("no member is active")
+    }
+
+    /// Waits until the status is as wanted. Fails at once if a member ends of its own accord.
+    pub async fn await_status(&mut self, wanted: impl Fn(&StatusResponse) -> bool) -> Result<StatusResponse> {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            for member in &mut self.members {
+                if let Some(exit) = member.try_exit()?.filter(|exit| !exit.success()) {
+                    bail!("member {} ended ({exit}): {}", member.name, member.last_log_line());
+                }
+            }
+            match keelmq_proto::ask_status(&self.addresses()).await {
+                Ok((_, status)) if wanted(&status) => return Ok(status),
+                last if Instant::now() > deadline => bail!("the members did not get ready in time: {last:?}"),
+                _ => sleep(POLL_INTERVAL).await,
+            }
+        }
+    }
+}
+
+impl Member {
+    pub fn pid(&self) -> Option<u32> {
+        self.process.as_ref().map(Child::id)
+    }
+
+    pub fn signal(&self, signal: Signal) -> Result<()> {
+        let process = self.process.as_ref().with_context(|| format!("member {} is not running", self.name))?;
+        Ok(rustix::process::kill_process(rustix::process::Pid::from_child(process), signal)?)
+    }
+
+    /// Sends SIGKILL, and waits until it is gone.
+    pub fn kill(&mut self) {
+        if let Some(mut process) = self.process.take() {
+            // Either fails only if it has ended already.
+            let _ = process.kill().and_then(|()| process.wait());
+        }
+    }
+
+    /// Sends SIGTERM, and waits until it is gone.
+    pub async fn stop(&mut self) -> Result<ExitStatus> {
+        self.signal(Signal::TERM)?;
+        self.await_exit().await
+    }
+
+    pub async fn await_exit(&mut self) -> Result<ExitStatus> {
+        let deadline = Instant::now() + PATIENCE;
+        while Instant::now() < deadline {
+            match self.try_exit()? {
+                Some(exit) => return Ok(exit),
+                None => sleep(POLL_INTERVAL).await,
+            }
+        }
+        bail!("member {} did not end in time", self.name)
+    }
+
+    /// How it ended, if it has since the last call.
+    pub fn try_exit(&mut self) -> Result<Option<ExitStatus>> {
+        let exit = self.process.as_mut().map(Child::try_wait).transpose()?.flatten();
+        self.process.take_if(|_| exit.is_some());
+        Ok(exit)
+    }
+
+    pub fn last_log_line(&self) -> String {
+        fs::read_to_string(&self.log).unwrap_or_default().lines().last().unwrap_or_default().into()
+    }
+}
+
+impl Drop for Member {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}

@@ -1,0 +1,276 @@
+//! The task that owns the engine. It feeds it events and the time, and carries out what it asks for.
+
+mod clients;
+
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use keelmq_engine::{Engine, Ticket, Time};
+use keelmq_model::storage::Page;
+use keelmq_raft::{Leadership, Replica, Term};
+use keelmq_store::{RocksStore, Store, StoreError};
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::{JoinError, JoinSet};
+use tokio::time::{Instant, sleep_until};
+
+use crate::connection::ClientEvent;
+use crate::machine::{EngineMachine, Order};
+use crate::routing::{Active, Router};
+use crate::{Error, Script};
+use clients::Clients;
+
+/// A member whose checkpoints fall this far behind stops applying until they catch up. The active member makes puts
+/// wait well before that, so this protects standbys with slower disks.
+const APPLY_WAITS_AT_YOUNG_BYTES: usize = 192 << 20;
+/// The pause before a new incarnation in the same term, as the last one's entries were just being rejected.
+const RESTART_PAUSE_MS: u64 = 5;
+/// Client events between two polls of the engine.
+const EVENTS_PER_TURN: usize = 1024;
+const NEVER: u64 = u32::MAX as u64 * 1000;
+
+/// The result of work done off this task.
+enum Finished {
+    Checkpoint(Result<(), StoreError>, oneshot::Sender<io::Result<()>>),
+    Read { incarnation: u64, ticket: Ticket, page: Result<Page, StoreError> },
+    Confirmation { incarnation: u64, leading: bool },
+}
+
+pub(crate) struct Driver {
+    engine: Engine,
+    store: Arc<RocksStore>,
+    script: Option<Script>,
+    orders: mpsc::Receiver<Order>,
+    events: mpsc::UnboundedReceiver<ClientEvent>,
+    clients: Clients,
+    background: JoinSet<Finished>,
+    checkpointing: bool,
+    leadership: Leadership,
+    /// The number of the incarnation that is starting or active.
+    incarnation: Option<u64>,
+    next_start_ms: u64,
+    active: watch::Sender<Active>,
+    started: Instant,
+    now_ms: u64,
+}
+
+impl Driver {
+    pub(crate) fn new(
+        engine: Engine,
+        store: Arc<RocksStore>,
+        orders: mpsc::Receiver<Order>,
+        script: Option<Script>,
+    ) -> (Self, Router) {
+        let (event_sender, events) = mpsc::unbounded_channel();
+        let (active, watcher) = watch::channel(Active::Unknown);
+        let driver = Self {
+            engine,
+            store,
+            script,
+            orders,
+            events,
+            clients: Clients::default(),
+            background: JoinSet::new(),
+            checkpointing: false,
+            leadership: Leadership::Unknown,
+            incarnation: None,
+            next_start_ms: 0,
+            active,
+            started: Instant::now(),
+            now_ms: 0,
+        };
+        (driver, Router::new(watcher, event_sender))
+    }
+
+    /// Applies entries and writes checkpoints while there is no replica yet. Safe to cancel.
+    pub(crate) async fn recover(&mut self) -> Error {
+        loop {
+            let may_apply = self.may_apply();
+            let result = tokio::select! {
+                Some(finished) = self.background.join_next() => self.finish(finished),
+                Some(order) = self.orders.recv(), if may_apply => self.obey(order),
+                else => std::future::pending().await,
+            };
+            if let Err(error) = result {
+                return error;
+            }
+        }
+    }
+
+    pub(crate) async fn run(mut self, replica: Replica<EngineMachine>) -> Error {
+        let Err(error) = self.drive(&replica).await;
+        error
+    }
+
+    async fn drive(&mut self, replica: &Replica<EngineMachine>) -> Result<std::convert::Infallible, Error> {
+        let (mut leadership, mut rejections) = (replica.leadership(), replica.rejections());
+        leadership.mark_changed();
+        let mut alarm = pin!(sleep_until(self.started));
+        let mut alarm_ms = 0;
+        loop {
+            let may_apply = self.may_apply();
+            // The rare events go first, or steady traffic would starve them.
+            tokio::select! {
+                biased;
+                Ok(()) = leadership.changed() => {
+                    self.leadership = leadership.borrow_and_update().clone();
+                    self.next_start_ms = 0;
+                    self.end_incarnation();
+                }
+                Ok(()) = rejections.changed() => self.restart_incarnation(),
+                Some(finished) = self.background.join_next() => self.finish(finished)?,
+                () = &mut alarm => alarm_ms = u64::MAX,
+                Some(order) = self.orders.recv(), if may_apply => self.obey(order)?,
+                Some(event) = self.events.recv() => {
+                    self.read_clock();
+                    self.clients.handle(event, &mut self.engine);
+                }
+            }
+            self.read_clock();
+            while self.may_apply()
+                && let Ok(order) = self.orders.try_recv()
+            {
+                self.obey(order)?;
+            }
+            for event in std::iter::from_fn(|| self.events.try_recv().ok()).take(EVENTS_PER_TURN) {
+                self.clients.handle(event, &mut self.engine);
+            }
+            self.clients.admit_waiting(&mut self.engine);
+            self.act(replica).await;
+
+            let restart = (self.term().is_some() && self.incarnation.is_none()).then_some(self.next_start_ms);
+            let due_ms = self.engine.next_deadline_ms().or(restart).map_or(NEVER, |due| due.min(NEVER));
+            // An alarm that is too early costs less than moving it at every turn.
+            if due_ms < alarm_ms {
+                alarm_ms = due_ms;
+                alarm.as_mut().reset(self.started + Duration::from_millis(due_ms));
+            }
+        }
+    }
+
+    fn read_clock(&mut self) {
+        self.now_ms = self.started.elapsed().as_millis() as u64;
+        let wall_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+        self.engine.set_time(Time { steady_ms: self.now_ms, wall_ms });
+    }
+
+    fn term(&self) -> Option<Term> {
+        if let Leadership::Leading(term) = self.leadership { Some(term) } else { None }
+    }
+
+    fn may_apply(&self) -> bool {
+        !self.checkpointing || self.engine.young_bytes() < APPLY_WAITS_AT_YOUNG_BYTES
+    }
+
+    fn obey(&mut self, order: Order) -> Result<(), Error> {
+        match order {
+            Order::Apply(entry) => {
+                let was_active = self.engine.is_active();
+                if !was_active {
+                    // This entry may start our incarnation, whose timers count from now.
+                    self.read_clock();
+                }
+                self.engine.apply(entry)?;
+                match (was_active, self.engine.is_active()) {
+                    (false, true) => self.became_active(),
+                    (true, false) => self.restart_incarnation(),
+                    _ => {}
+                }
+            }
+            Order::Checkpoint { mark, done } => {
+                let (checkpoint, store) = (self.engine.begin_checkpoint(mark), self.store.clone());
+                self.checkpointing = true;
+                self.background.spawn_blocking(move || Finished::Checkpoint(store.write(&checkpoint), done));
+            }
+            Order::Reload(rows) => {
+                self.end_incarnation();
+                self.engine.reload(rows)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, finished: Result<Finished, JoinError>) -> Result<(), Error> {
+        match finished.map_err(|_| Error::Stopped("a background task"))? {
+            Finished::Checkpoint(written, done) => {
+                written?;
+                self.engine.finish_checkpoint();
+                self.checkpointing = false;
+                // Nobody listens if the replica is stopping.
+                let _ = done.send(Ok(()));
+            }
+            Finished::Read { incarnation, ticket, page } if Some(incarnation) == self.incarnation => {
+                self.engine.fetched(ticket, page?);
+            }
+            Finished::Confirmation { incarnation, leading } if Some(incarnation) == self.incarnation => {
+                if leading {
+                    self.engine.confirmed()
+                } else {
+                    self.restart_incarnation()
+                }
+            }
+            Finished::Read { .. } | Finished::Confirmation { .. } => {}
+        }
+        Ok(())
+    }
+
+    fn became_active(&mut self) {
+        if let Some(script) = &self.script {
+            script.run(&mut self.engine);
+        }
+        self.publish(self.term().map_or(Active::Unknown, |term| Active::Here { term: term.number() }));
+    }
+
+    /// Clients lose their streams, and resume at whichever member is active next.
+    fn end_incarnation(&mut self) {
+        self.engine.step_down();
+        self.incarnation = None;
+        match &self.leadership {
+            Leadership::Following { address, term, .. } => {
+                self.clients.dismiss(address);
+                self.publish(Active::At { term: term.number(), address: address.clone() });
+            }
+            Leadership::Unknown | Leadership::Leading(_) => {
+                self.clients.dismiss("");
+                self.publish(Active::Unknown);
+            }
+        }
+    }
+
+    fn restart_incarnation(&mut self) {
+        self.next_start_ms = self.now_ms + RESTART_PAUSE_MS;
+        self.end_incarnation();
+    }
+
+    fn publish(&self, active: Active) {
+        self.active.send_if_modified(|current| std::mem::replace(current, active) != *current);
+    }
+
+    async fn act(&mut self, replica: &Replica<EngineMachine>) {
+        let Some(term) = self.term() else { return };
+        if self.incarnation.is_none() && self.now_ms >= self.next_start_ms {
+            let incarnation = RandomState::new().hash_one(term.number());
+            self.incarnation = Some(incarnation);
+            self.engine.lead(incarnation);
+        }
+        let Some(incarnation) = self.incarnation else { return };
+        let output = self.engine.poll();
+        for entry in output.proposals {
+            // A replica that has stopped ends the member by another path, which knows why.
+            let _ = replica.propose(term, entry).await;
+        }
+        self.clients.send(output.outgoing);
+        for (ticket, fetch) in output.fetches {
+            let store = self.store.clone();
+            self.background.spawn_blocking(move || Finished::Read { incarnation, ticket, page: store.fetch(&fetch) });
+        }
+        if output.confirm {
+            let replica = replica.clone();
+            self.background.spawn(async move {
+                Finished::Confirmation { incarnation, leading: replica.confirm(term).await.is_ok() }
+            });
+        }
+    }
+}

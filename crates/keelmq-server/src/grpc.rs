@@ -1,0 +1,119 @@
+//! The gRPC port, which clients and the other members share.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
+use keelmq_model::{
+    AcknowledgeRequest, AcknowledgeResponse, ClientFrame, GetRequest, GetResponse, PutRequest, PutResponse,
+    ServerFrame, StatusRequest, StatusResponse, SwitchoverRequest, SwitchoverResponse, WatchRequest, WatchResponse,
+    limits,
+};
+use keelmq_proto::{QueueManager, QueueManagerServer};
+use tokio::net::TcpListener;
+use tokio_stream::wrappers::WatchStream;
+use tonic::transport::Server;
+use tonic::transport::server::TcpIncoming;
+use tonic::{Request, Response, Status, Streaming};
+use tonic_health::ServingStatus;
+
+use crate::member::Member;
+use crate::routing::Active;
+use crate::unary::{Call, Unary};
+use crate::{Error, status, stream};
+
+const STREAMS_PER_CONNECTION: u32 = 1024;
+const HEALTH_INTERVAL: Duration = Duration::from_millis(250);
+
+pub(crate) async fn serve(member: Arc<Member>, listener: TcpListener) -> Error {
+    let (health, health_service) = tonic_health::server::health_reporter();
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(keelmq_proto::FILE_DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let (Ok(reflection), Ok(older_reflection)) = (reflection().build_v1(), reflection().build_v1alpha()) else {
+        return Error::Stopped("gRPC reflection");
+    };
+    let service = Service { member: member.clone(), unary: Unary::new(member.clone()) };
+    let server = Server::builder()
+        .initial_stream_window_size(keelmq_proto::WINDOW_BYTES)
+        .initial_connection_window_size(keelmq_proto::WINDOW_BYTES)
+        .max_frame_size(keelmq_proto::HTTP2_FRAME_BYTES)
+        .max_concurrent_streams(STREAMS_PER_CONNECTION)
+        .http2_keepalive_interval(Some(keelmq_proto::PING_INTERVAL))
+        .http2_keepalive_timeout(Some(keelmq_proto::PING_TIMEOUT))
+        .add_service(QueueManagerServer::new(service).max_decoding_message_size(limits::FRAME_BYTES))
+        .add_service(member.replica.service())
+        .add_service(health_service)
+        .add_service(reflection)
+        .add_service(older_reflection)
+        .serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true)));
+    let report_health = async {
+        let mut reported = None;
+        loop {
+            let status = if member.replica.is_ready() { ServingStatus::Serving } else { ServingStatus::NotServing };
+            if reported.replace(status) != Some(status) {
+                for service in ["", keelmq_proto::queue_manager_server::SERVICE_NAME] {
+                    health.set_service_status(service, status).await;
+                }
+            }
+            // Soon after the start, whoever started us is waiting.
+            tokio::time::sleep(if status == ServingStatus::Serving { HEALTH_INTERVAL } else { HEALTH_INTERVAL / 10 })
+                .await;
+        }
+    };
+    tokio::select! {
+        biased;
+        () = report_health => {}
+        _ = server => {}
+    }
+    Error::Stopped("the gRPC server")
+}
+
+struct Service {
+    member: Arc<Member>,
+    unary: Unary,
+}
+
+type Answer<T> = Result<Response<T>, Status>;
+
+#[tonic::async_trait]
+impl QueueManager for Service {
+    type SessionStream = BoxStream<'static, Result<ServerFrame, Status>>;
+    type WatchStream = BoxStream<'static, Result<WatchResponse, Status>>;
+
+    async fn put(&self, request: Request<PutRequest>) -> Answer<PutResponse> {
+        Call::route(&self.unary, request).await
+    }
+
+    async fn get(&self, request: Request<GetRequest>) -> Answer<GetResponse> {
+        Call::route(&self.unary, request).await
+    }
+
+    async fn acknowledge(&self, request: Request<AcknowledgeRequest>) -> Answer<AcknowledgeResponse> {
+        Call::route(&self.unary, request).await
+    }
+
+    async fn switchover(&self, request: Request<SwitchoverRequest>) -> Answer<SwitchoverResponse> {
+        Call::route(&self.unary, request).await
+    }
+
+    async fn status(&self, _: Request<StatusRequest>) -> Answer<StatusResponse> {
+        Ok(Response::new(status::status(&self.member).await))
+    }
+
+    async fn session(&self, request: Request<Streaming<ClientFrame>>) -> Answer<Self::SessionStream> {
+        stream::serve(&self.member, request.into_inner()).await.map(Response::new)
+    }
+
+    async fn watch(&self, _: Request<WatchRequest>) -> Answer<Self::WatchStream> {
+        let news = WatchStream::new(self.member.router.active()).filter_map(async |active| match active {
+            Active::Unknown => None,
+            Active::Here { term } => Some(Ok(WatchResponse { term, address: String::new() })),
+            Active::At { term, address } => Some(Ok(WatchResponse { term, address })),
+        });
+        Ok(Response::new(news.boxed()))
+    }
+}

@@ -1,0 +1,49 @@
+//! The members' status, for gRPC, HTTP and the command line.
+
+use keelmq_model::{MemberStatus, StatusResponse};
+use keelmq_raft::Role;
+use serde_json::json;
+
+use crate::member::Member;
+
+pub(crate) async fn status(member: &Member) -> StatusResponse {
+    let status = member.replica.status().await;
+    let describe = |member: keelmq_raft::MemberStatus| MemberStatus {
+        name: member.name,
+        address: member.address,
+        role: match member.role {
+            Role::Active => "active",
+            Role::Standby => "standby",
+            Role::Learner => "learner",
+            Role::Unreachable => "unreachable",
+        }
+        .into(),
+        in_sync: member.in_sync,
+        term: member.term,
+        last_index: member.last_index,
+        applied_index: member.applied_index,
+    };
+    StatusResponse {
+        queue_manager: member.settings.queue_manager.clone(),
+        identity: status.identity.map(|identity| format!("{identity:032x}")).unwrap_or_default(),
+        members: status.members.into_iter().map(describe).collect(),
+        awaiting: status.awaiting.unwrap_or_default(),
+    }
+}
+
+pub fn status_json(status: &StatusResponse) -> serde_json::Value {
+    let member = |member: &MemberStatus| {
+        let MemberStatus { name, address, role, in_sync, term, last_index, applied_index } = member;
+        json!({
+            "name": name, "address": address, "role": role, "in_sync": in_sync,
+            "term": term, "last_index": last_index, "applied_index": applied_index,
+        })
+    };
+    let unless_empty = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
+    json!({
+        "qmgr": status.queue_manager,
+        "identity": unless_empty(&status.identity),
+        "awaiting": unless_empty(&status.awaiting),
+        "members": status.members.iter().map(member).collect::<Vec<_>>(),
+    })
+}

@@ -1,0 +1,161 @@
+//! The door of the unary calls. Each is a short session at the active member.
+
+mod calls;
+mod session;
+
+use std::error::Error;
+use std::sync::Arc;
+use std::time::Duration;
+
+use keelmq_model::{Reason, Refusal};
+use keelmq_proto::{QueueManagerClient, REASON_KEY};
+use parking_lot::Mutex;
+use tokio::time::{Instant, timeout_at};
+use tonic::metadata::MetadataValue;
+use tonic::{Code, Request, Response, Status};
+
+use crate::member::Member;
+use crate::routing::Active;
+use session::LocalSession;
+
+/// How long a call waits for there to be an active member.
+const ELECTION_WAIT: Duration = Duration::from_secs(5);
+/// Marks a call that a standby has passed on, so that it is not passed on again.
+const FORWARDED_KEY: &str = "keelmq-forwarded";
+
+pub(crate) struct Unary {
+    member: Arc<Member>,
+    /// Sessions between puts. With one of these, a put takes a single round of replication.
+    idle: Mutex<Vec<LocalSession>>,
+    upstream: Mutex<Option<(Active, QueueManagerClient)>>,
+}
+
+impl Unary {
+    pub(crate) fn new(member: Arc<Member>) -> Self {
+        Self { member, idle: Mutex::default(), upstream: Mutex::default() }
+    }
+
+    async fn upstream(&self, active: &Active, address: &str) -> Option<QueueManagerClient> {
+        let cached = self.upstream.lock().clone().filter(|(known, _)| known == active);
+        if let Some((_, client)) = cached {
+            return Some(client);
+        }
+        let client = keelmq_proto::connect(address).await.ok()?;
+        *self.upstream.lock() = Some((active.clone(), client.clone()));
+        Some(client)
+    }
+}
+
+/// Why a call has no answer.
+pub(crate) enum Failure {
+    Refused(Refusal),
+    /// Nothing was done, so it can be tried at the next active member.
+    NotStarted,
+    /// The active member was lost in the middle of it.
+    Interrupted,
+}
+
+pub(crate) trait Call: Clone + Send {
+    type Answer: Send;
+    /// Whether doing it twice does no harm.
+    const REPEATABLE: bool;
+
+    fn serve(self, unary: &Unary) -> impl Future<Output = Result<Self::Answer, Failure>> + Send;
+
+    fn forward(
+        client: QueueManagerClient,
+        request: Request<Self>,
+    ) -> impl Future<Output = Result<Response<Self::Answer>, Status>> + Send;
+
+    /// Does the call wherever the active member is, and follows a failover where that is safe.
+    fn route(
+        unary: &Unary,
+        request: Request<Self>,
+    ) -> impl Future<Output = Result<Response<Self::Answer>, Status>> + Send {
+        async move {
+            let forwarded = request.metadata().contains_key(FORWARDED_KEY);
+            let call = request.into_inner();
+            let (mut failed, mut deadline) = (Active::Unknown, None);
+            let mut last = Failure::NotStarted;
+            while let Ok(active) = timeout_at(
+                *deadline.get_or_insert_with(|| Instant::now() + ELECTION_WAIT),
+                unary.member.router.await_active(&failed),
+            )
+            .await
+            {
+                let result = match &active {
+                    Active::At { .. } if forwarded => break,
+                    Active::At { address, .. } => tokio::select! {
+                        result = forward(unary, &active, address, call.clone()) => result,
+                        // Its answer may still come, but not from a member that is frozen.
+                        () = async {
+                            unary.member.router.await_active(&active).await;
+                            tokio::time::sleep(Duration::from_millis(100)).await;
+                        } => Err(Failure::Interrupted),
+                    },
+                    Active::Here { .. } | Active::Unknown => call.clone().serve(unary).await,
+                };
+                match result {
+                    Ok(answer) => return Ok(Response::new(answer)),
+                    Err(Failure::NotStarted) => {}
+                    Err(Failure::Interrupted) if Self::REPEATABLE => (last, deadline) = (Failure::Interrupted, None),
+                    Err(failure) => return Err(failure.into()),
+                }
+                failed = active;
+            }
+            Err(last.into())
+        }
+    }
+}
+
+async fn forward<C: Call>(unary: &Unary, active: &Active, address: &str, call: C) -> Result<C::Answer, Failure> {
+    let client = unary.upstream(active, address).await.ok_or(Failure::NotStarted)?;
+    let mut request = Request::new(call);
+    request.metadata_mut().insert(FORWARDED_KEY, MetadataValue::from_static("1"));
+    C::forward(client, request).await.map(Response::into_inner).map_err(|status| {
+        let reason = status.metadata().get(REASON_KEY).and_then(|value| value.to_str().ok()?.parse().ok());
+        let mut causes = std::iter::successors(status.source(), |&cause| cause.source());
+        match reason.map(Reason) {
+            Some(Reason::Q_MGR_NOT_AVAILABLE) => Failure::NotStarted,
+            Some(Reason::CALL_INTERRUPTED) => Failure::Interrupted,
+            Some(reason) => {
+                Failure::Refused(reason.because(status.message().trim_end_matches(&format!(" ({reason})"))))
+            }
+            None if causes.any(<dyn Error>::is::<tonic::ConnectError>) => Failure::NotStarted,
+            None => Failure::Interrupted,
+        }
+    })
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+impl From<Failure> for Status {
+    fn from(failure: Failure) -> Self {
+        let refusal = match failure {
+            Failure::Refused(refusal) => refusal,
+            Failure::NotStarted => Reason::Q_MGR_NOT_AVAILABLE.because("no member is active, and nothing was done"),
+            Failure::Interrupted => Reason::CALL_INTERRUPTED
+                .because("the active member was lost during the call, which may or may not have taken effect"),
+        };
+        let code = match refusal.reason() {
+            Reason::UNKNOWN_OBJECT_NAME => Code::NotFound,
+            Reason::Q_FULL | Reason::Q_SPACE_NOT_AVAILABLE | Reason::RESOURCE_PROBLEM => Code::ResourceExhausted,
+            Reason::MAX_CONNS_LIMIT_REACHED => Code::ResourceExhausted,
+            Reason::PUT_INHIBITED | Reason::GET_INHIBITED | Reason::OBJECT_IN_USE => Code::FailedPrecondition,
+            Reason::COMMAND_FAILED => Code::FailedPrecondition,
+            Reason::BACKED_OUT => Code::Aborted,
+            Reason::NOT_AUTHORIZED => Code::PermissionDenied,
+            Reason::Q_MGR_NOT_AVAILABLE => Code::Unavailable,
+            // Not `Unavailable`, which clients retry without asking.
+            Reason::CALL_INTERRUPTED => Code::Unknown,
+            _ => Code::InvalidArgument,
+        };
+        let mut status = Self::new(code, refusal.to_string());
+        status.metadata_mut().insert(REASON_KEY, refusal.reason.into());
+        status
+    }
+}

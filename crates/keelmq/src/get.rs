@@ -1,0 +1,131 @@
+//! `keelmq get`: one line for each message, committed only after it is written out.
+
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::time::{Duration, UNIX_EPOCH};
+
+use anyhow::{Context, Result};
+use keelmq_client::blocking::Session;
+use keelmq_client::{GetOptions, Id, Message, OpenOptions, Reason};
+use serde_json::json;
+
+use crate::Connect;
+use crate::put::parse_id;
+
+const READ_AHEAD: u64 = 1024;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    queue: String,
+    /// Stop once no message has come for this long, such as 2s or 1h
+    #[arg(long, value_name = "TIME", default_value = "0s", value_parser = humantime::parse_duration)]
+    wait: Duration,
+    /// Stop after this many messages
+    #[arg(long, value_name = "N")]
+    count: Option<u64>,
+    /// Only messages with this id: 48 hexadecimal digits, or text of up to 24 bytes
+    #[arg(long, value_name = "ID", value_parser = parse_id)]
+    message_id: Option<Id>,
+    /// Only messages with this correlation id
+    #[arg(long, value_name = "ID", value_parser = parse_id)]
+    correlation_id: Option<Id>,
+    /// Keep other consumers off the queue
+    #[arg(long)]
+    exclusive: bool,
+    /// Write each message as JSON, with its descriptor. This keeps binary bodies and line breaks apart
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    connect: Connect,
+}
+
+pub(crate) fn run(arguments: &Arguments) -> Result<()> {
+    let session = Session::connect_with(arguments.connect.reporting_options()?)?;
+    let wanted = GetOptions {
+        wait: Some(arguments.wait),
+        message_id: arguments.message_id.unwrap_or_default(),
+        correlation_id: arguments.correlation_id.unwrap_or_default(),
+    };
+    let mut left = arguments.count.unwrap_or(u64::MAX);
+    let matching = arguments.message_id.or(arguments.correlation_id).is_some();
+    let mut open =
+        OpenOptions::default().read_ahead(if matching { 0 } else { left.saturating_sub(1).min(READ_AHEAD) as u32 });
+    if arguments.exclusive {
+        open = open.exclusive();
+    }
+    let mut input = session.open_with(&arguments.queue, open)?;
+    let terminal = io::stdout().is_terminal();
+    let mut output = BufWriter::with_capacity(256 << 10, io::stdout().lock());
+    while left > 0
+        && let Some(first) = input.get_with(wanted)?
+    {
+        let batch = std::iter::once(first).chain(std::iter::from_fn(|| input.get_ready()));
+        let mut count = 0;
+        let written = batch.take(left.min(READ_AHEAD) as usize).try_for_each(|message| {
+            count += 1;
+            write_line(&mut output, &message, arguments.json, terminal)
+        });
+        written.and_then(|()| output.flush()).context("cannot write; the unwritten messages stay on the queue")?;
+        left -= count;
+        match session.commit() {
+            Err(error) if error.reason() == Reason::BACKED_OUT => {
+                return Err(error)
+                    .context(format!("the last {count} messages were written, but are still on the queue"));
+            }
+            result => result?,
+        }
+    }
+    Ok(session.close()?)
+}
+
+fn write_line(output: &mut impl Write, message: &Message, as_json: bool, terminal: bool) -> io::Result<()> {
+    if as_json {
+        serde_json::to_writer(&mut *output, &describe(message))?;
+    } else if terminal {
+        // A body must not be able to drive the terminal.
+        for character in String::from_utf8_lossy(&message.body).chars() {
+            match character {
+                '\t' => write!(output, "\t")?,
+                _ if character.is_control() => write!(output, "{}", character.escape_default())?,
+                _ => write!(output, "{character}")?,
+            }
+        }
+    } else {
+        output.write_all(&message.body)?;
+    }
+    output.write_all(b"\n")
+}
+
+fn describe(message: &Message) -> serde_json::Value {
+    let descriptor = message.descriptor();
+    let unless_empty = |bytes: &[u8]| (!bytes.is_empty()).then(|| hex::encode(bytes));
+    let put_time = UNIX_EPOCH + Duration::from_millis(descriptor.put_time_ms);
+    let mut value = json!({
+        "message_id": hex::encode(&descriptor.message_id),
+        "correlation_id": unless_empty(&descriptor.correlation_id),
+        "message_type": descriptor.message_type,
+        "priority": descriptor.priority,
+        "persistent": descriptor.persistent,
+        "expiry_ms": descriptor.expiry_ms,
+        "format": descriptor.format,
+        "reply_to_queue": descriptor.reply_to_queue,
+        "reply_to_queue_manager": descriptor.reply_to_queue_manager,
+        "backout_count": descriptor.backout_count,
+        "report": descriptor.report,
+        "feedback": descriptor.feedback,
+        "encoding": descriptor.encoding,
+        "character_set": descriptor.character_set,
+        "put_time": humantime::format_rfc3339_millis(put_time).to_string(),
+        "user": descriptor.user,
+        "put_application": descriptor.put_application,
+        "group_id": unless_empty(&descriptor.group_id),
+        "sequence_number": descriptor.sequence_number.unwrap_or(1),
+        "offset": descriptor.offset,
+        "flags": descriptor.flags,
+        "original_length": descriptor.original_length,
+    });
+    match std::str::from_utf8(&message.body) {
+        Ok(text) => value["body"] = text.into(),
+        Err(_) => value["body_hex"] = hex::encode(&message.body).into(),
+    }
+    value
+}

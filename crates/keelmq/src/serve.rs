@@ -1,0 +1,204 @@
+//! `keelmq serve`: one member, with its settings from flags, the environment and a TOML file, in that order.
+
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+use clap::builder::BoolishValueParser;
+use keelmq_model::{check_name, parse_address};
+use keelmq_server::{ReplicaSettings, Script, Settings, Tuning};
+use serde::Deserialize;
+use tracing_subscriber::EnvFilter;
+
+use crate::text;
+
+const DEFAULT_LISTEN: &str = "127.0.0.1:1414";
+
+#[derive(clap::Args, Default, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub(crate) struct Arguments {
+    /// A TOML file with any of the settings below, under the same names
+    #[arg(long, env = "KEELMQ_CONFIG", value_name = "FILE")]
+    #[serde(skip)]
+    config: Option<PathBuf>,
+    /// The queue manager's name
+    #[arg(long, env = "KEELMQ_QMGR", value_name = "NAME")]
+    qmgr: Option<String>,
+    /// This member's name [default: a, if it is the only one]
+    #[arg(long, env = "KEELMQ_NAME")]
+    name: Option<String>,
+    /// This member's data directory
+    #[arg(long, env = "KEELMQ_DATA", value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// The address for clients and members [default: its entry in --members, or 127.0.0.1:1414]
+    #[arg(long, env = "KEELMQ_LISTEN", value_name = "ADDR")]
+    listen: Option<String>,
+    /// The address for /healthz, /readyz and /status [default: none]
+    #[arg(long, env = "KEELMQ_HTTP", value_name = "ADDR")]
+    http: Option<String>,
+    /// All 1, 3 or 5 members, as a=ADDR,b=ADDR,c=ADDR [default: this one alone]
+    #[arg(long, env = "KEELMQ_MEMBERS", value_name = "LIST")]
+    members: Option<Members>,
+    /// An MQSC script that runs once for each new content
+    #[arg(long, env = "KEELMQ_MQSC", value_name = "FILE")]
+    mqsc: Option<PathBuf>,
+    /// Allow addresses other than loopback, although nothing is encrypted and nobody signs in
+    #[arg(long, env = "KEELMQ_INSECURE", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    insecure: Option<bool>,
+    /// [default: text]
+    #[arg(long, env = "KEELMQ_LOG_FORMAT", value_name = "FORMAT")]
+    log_format: Option<LogFormat>,
+    /// error, warn, info, debug or trace [default: info]
+    #[arg(long, env = "KEELMQ_LOG_LEVEL", value_name = "LEVEL")]
+    log_level: Option<String>,
+    /// MiB of log between checkpoints. Less saves memory, and writes more to the store [default: 48]
+    #[arg(long, env = "KEELMQ_CHECKPOINT_MIB", value_name = "N")]
+    checkpoint_mib: Option<u64>,
+    /// MiB of log kept so that a member can return without a snapshot [default: 64]
+    #[arg(long, env = "KEELMQ_KEEP_LOG_MIB", value_name = "N")]
+    keep_log_mib: Option<u32>,
+    /// End when standard input does, so that a child of `keelmq dev` cannot outlive it
+    #[arg(long, hide = true)]
+    #[serde(skip)]
+    end_with_input: bool,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(untagged, expecting = "members as \"a=ADDR,b=ADDR,c=ADDR\", a list of \"a=ADDR\", or a table of addresses")]
+enum Members {
+    Text(String),
+    List(Vec<String>),
+    Table(std::collections::BTreeMap<String, String>),
+}
+
+impl From<String> for Members {
+    fn from(text: String) -> Self {
+        Self::Text(text)
+    }
+}
+
+impl Members {
+    fn parse(self) -> Result<Vec<(String, String)>> {
+        let entries = match self {
+            Self::Text(text) => text.split(',').filter(|entry| !entry.trim().is_empty()).map(String::from).collect(),
+            Self::List(entries) => entries,
+            Self::Table(table) => table.iter().map(|(name, address)| format!("{name}={address}")).collect(),
+        };
+        let parse = |entry: &String| {
+            let (name, address) = entry.split_once('=').with_context(|| format!("{entry:?} is not NAME=ADDRESS"))?;
+            Ok((member_name(name.trim())?, parse_address(address)?))
+        };
+        entries.iter().map(parse).collect::<Result<_>>().context("bad members")
+    }
+}
+
+fn member_name(name: &str) -> Result<String> {
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b".-_".contains(&byte);
+    if !(1..=63).contains(&name.len()) || !name.bytes().all(allowed) {
+        bail!("the member name {name:?} must be 1 to 63 letters, digits, dots, hyphens or underscores");
+    }
+    Ok(name.into())
+}
+
+#[derive(Clone, Copy, clap::ValueEnum, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+pub(crate) async fn run(arguments: Arguments) -> Result<()> {
+    let stop = crate::stop_signal()?;
+    let arguments = arguments.with_file()?;
+    if arguments.end_with_input {
+        std::thread::spawn(|| {
+            let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
+            // As safe as any crash, and a plain exit would run RocksDB's destructors under its threads.
+            rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::KILL)
+        });
+    }
+    start_logging(arguments.log_format.unwrap_or(LogFormat::Text), arguments.log_level.as_deref().unwrap_or("info"))?;
+    // Each client takes a descriptor or two, and the usual soft limit is 1024.
+    let mut files = rustix::process::getrlimit(rustix::process::Resource::Nofile);
+    files.current = files.maximum;
+    if let Err(error) = rustix::process::setrlimit(rustix::process::Resource::Nofile, files) {
+        tracing::warn!("cannot raise the limit on open files: {error}");
+    }
+    Ok(keelmq_server::serve(arguments.settings()?, stop).await?)
+}
+
+impl Arguments {
+    /// Fills in from the file what the flags and the environment leave open.
+    fn with_file(self) -> Result<Self> {
+        let Some(path) = &self.config else { return Ok(self) };
+        let file: Self = toml::from_str(&text::read_file(path)?).with_context(|| format!("in {}", path.display()))?;
+        let beside_file = |relative: PathBuf| path.parent().unwrap_or(Path::new("")).join(relative);
+        Ok(Self {
+            qmgr: self.qmgr.or(file.qmgr),
+            name: self.name.or(file.name),
+            data: self.data.or(file.data.map(beside_file)),
+            listen: self.listen.or(file.listen),
+            http: self.http.or(file.http),
+            members: self.members.or(file.members),
+            mqsc: self.mqsc.or(file.mqsc.map(beside_file)),
+            insecure: self.insecure.or(file.insecure),
+            log_format: self.log_format.or(file.log_format),
+            log_level: self.log_level.or(file.log_level),
+            checkpoint_mib: self.checkpoint_mib.or(file.checkpoint_mib),
+            keep_log_mib: self.keep_log_mib.or(file.keep_log_mib),
+            ..self
+        })
+    }
+
+    fn settings(self) -> Result<Settings> {
+        let missing = |name: &str| {
+            anyhow!("{name} is not set: pass --{name}, set KEELMQ_{}, or put it in --config", name.to_uppercase())
+        };
+        let queue_manager = self.qmgr.ok_or_else(|| missing("qmgr"))?;
+        check_name(&queue_manager).map_err(|cause| anyhow!("bad qmgr: {cause}"))?;
+        let members = self.members.map(Members::parse).transpose()?;
+        let name =
+            member_name(&self.name.or_else(|| members.is_none().then(|| "a".into())).ok_or_else(|| missing("name"))?)?;
+        let own_address = members.iter().flatten().find(|(member, _)| *member == name).map(|(_, address)| address);
+        let listen = self.listen.as_ref().or(own_address).map_or(DEFAULT_LISTEN, String::as_str);
+        let listen = parse_address(listen).context("bad listen")?;
+        let mut tuning = Tuning::default();
+        if let Some(mebibytes) = self.checkpoint_mib {
+            if !(1..=48).contains(&mebibytes) {
+                bail!("bad checkpoint-mib: {mebibytes} is not from 1 to 48");
+            }
+            tuning.checkpoint_bytes = mebibytes << 20;
+        }
+        tuning.keep_bytes = self.keep_log_mib.map_or(tuning.keep_bytes, |mebibytes| u64::from(mebibytes) << 20);
+        let script =
+            |path: PathBuf| Script::parse(&text::read_file(&path)?).with_context(|| format!("in {}", path.display()));
+        Ok(Settings {
+            replica: ReplicaSettings {
+                queue_manager,
+                directory: self.data.ok_or_else(|| missing("data"))?,
+                members: members.unwrap_or_else(|| vec![(name.clone(), listen.clone())]),
+                name,
+                tuning,
+            },
+            listen,
+            http: self.http.as_deref().map(parse_address).transpose().context("bad http")?,
+            insecure: self.insecure.unwrap_or(false),
+            script: self.mqsc.map(script).transpose()?,
+        })
+    }
+}
+
+fn start_logging(format: LogFormat, level: &str) -> Result<()> {
+    let level: tracing::Level =
+        level.parse().map_err(|_| anyhow!("bad log-level: {level:?} is not error, warn, info, debug or trace"))?;
+    // Our libraries report every failed attempt to reach a member; we say that once, in plain words.
+    let libraries = if level == tracing::Level::TRACE { "info" } else { "off" };
+    let filter = EnvFilter::new(format!("{libraries},keelmq={level}"));
+    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
+    match format {
+        LogFormat::Text => logger.with_ansi(std::io::stderr().is_terminal()).init(),
+        LogFormat::Json => logger.json().flatten_event(true).init(),
+    }
+    Ok(())
+}

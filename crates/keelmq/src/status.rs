@@ -1,0 +1,61 @@
+//! `keelmq status` and `keelmq switchover`.
+
+use std::io::Write;
+
+use anyhow::{Result, anyhow};
+use keelmq_model::{StatusResponse, SwitchoverRequest};
+use keelmq_proto::{ask_status, root_cause};
+
+use crate::Connect;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// Write JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    connect: Connect,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct SwitchoverArguments {
+    /// The member to make active [default: a standby that has caught up]
+    #[arg(long, value_name = "NAME")]
+    to: Option<String>,
+    #[command(flatten)]
+    connect: Connect,
+}
+
+pub(crate) async fn run(arguments: Arguments) -> Result<()> {
+    let (_, status) = ask_status(arguments.connect.options()?.addresses()).await?;
+    let text = if arguments.json { format!("{}\n", keelmq_server::status_json(&status)) } else { table(&status) };
+    Ok(std::io::stdout().write_all(text.as_bytes())?)
+}
+
+pub(crate) async fn switch_over(arguments: SwitchoverArguments) -> Result<()> {
+    let options = arguments.connect.options()?;
+    let (address, status) = ask_status(options.addresses()).await?;
+    let active = status.members.iter().find(|member| member.role == "active").map(|member| &member.address);
+    let address = active.filter(|active| options.addresses().contains(active)).unwrap_or(&address);
+    let request = SwitchoverRequest { to: arguments.to.unwrap_or_default() };
+    let answer = keelmq_proto::connect(address).await?.switchover(request).await;
+    println!("{} is active", answer.map_err(|status| anyhow!(root_cause(&status)))?.into_inner().active);
+    Ok(())
+}
+
+pub(crate) fn table(status: &StatusResponse) -> String {
+    let state = if status.awaiting.is_empty() { "serving".into() } else { format!("waiting for {}", status.awaiting) };
+    let mut rows = vec![["MEMBER", "ADDRESS", "ROLE", "IN SYNC", "TERM", "APPLIED"].map(String::from)];
+    for member in &status.members {
+        let known = |number: u64| if member.role == "unreachable" { "-".into() } else { number.to_string() };
+        let in_sync = if member.in_sync { "yes" } else { "no" }.into();
+        let [name, address, role] = [&member.name, &member.address, &member.role].map(String::clone);
+        rows.push([name, address, role, in_sync, known(member.term), known(member.applied_index)]);
+    }
+    let width = |column: usize| rows.iter().map(|row| row[column].len() + 2).max().unwrap_or(0);
+    let line = |row: &[String; 6]| {
+        let cells: String = row.iter().enumerate().map(|(column, cell)| format!("{cell:0$}", width(column))).collect();
+        format!("{}\n", cells.trim_end())
+    };
+    format!("Queue manager {} is {state}.\n{}", status.queue_manager, rows.iter().map(line).collect::<String>())
+}
