@@ -1,9 +1,10 @@
 //! Members on loopback, each with a thread and a runtime of its own, so that one can die or freeze alone.
 
+use std::cell::Cell;
 use std::net::{Ipv4Addr, TcpListener};
 use std::sync::Arc;
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Bytes;
 use keelmq_log::Log;
@@ -22,14 +23,15 @@ pub(super) const PATIENCE: Duration = Duration::from_secs(60);
 pub(super) const NAMES: [&str; 5] = ["a", "b", "c", "d", "e"];
 
 pub(super) async fn until<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>) -> T {
-    let start = Instant::now();
-    loop {
-        if let Some(found) = check().await {
-            return found;
+    let polling = async {
+        loop {
+            if let Some(found) = check().await {
+                return found;
+            }
+            tokio::time::sleep(Duration::from_millis(1)).await;
         }
-        assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
-        tokio::time::sleep(Duration::from_millis(1)).await;
-    }
+    };
+    tokio::time::timeout(PATIENCE, polling).await.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
 }
 
 pub(super) async fn until_true(what: &str, mut check: impl FnMut() -> bool) {
@@ -70,6 +72,8 @@ pub(super) struct Group {
     pub disks: Vec<Option<FaultyDisk>>,
     pub on_open: fn(&Checksums),
     written: u64,
+    /// A frozen member goes on showing a term that has long been overtaken.
+    newest: Cell<Option<Term>>,
     _root: TempDir,
 }
 
@@ -88,7 +92,16 @@ impl Group {
             tuning: Tuning { log: log.clone(), ..Tuning::default() },
         });
         let (running, settings) = (settings.clone().map(|_| None).collect(), settings.collect());
-        Self { running, settings, listen, disks: vec![None; size], on_open: |_| {}, written: 0, _root: root }
+        Self {
+            running,
+            settings,
+            listen,
+            disks: vec![None; size],
+            on_open: |_| {},
+            written: 0,
+            newest: Cell::default(),
+            _root: root,
+        }
     }
 
     pub(super) fn tuned(mut self, tune: impl Fn(&mut Tuning)) -> Self {
@@ -179,7 +192,9 @@ impl Group {
             Leadership::Leading(term) => Some((index, term)),
             _ => None,
         });
-        leaders.max_by_key(|(_, term)| *term)
+        let leader = leaders.max_by_key(|(_, term)| *term).filter(|(_, term)| Some(*term) >= self.newest.get())?;
+        self.newest.set(Some(leader.1));
+        Some(leader)
     }
 
     pub(super) async fn leader(&self) -> (usize, Term) {
@@ -228,7 +243,6 @@ impl Group {
                 _ = applied.wait_for(|applied| sums.iter().rev().all(|sum| applied.contains(sum))) => Some(()),
                 _ = rejections.changed() => None,
                 _ = leadership.wait_for(|now| *now != Leadership::Leading(term)) => None,
-                () = tokio::time::sleep(PATIENCE) => None,
             }
         })
         .await;
