@@ -1,1 +1,77 @@
-//! Benchmark workloads for KeelMQ and its peers.
+//! Benchmark workloads for KeelMQ and its peers. Each is written once, over a small broker trait.
+
+mod arguments;
+mod broker;
+mod crew;
+mod failover;
+mod keelmq;
+mod ledger;
+mod members;
+mod payload;
+#[cfg(feature = "peers")]
+pub mod peers;
+mod report;
+#[cfg(test)]
+mod tests;
+mod workloads;
+
+use std::io::Write;
+
+use anyhow::{Context, Result, bail};
+use keelmq_client::Options;
+use tokio::signal::unix::{SignalKind, signal};
+
+use arguments::Plan;
+pub use arguments::{Arguments, Fault, Workload};
+use keelmq::KeelMq;
+use members::Members;
+use report::Report;
+
+/// Runs one workload and prints its result. Fails on a refusal, or if a message is not accounted for.
+///
+/// Throwaway members are started as `serve` commands of the current executable, and `options` is then unused.
+pub async fn run(arguments: Arguments, options: Options) -> Result<()> {
+    let plan = arguments.plan()?;
+    let report = if arguments.local || plan.workload == Workload::Failover {
+        let program = std::env::current_exe().context("cannot find this program, to start members with it")?;
+        until_interrupted(Members::measure(&program, &plan)).await?
+    } else {
+        measure_existing(&plan, options).await?
+    };
+    let text = if arguments.json { serde_json::to_string(&report)? } else { report.to_string() };
+    writeln!(std::io::stdout(), "{text}")?;
+    report.account.check()
+}
+
+/// Measures a queue manager that is not ours, and so must be left as it was found.
+async fn measure_existing(plan: &Plan, options: Options) -> Result<Report> {
+    let session = options.clone().connect().await?;
+    let queues = workloads::queue_names(plan);
+    let broker = KeelMq::new(options);
+    let report = until_interrupted(workloads::measure(plan, &queues, &broker, None::<&Members>)).await;
+    let deleted = until_interrupted(keelmq::delete(session, &queues)).await;
+    match (report, deleted.with_context(|| format!("queues named {}* may be left behind", queues[0]))) {
+        (Err(error), Err(also)) => bail!("{error:#}; {also:#}"),
+        (report, deleted) => deleted.and(report),
+    }
+}
+
+/// Drops `work` at a signal that would otherwise end the process before it has cleaned up.
+async fn until_interrupted<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut hangup = signal(SignalKind::hangup())?;
+    tokio::select! {
+        biased;
+        _ = interrupt.recv() => {}
+        _ = terminate.recv() => {}
+        _ = hangup.recv() => {}
+        result = work => return result,
+    }
+    bail!("interrupted")
+}
+
+/// Tells the user what is going on. A closed standard error must not stop the clean-up.
+fn progress(text: impl std::fmt::Display) {
+    let _ = writeln!(std::io::stderr(), "{text}");
+}

@@ -1,0 +1,225 @@
+//! The command line of `keelmq bench`, and each workload's defaults.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use clap::{Args, ValueEnum, value_parser};
+use serde::Serialize;
+
+use crate::payload::STAMP_BYTES;
+
+/// The largest message that a queue manager can take.
+const MAX_SIZE: usize = 100 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Workload {
+    /// Producers keep a window of puts in flight, while consumers remove them
+    Stream,
+    /// Each connection waits for its put; with one connection, the latency of a put
+    Sync,
+    /// Requests and replies; with one requester, the latency of a round trip
+    Rr,
+    /// Fills a queue, then drains it; with --local, kills and restarts every member in between
+    Backlog,
+    /// The longest gap between one client's commits while the active member fails; always on throwaway members
+    Failover,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Fault {
+    /// SIGKILL
+    Kill,
+    /// SIGTERM
+    Stop,
+    /// A planned change of the active member
+    Switchover,
+    /// SIGSTOP
+    Freeze,
+}
+
+/// Measures a queue manager on queues of its own, and accounts for every message.
+#[derive(Args, Clone, Debug)]
+#[group(id = "bench")]
+pub struct Arguments {
+    pub workload: Workload,
+    /// Bytes in each message, such as 100 or 64KiB [default: 1KiB; rr: 2KiB]
+    #[arg(long, value_parser = parse_size)]
+    pub size: Option<usize>,
+    /// Connections that put [default: 4; sync and rr: 32]
+    #[arg(long, visible_aliases = ["connections", "requesters"], value_parser = value_parser!(u32).range(1..=10_000))]
+    pub producers: Option<u32>,
+    /// Connections that get [default: 4; rr: 8]
+    #[arg(long, visible_alias = "responders", value_parser = value_parser!(u32).range(1..=10_000))]
+    pub consumers: Option<u32>,
+    /// stream, backlog: unconfirmed puts for each producer [default: 256; from 64KiB: 32]
+    #[arg(long, value_parser = value_parser!(u32).range(1..=16_384))]
+    pub window: Option<u32>,
+    /// stream, sync, rr: how long to measure [default: 10s]
+    #[arg(long, value_parser = humantime::parse_duration)]
+    pub duration: Option<Duration>,
+    /// stream, sync, rr: how long to run before measuring [default: 2s]
+    #[arg(long, value_parser = humantime::parse_duration)]
+    pub warm_up: Option<Duration>,
+    /// backlog: how many messages to queue [default: 1000000]
+    #[arg(long, value_parser = value_parser!(u64).range(1..))]
+    pub messages: Option<u64>,
+    /// failover: what happens to the active member [default: kill]
+    #[arg(long)]
+    pub fault: Option<Fault>,
+    /// failover: how many times [default: 20]
+    #[arg(long, value_parser = value_parser!(u32).range(1..))]
+    pub runs: Option<u32>,
+    /// failover: messages that stay queued throughout [default: 0]
+    #[arg(long)]
+    pub backlog: Option<u64>,
+    /// Starts three throwaway members in the temporary directory, and measures those
+    #[arg(long)]
+    pub local: bool,
+    /// Prints the result as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+/// One workload with all of its settings.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Plan {
+    pub(crate) workload: Workload,
+    pub(crate) size: usize,
+    pub(crate) producers: usize,
+    pub(crate) consumers: usize,
+    pub(crate) window: usize,
+    pub(crate) duration: Duration,
+    pub(crate) warm_up: Duration,
+    /// The depth of the backlog.
+    pub(crate) messages: u64,
+    pub(crate) fault: Fault,
+    pub(crate) runs: u32,
+}
+
+impl Plan {
+    pub(crate) fn new(workload: Workload, size: Option<usize>) -> Self {
+        let size = size.unwrap_or(if workload == Workload::Rr { 2 << 10 } else { 1 << 10 });
+        let (producers, consumers, window) = match workload {
+            Workload::Sync => (32, 4, 1),
+            Workload::Rr => (32, 8, 1),
+            _ => (4, 4, if size < 64 << 10 { 256 } else { 32 }),
+        };
+        Self {
+            workload,
+            size,
+            producers,
+            consumers,
+            window,
+            duration: Duration::from_secs(10),
+            warm_up: Duration::from_secs(2),
+            messages: if workload == Workload::Backlog { 1_000_000 } else { 0 },
+            fault: Fault::Kill,
+            runs: 20,
+        }
+    }
+}
+
+impl Arguments {
+    pub(crate) fn plan(&self) -> Result<Plan> {
+        use Workload::{Backlog, Failover, Rr, Stream, Sync};
+        let flags: [(&str, bool, &[Workload]); 9] = [
+            ("producers", self.producers.is_some(), &[Stream, Sync, Rr, Backlog]),
+            ("consumers", self.consumers.is_some(), &[Stream, Sync, Rr, Backlog]),
+            ("window", self.window.is_some(), &[Stream, Backlog]),
+            ("duration", self.duration.is_some(), &[Stream, Sync, Rr]),
+            ("warm-up", self.warm_up.is_some(), &[Stream, Sync, Rr]),
+            ("messages", self.messages.is_some(), &[Backlog]),
+            ("fault", self.fault.is_some(), &[Failover]),
+            ("runs", self.runs.is_some(), &[Failover]),
+            ("backlog", self.backlog.is_some(), &[Failover]),
+        ];
+        for (flag, given, workloads) in flags {
+            ensure!(
+                !given || workloads.contains(&self.workload),
+                "--{flag} does not apply to {}",
+                name(&self.workload)
+            );
+        }
+        let defaults = Plan::new(self.workload, self.size);
+        let count = |given: Option<u32>, default| given.map_or(default, |count| count as usize);
+        let plan = Plan {
+            producers: count(self.producers, defaults.producers),
+            consumers: count(self.consumers, defaults.consumers),
+            window: count(self.window, defaults.window),
+            duration: self.duration.unwrap_or(defaults.duration),
+            warm_up: self.warm_up.unwrap_or(defaults.warm_up),
+            messages: self.messages.or(self.backlog).unwrap_or(defaults.messages),
+            fault: self.fault.unwrap_or(defaults.fault),
+            runs: self.runs.unwrap_or(defaults.runs),
+            ..defaults
+        };
+        plan.check()
+    }
+}
+
+impl Plan {
+    pub(crate) fn check(self) -> Result<Self> {
+        const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
+        ensure!(!self.duration.is_zero(), "--duration must be more than zero");
+        ensure!(self.duration.max(self.warm_up) <= WEEK, "--duration and --warm-up can be a week at most");
+        Ok(self)
+    }
+}
+
+/// A value as it is typed on the command line.
+pub(crate) fn name(value: &impl ValueEnum) -> String {
+    value.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+}
+
+fn parse_size(text: &str) -> Result<usize, String> {
+    let (digits, unit) = text.split_at(text.find(|letter: char| !letter.is_ascii_digit()).unwrap_or(text.len()));
+    let unit = match unit.trim().to_ascii_lowercase().as_str() {
+        "" | "b" => Some(1),
+        "k" | "kib" => Some(1 << 10),
+        "m" | "mib" => Some(1 << 20),
+        _ => None,
+    };
+    unit.and_then(|unit| digits.parse::<usize>().ok()?.checked_mul(unit))
+        .filter(|size| (STAMP_BYTES..=MAX_SIZE).contains(size))
+        .ok_or_else(|| format!("expected a size from {STAMP_BYTES} bytes to 100MiB, such as 100 or 64KiB"))
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct Line {
+        #[command(flatten)]
+        arguments: Arguments,
+    }
+
+    fn plan(line: &str) -> Result<Plan> {
+        Line::try_parse_from(line.split(' '))?.arguments.plan()
+    }
+
+    #[test]
+    fn defaults_follow_the_workload_and_the_size() {
+        let shape = |line| plan(line).map(|plan| (plan.size, plan.producers, plan.consumers, plan.window)).unwrap();
+        assert_eq!(shape("bench stream"), (1024, 4, 4, 256));
+        assert_eq!(shape("bench stream --size 64KiB"), (65536, 4, 4, 32));
+        assert_eq!(shape("bench sync"), (1024, 32, 4, 1));
+        assert_eq!(shape("bench rr --requesters 1"), (2048, 1, 8, 1));
+    }
+
+    #[test]
+    fn bad_settings_are_named() {
+        for (line, cause) in [
+            ("bench sync --window 5", "--window does not apply to sync"),
+            ("bench stream --size 3", "expected a size"),
+            ("bench stream --size 1GB", "expected a size"),
+            ("bench stream --duration 0s", "more than zero"),
+        ] {
+            assert!(plan(line).unwrap_err().to_string().contains(cause), "{line}");
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! What a workload needs from a product.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use bytes::Bytes;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use crate::Fault;
+
+/// Messages that a consumer may be sent ahead of its gets.
+pub(crate) const READ_AHEAD: u16 = 256;
+/// The size of every cluster that the benchmark starts.
+pub(crate) const NODES: usize = 3;
+
+pub(crate) trait Broker {
+    type Connection: Connection;
+
+    /// For a product that drops puts while it fails over: how soon its client sends another.
+    const RESEND: Option<Duration> = None;
+    /// How long a workload may go without progress.
+    const PATIENCE: Duration = Duration::from_secs(60);
+
+    /// Makes all of a workload's queues: persistent, replicated, and fit for messages of `size` bytes.
+    async fn create(&self, queues: &[String], size: usize) -> Result<()>;
+
+    /// Connects to the leader.
+    async fn connect(&self) -> Result<Self::Connection>;
+
+    /// Connects in whichever way best survives the loss of the leader.
+    async fn connect_for_failover(&self) -> Result<Self::Connection> {
+        self.connect().await
+    }
+
+    /// Removes one message, if there is one, and reads no others ahead.
+    async fn take_one(&self, queue: &str) -> Result<Option<Bytes>>;
+}
+
+/// One client, which gets from one queue at most.
+pub(crate) trait Connection: Send + Sized + 'static {
+    /// Ends when the put is durable.
+    type Confirm: Future<Output = Result<()>> + Send;
+
+    /// The most messages that are removed at once.
+    const BATCH: usize = READ_AHEAD as usize;
+
+    fn start_send(&mut self, queue: &str, body: Bytes) -> impl Future<Output = Result<Self::Confirm>> + Send;
+
+    fn subscribe(&mut self, queue: &str) -> impl Future<Output = Result<()>> + Send;
+
+    fn get(&mut self) -> impl Future<Output = Result<Bytes>> + Send;
+
+    /// A message that has already arrived.
+    fn get_ready(&mut self) -> Result<Option<Bytes>>;
+
+    /// Removes everything got so far, and waits for that if the product's clients have to.
+    fn remove(&mut self) -> impl Future<Output = Result<()>> + Send;
+
+    /// [`Self::remove`] without the wait. [`Self::close`] reports a failure.
+    fn start_remove(&mut self) -> impl Future<Output = Result<()>> + Send {
+        self.remove()
+    }
+
+    /// Puts a reply durably, and removes the request.
+    fn reply(&mut self, queue: &str, body: Bytes) -> impl Future<Output = Result<()>> + Send {
+        async move {
+            self.start_send(queue, body).await?.await?;
+            self.remove().await
+        }
+    }
+
+    fn close(self) -> impl Future<Output = Result<()>> + Send;
+}
+
+/// The processes of a throwaway broker. Dropping it ends them and deletes their data.
+pub(crate) trait Cluster {
+    /// Resumes or starts whichever nodes are not running, on the data they have, without waiting for them.
+    async fn start(&self) -> Result<()>;
+
+    /// Waits until every node serves, points new connections at the leader, and returns its number.
+    async fn settle(&self) -> Result<usize>;
+
+    /// Returns once the fault has taken effect.
+    async fn inflict(&self, node: usize, fault: Fault) -> Result<()>;
+
+    async fn process_id(&self, node: usize) -> Result<u32>;
+}
+
+/// Repeats `attempt` until it succeeds. After `limit`, fails with the last error.
+pub(crate) async fn persist<T>(limit: Duration, pause: Duration, attempt: impl AsyncFn() -> Result<T>) -> Result<T> {
+    let deadline = Instant::now() + limit;
+    let gave_up = || format!("gave up after {}", humantime::format_duration(limit));
+    loop {
+        let result = timeout_at(deadline, attempt()).await.ok().with_context(gave_up)?;
+        // An attempt that is cut short would hide the cause.
+        if result.is_ok() || Instant::now() + limit / 10 >= deadline {
+            return result.with_context(gave_up);
+        }
+        sleep(pause).await;
+    }
+}

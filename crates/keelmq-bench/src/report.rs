@@ -1,0 +1,143 @@
+//! A workload's result, as text and as JSON.
+
+use std::fmt;
+use std::time::Duration;
+
+use hdrhistogram::Histogram;
+use serde::Serialize;
+
+use crate::arguments::{Plan, name};
+use crate::broker::NODES;
+use crate::ledger::Account;
+use crate::{Fault, Workload};
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Report {
+    pub(crate) workload: Workload,
+    pub(crate) size: usize,
+    pub(crate) producers: usize,
+    pub(crate) consumers: usize,
+    /// Messages consumed; round trips for `rr`; puts for `failover`, and for `sync` with one connection.
+    pub(crate) per_second: f64,
+    /// The latency of a put, or for `rr` of a round trip.
+    pub(crate) p50_us: u64,
+    pub(crate) p99_us: u64,
+    pub(crate) max_us: u64,
+    #[serde(flatten)]
+    pub(crate) backlog: Option<Backlog>,
+    #[serde(flatten)]
+    pub(crate) failover: Option<Failover>,
+    #[serde(flatten)]
+    pub(crate) account: Account,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Backlog {
+    pub(crate) fill_per_second: f64,
+    pub(crate) drain_per_second: f64,
+    #[serde(flatten)]
+    pub(crate) restart: Option<Restart>,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Restart {
+    pub(crate) first_delivery_ms: f64,
+    pub(crate) peak_memory_mib: [u64; NODES],
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Failover {
+    pub(crate) fault: Fault,
+    pub(crate) backlog: u64,
+    pub(crate) median_gap_ms: f64,
+    pub(crate) worst_gap_ms: f64,
+    pub(crate) gaps_ms: Vec<f64>,
+}
+
+impl Report {
+    pub(crate) fn new(plan: &Plan, per_second: f64, latency: &Histogram<u64>) -> Self {
+        Self {
+            workload: plan.workload,
+            size: plan.size,
+            producers: plan.producers,
+            consumers: plan.consumers,
+            per_second,
+            p50_us: latency.value_at_quantile(0.5),
+            p99_us: latency.value_at_quantile(0.99),
+            max_us: latency.max(),
+            backlog: None,
+            failover: None,
+            account: Account::default(),
+        }
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { size, producers, consumers, .. } = self;
+        let (putters, getters, timed) = match self.workload {
+            Workload::Rr => ("requesters", "responders", "round trip"),
+            _ => ("producers", "consumers", "put"),
+        };
+        writeln!(formatter, "{}: {size} bytes, {putters} {producers}, {getters} {consumers}", name(&self.workload))?;
+        let mut line = |label: &str, text: String| writeln!(formatter, "  {label:<16}{text}");
+        let flow = |rate: f64| format!("{} messages/s, {:.1} MiB/s", grouped(rate), rate * *size as f64 / 1_048_576.0);
+        if let Some(backlog) = &self.backlog {
+            line("fill", flow(backlog.fill_per_second))?;
+            line("drain", flow(backlog.drain_per_second))?;
+            if let Some(Restart { first_delivery_ms, peak_memory_mib }) = &backlog.restart {
+                line("first delivery", format!("{} ms after the restart", grouped(*first_delivery_ms)))?;
+                line("peak memory", peak_memory_mib.map(|peak| format!("{peak} MiB")).join(", "))?;
+            }
+        } else if let Some(Failover { fault, backlog, median_gap_ms, worst_gap_ms, gaps_ms }) = &self.failover {
+            line("fault", format!("{}, {} times, with a backlog of {backlog}", name(fault), gaps_ms.len()))?;
+            line("longest gap", format!("median {median_gap_ms:.1} ms, worst {worst_gap_ms:.1} ms"))?;
+        } else if self.workload == Workload::Rr {
+            line("rate", format!("{} round trips/s", grouped(self.per_second)))?;
+        } else {
+            line("rate", flow(self.per_second))?;
+        }
+        let [p50, p99, max] = [self.p50_us, self.p99_us, self.max_us].map(|micros| micros as f64 / 1000.0);
+        line(timed, format!("p50 {p50:.2} ms, p99 {p99:.2} ms, worst {max:.2} ms"))?;
+        write!(formatter, "  {:<16}{}", "messages", self.account)
+    }
+}
+
+/// Per second, to one decimal place.
+pub(crate) fn rate(count: u64, time: Duration) -> f64 {
+    if count == 0 { 0.0 } else { (count as f64 / time.as_secs_f64() * 10.0).round() / 10.0 }
+}
+
+pub(crate) fn milliseconds(time: Duration) -> f64 {
+    time.as_micros() as f64 / 1000.0
+}
+
+/// Of at least one value.
+pub(crate) fn median(values: &[f64]) -> f64 {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
+}
+
+/// A whole number with commas.
+pub(crate) fn grouped(value: f64) -> String {
+    let mut text = format!("{value:.0}");
+    for position in (1..text.len().saturating_sub(2)).rev().step_by(3) {
+        text.insert(position, ',');
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn medians_and_commas() {
+        assert_eq!([median(&[9.0, 1.0, 2.0]), median(&[9.0, 1.0, 2.0, 4.0])], [2.0, 3.0]);
+        assert_eq!(
+            [0.0, 999.0, 999.6, 123_456.0, 1_234_567.0].map(grouped),
+            ["0", "999", "1,000", "123,456", "1,234,567"]
+        );
+    }
+}
