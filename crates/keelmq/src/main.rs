@@ -47,6 +47,13 @@ enum Command {
     Put(put::Arguments),
     /// Get messages, and write one line for each
     Get(get::Arguments),
+    /// Rehearse failovers under load, account for every message, and write a report
+    Drill {
+        #[command(flatten)]
+        connect: Connect,
+        #[command(flatten)]
+        arguments: keelmq_drill::Arguments,
+    },
     /// Measure throughput and latency
     Bench {
         #[command(flatten)]
@@ -69,6 +76,9 @@ fn main() -> ExitCode {
         Command::Demo(arguments) => block_on(demo::run(arguments)),
         Command::Status(arguments) => block_on(status::run(arguments)),
         Command::Switchover(arguments) => block_on(status::switch_over(arguments)),
+        Command::Drill { connect, arguments } => {
+            block_on(async { keelmq_drill::run(arguments, connect.options()?).await })
+        }
         Command::Bench { connect, arguments } => {
             block_on(async { keelmq_bench::run(arguments, connect.options()?).await })
         }
