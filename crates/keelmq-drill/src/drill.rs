@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -76,7 +76,7 @@ pub(crate) async fn run(arguments: &Arguments, options: Options, started: String
     }
     progress("Starting three members.");
     let directory = tempfile::Builder::new().prefix("keelmq-drill-").tempdir()?;
-    let mut local = LocalQueueManager::new(&std::env::current_exe()?, "DRILL", directory.path(), free_addresses(3)?);
+    let mut local = LocalQueueManager::new(&std::env::current_exe()?, "QM.LOCAL", directory.path(), free_addresses(3)?);
     interrupts.or(local.start_all()).await?;
     let options = Options::new(&local.connection_list())?;
     let (report, cleaned) = run_on(arguments, options, started, Some(&mut local), &mut interrupts).await?;
@@ -98,7 +98,7 @@ async fn run_on(
         let fit = interrupts.or(faults::await_fit(options.addresses(), Duration::from_secs(2))).await;
         status = fit.context("not starting the drill")?.1;
     }
-    let waiting = || format!("not starting the drill: no member is active, for want of {}", status.awaiting);
+    let waiting = || format!("not starting the drill: the queue manager is waiting for {}", status.awaiting);
     let first = faults::active(&status).with_context(waiting)?;
 
     let prefix = format!("KEELMQ.DRILL.{:012X}", fastrand::u64(..1 << 48));
@@ -154,15 +154,19 @@ async fn measure(
     if addresses.iter().all(|address| status.members.iter().any(|member| member.address == *address)) {
         addresses = status.members.iter().map(|member| member.address.clone()).collect();
     }
-    let recorder = Mutex::new(Recorder::new(first, setting.max_gap_ms)?);
-    let drill = Arc::new(Drill { began: Instant::now(), addresses, recorder, ledger: Mutex::default() });
-    let listener = drill.clone();
+    // Made once the clients are connected, so that connecting is not taken for a gap.
+    let shared = Arc::new(OnceLock::<Drill>::new());
+    let listener = shared.clone();
     let options = options.clone().on_event(move |event| {
-        listener.recorder.lock().connection(listener.now(), matches!(event, Event::Reconnected { .. }));
+        if let Some(drill) = listener.get() {
+            drill.recorder.lock().connection(drill.now(), matches!(event, Event::Reconnected { .. }));
+        }
     });
     let connect = || options.clone().connect();
     let connected = async { Ok(tokio::try_join!(connect(), connect(), connect())?) };
     let sessions: [Session; 3] = interrupts.or_in_time(connected).await?.into();
+    let recorder = Mutex::new(Recorder::new(first, setting.max_gap_ms, announce)?);
+    let drill = shared.get_or_init(|| Drill { began: Instant::now(), addresses, recorder, ledger: Mutex::default() });
 
     let script = async {
         if let Some(duration) = arguments.watch {
@@ -170,21 +174,21 @@ async fn measure(
             sleep(duration).await;
             return Ok(());
         }
-        faults::switch_through_all(&drill, status).await?;
+        faults::switch_through_all(drill, status).await?;
         if let Some(local) = local {
-            faults::break_members(&drill, local).await?;
+            faults::break_members(drill, local).await?;
         }
         Ok(())
     };
     let queues = setting.queues.clone();
-    let mut load = pin!(load::run(&drill, &sessions, &queues, arguments.rate));
+    let mut load = pin!(load::run(drill, &sessions, &queues, arguments.rate));
     let mut load_result = None;
     let scripted: Result<()> = tokio::select! {
         result = script => result,
         () = interrupts.next() => if setting.mode == Mode::Watch { Ok(()) } else { Err(anyhow!("it was interrupted")) },
         result = &mut load => { load_result = Some(result); Ok(()) }
-        never = observe(&drill) => match never {},
-        never = narrate(&drill) => match never {},
+        never = observe(drill) => match never {},
+        never = narrate(drill) => match never {},
     };
     drill.recorder.lock().stop(drill.now());
     let drained = match load_result {
@@ -214,6 +218,12 @@ async fn observe(drill: &Drill) -> Infallible {
         }
         sleep(STATUS_INTERVAL).await;
     }
+}
+
+fn announce(event: &crate::recorder::Event) {
+    let (at, gap) = (clock(event.at_ms), span(event.gap_ms()));
+    let takeovers: String = event.active.iter().skip(1).map(|member| format!(", {member} took over")).collect();
+    progress(format_args!("{at:>8}  {}: gap {gap}{takeovers}", event.describe()));
 }
 
 async fn narrate(drill: &Drill) -> Infallible {

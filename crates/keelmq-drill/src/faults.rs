@@ -104,7 +104,7 @@ async fn inject(drill: &Drill, kind: Kind, member: &str, action: impl Future<Out
     let Ok(result) = timeout(PATIENCE * 2, action).await else { bail!("member {member} did not answer in time") };
     drill.recorder.lock().injecting = false;
     result?;
-    until(drill, Recorder::is_calm).await?;
+    until(drill, Recorder::has_recovered).await?;
     sleep(Duration::from_millis(500)).await;
     Ok(())
 }

@@ -1,11 +1,15 @@
 //! `keelmq drill`: fails a queue manager over under load, accounts for every message, and writes a report.
 
+mod chart;
 mod drill;
 mod faults;
+mod html;
 mod ledger;
 mod load;
 mod recorder;
 mod report;
+#[cfg(test)]
+mod tests;
 mod timeline;
 
 use std::io::Write;
@@ -64,7 +68,7 @@ pub async fn run(arguments: Arguments, options: Options) -> Result<()> {
     if let Err(error) = &cleaned {
         progress(format_args!("{error:#}"));
     }
-    for (path, text) in [(&json_path, json)] {
+    for (path, text) in [(&json_path, json), (&html_path, html::Page(&report).to_string())] {
         std::fs::write(path, text).with_context(|| cannot_write(path))?;
         progress(format_args!("Wrote {}", path.display()));
     }

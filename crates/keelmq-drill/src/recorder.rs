@@ -98,10 +98,12 @@ pub(crate) struct Recorder {
     committed_ms: [f64; 3],
     pause_ms: f64,
     term: u64,
+    /// Called as each event ends.
+    announce: fn(&Event),
 }
 
 impl Recorder {
-    pub(crate) fn new(active: &str, max_gap_ms: f64) -> anyhow::Result<Self> {
+    pub(crate) fn new(active: &str, max_gap_ms: f64, announce: fn(&Event)) -> anyhow::Result<Self> {
         Ok(Self {
             timeline: Timeline::new(active),
             events: Vec::new(),
@@ -118,6 +120,7 @@ impl Recorder {
             committed_ms: [0.0; 3],
             pause_ms: PAUSE_MS.min(max_gap_ms),
             term: 0,
+            announce,
         })
     }
 
@@ -175,8 +178,9 @@ impl Recorder {
         }
     }
 
-    pub(crate) fn is_calm(&self) -> bool {
-        self.open.is_none()
+    /// Whether the event of the last injected fault has ended.
+    pub(crate) fn has_recovered(&self) -> bool {
+        self.open.as_ref().is_none_or(|event| !event.kind.is_injected())
     }
 
     pub(crate) fn last_commit(&self) -> f64 {
@@ -195,7 +199,7 @@ impl Recorder {
         let since = std::mem::replace(&mut self.committed_ms[client], now);
         let gap = now - since;
         self.longest_gap_ms = self.longest_gap_ms.max(gap);
-        if gap > self.pause_ms {
+        if gap > self.pause_ms && self.open.is_none() {
             self.disturb(now, since, Kind::Pause);
         }
         if let Some(event) = &mut self.open {
@@ -215,11 +219,7 @@ impl Recorder {
     fn end_event(&mut self) {
         let Some(event) = self.open.take() else { return };
         self.reconnected_ms = None;
-        let (what, active, gap) = (event.describe(), self.timeline.active(), crate::report::span(event.gap_ms()));
-        crate::progress(format_args!(
-            "{:>8}  {what}: gap {gap}, {active} is active",
-            crate::report::clock(event.at_ms)
-        ));
+        (self.announce)(&event);
         self.events.push(event);
         if self.events.len() > EVENT_LIMIT {
             // Short pauses go first, then short failovers. The longest gap always stays.
