@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
@@ -10,7 +10,7 @@ use crate::arguments::{Plan, name};
 use crate::broker::{Broker, Cluster, Connection};
 use crate::crew::{Crew, Shared};
 use crate::report::{Failover, Report, median, milliseconds, rate};
-use crate::{progress, workloads};
+use crate::{Fault, progress, workloads};
 
 /// How long the client commits before the fault, and after it has recovered.
 const MARGIN: Duration = Duration::from_millis(300);
@@ -45,7 +45,8 @@ pub(crate) async fn measure<B: Broker>(plan: &Plan, crew: &mut Crew<'_, B>, clus
         progress(format_args!("{} {run} of {}: {gap:.1} ms", name(&plan.fault), plan.runs));
         gaps_ms.push(gap);
         cluster.start().await?;
-        leader = cluster.settle().await?;
+        let former = std::mem::replace(&mut leader, cluster.settle().await?);
+        ensure!(plan.fault != Fault::Switchover || leader != former, "the switchover left the same member active");
     }
     workloads::drain(plan, crew).await?;
     let failover = Failover {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use crate::arguments::Plan;
 use crate::broker::{Broker, Cluster, NODES, persist};
@@ -59,9 +59,9 @@ async fn timed(plan: &Plan, crew: &mut Crew<'_, impl Broker>) -> Result<Report> 
     crew.tally().latency.reset();
     let (started, removed) = (Instant::now(), crew.tally().removed);
     crew.work_for(plan.duration).await?;
+    crew.until(|crew| !crew.tally().latency.is_empty()).await?;
     let report = {
         let tally = crew.tally();
-        ensure!(!tally.latency.is_empty(), "nothing finished in {:?}: try a longer --duration", plan.duration);
         let count = if alone || plan.workload == Workload::Rr { tally.latency.len() } else { tally.removed - removed };
         Report::new(plan, rate(count, started.elapsed()), &tally.latency)
     };

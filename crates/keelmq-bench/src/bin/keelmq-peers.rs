@@ -1,5 +1,7 @@
 //! Runs the same workloads on KeelMQ, RabbitMQ and NATS, and prints the ratios.
 
+use std::process::ExitCode;
+
 use clap::Parser;
 use keelmq_bench::peers::{Comparison, compare};
 
@@ -7,6 +9,8 @@ use keelmq_bench::peers::{Comparison, compare};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> anyhow::Result<()> {
-    compare(Comparison::parse()).await
+async fn main() -> ExitCode {
+    let Err(error) = compare(Comparison::parse()).await else { return ExitCode::SUCCESS };
+    eprintln!("keelmq-peers: {error:#}");
+    ExitCode::FAILURE
 }
