@@ -9,6 +9,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         // Rare and large: boxing them keeps the enums on the hot path small.
         .boxed(".keelmq.v1.Request.call.command")
         .boxed(".keelmq.v1.ClientFrame.hello")
+        .boxed(".keelmq.v1.Put.key")
         .compile_fds(protox::compile(files, ["../../proto"])?)?;
     Ok(())
 }

@@ -19,7 +19,7 @@ use std::thread::{self, Thread};
 
 use tokio::runtime::{Builder, Runtime};
 
-use crate::{Command, GetOptions, Id, Message, Object, OpenOptions, Options, Output, Reason, Result};
+use crate::{Command, GetOptions, Id, IdempotencyKey, Message, Object, OpenOptions, Options, Output, Reason, Result};
 
 static RUNTIME: LazyLock<std::io::Result<Runtime>> =
     LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).thread_name("keelmq-client").enable_all().build());
@@ -84,6 +84,24 @@ impl Session {
 
     pub fn send(&self, queue: impl AsRef<str>, message: impl Into<Message>) -> Result<Id> {
         block_on(self.0.send(queue, message))
+    }
+
+    pub fn put_once(
+        &self,
+        queue: impl AsRef<str>,
+        key: impl Into<IdempotencyKey>,
+        message: impl Into<Message>,
+    ) -> Result<Id> {
+        block_on(self.0.put_once(queue, key, message))
+    }
+
+    pub fn send_once(
+        &self,
+        queue: impl AsRef<str>,
+        key: impl Into<IdempotencyKey>,
+        message: impl Into<Message>,
+    ) -> Result<Id> {
+        block_on(self.0.send_once(queue, key, message))
     }
 
     pub fn commit(&self) -> Result<()> {

@@ -24,7 +24,7 @@ mod session;
 mod shared;
 
 pub use input::{Input, Output};
-pub use keelmq_model::{Access, Command, Descriptor, Id, Message, Object, Reason, message_type};
+pub use keelmq_model::{Access, Command, Descriptor, Id, IdempotencyKey, Message, Object, Reason, message_type};
 pub use options::{DEV_ADDRESSES, Event, GetOptions, OpenOptions, Options};
 pub use session::{Pending, Session};
 

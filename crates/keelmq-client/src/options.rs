@@ -26,6 +26,8 @@ pub struct Options {
     pub(crate) reconnect_deadline: Option<Duration>,
     pub(crate) close_timeout: Duration,
     pub(crate) stop_at_first_refusal: bool,
+    pub(crate) fail_if_quiescing: bool,
+    pub(crate) administrative: bool,
     pub(crate) on_event: Arc<dyn Fn(Event) + Send + Sync>,
 }
 
@@ -43,6 +45,8 @@ impl Options {
             reconnect_deadline: Some(Duration::from_secs(1800)),
             close_timeout: Duration::from_secs(5),
             stop_at_first_refusal: false,
+            fail_if_quiescing: false,
+            administrative: false,
             on_event: Arc::new(drop),
         })
     }
@@ -91,6 +95,16 @@ impl Options {
     /// After a refused send, refuses all later ones too, until [`Session::flush`]. What arrives then has no gaps.
     pub fn stop_at_first_refusal(self) -> Self {
         Self { stop_at_first_refusal: true, ..self }
+    }
+
+    /// Makes opens, puts and gets fail with 2161 while the queue manager is quiescing. Commits still work.
+    pub fn fail_if_quiescing(self) -> Self {
+        Self { fail_if_quiescing: true, ..self }
+    }
+
+    /// Makes a session that only runs commands, and can connect while the queue manager is quiescing.
+    pub fn administrative(self) -> Self {
+        Self { administrative: true, ..self }
     }
 
     /// Calls `handler` from the session's background task, so it must not block.

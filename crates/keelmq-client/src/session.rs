@@ -3,7 +3,8 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use keelmq_model::{Access, Command, Hello, Id, Message, Object, Reason};
+use keelmq_model::operation::Action;
+use keelmq_model::{Access, Command, Condition, Displayed, Hello, Id, IdempotencyKey, Message, Object, Reason};
 
 use crate::input::Handle;
 use crate::protocol::{Failure, SessionState};
@@ -34,9 +35,11 @@ impl Session {
             queue_manager: options.queue_manager.clone(),
             user: std::env::var("USER").unwrap_or_default(),
             application: options.application.clone(),
+            administrative: options.administrative,
             ..Hello::default()
         };
         let mut state = SessionState::new(random()?, random()?, hello);
+        state.fail_if_quiescing = options.fail_if_quiescing;
         if options.stop_at_first_refusal {
             state.start_chain();
         }
@@ -98,6 +101,28 @@ impl Session {
         self.start_send(queue, message).await.await
     }
 
+    /// [`Self::put`], except that the commit queues nothing if this queue has seen `key` before.
+    pub async fn put_once(
+        &self,
+        queue: impl AsRef<str>,
+        key: impl Into<IdempotencyKey>,
+        message: impl Into<Message>,
+    ) -> Result<Id> {
+        self.start(|state| state.put(queue.as_ref(), message.into(), true, Some(key.into()))).await.await
+    }
+
+    /// [`Self::send`], except that it queues nothing if this queue has seen `key` before.
+    ///
+    /// Failovers need no key. It is for an application that has itself restarted, and does not know what it sent.
+    pub async fn send_once(
+        &self,
+        queue: impl AsRef<str>,
+        key: impl Into<IdempotencyKey>,
+        message: impl Into<Message>,
+    ) -> Result<Id> {
+        self.start(|state| state.put(queue.as_ref(), message.into(), false, Some(key.into()))).await.await
+    }
+
     /// Makes the unit of work's puts and gets permanent, or fails with 2003 and makes none of them so.
     pub async fn commit(&self) -> Result<()> {
         self.start_commit().await.await
@@ -110,12 +135,12 @@ impl Session {
 
     /// [`Self::put`] without waiting for the answer. If it is refused and you have not seen that, the commit fails.
     pub async fn start_put(&self, queue: impl AsRef<str>, message: impl Into<Message>) -> Pending<Id> {
-        self.start(|state| state.put(queue.as_ref(), message.into(), true)).await
+        self.start(|state| state.put(queue.as_ref(), message.into(), true, None)).await
     }
 
     /// [`Self::send`] without waiting for the answer. It waits only while 16,384 requests or 16 MiB are in flight.
     pub async fn start_send(&self, queue: impl AsRef<str>, message: impl Into<Message>) -> Pending<Id> {
-        self.start(|state| state.put(queue.as_ref(), message.into(), false)).await
+        self.start(|state| state.put(queue.as_ref(), message.into(), false, None)).await
     }
 
     /// [`Self::commit`] without waiting for the answer. Gets wait for it, but puts do not.
@@ -131,7 +156,13 @@ impl Session {
     /// Runs an administration command, and returns the objects that it displays.
     pub async fn command(&self, command: Command) -> Result<Vec<Object>> {
         let pending = self.start(|state| (state.command(command), ())).await;
-        pending.ticket.outcome().await.map_err(|failure| failure.refusal)
+        Ok(pending.ticket.outcome().await?.objects)
+    }
+
+    /// Quiesces or resumes the queue manager, holds or releases delivery, or asks for its condition.
+    pub async fn operate(&self, action: Action) -> Result<Option<Condition>> {
+        let pending = self.start(|state| (state.operate(action), ())).await;
+        Ok(pending.ticket.outcome().await?.condition)
     }
 
     /// Backs out the open unit of work and disconnects, within the close timeout.
@@ -209,7 +240,7 @@ impl Ticket {
         Self { shared, number, collected: false }
     }
 
-    pub(crate) async fn outcome(mut self) -> Result<Vec<Object>, Failure> {
+    pub(crate) async fn outcome(mut self) -> Result<Displayed, Failure> {
         let outcome = self.shared.until(|state| state.poll_outcome(self.number)).await;
         self.collected = true;
         outcome

@@ -8,7 +8,7 @@ mod tests;
 pub(crate) use display::display;
 use keelmq_model::attributes::{self, DEAD_LETTER_QUEUE, DEFAULT_LOCAL_QUEUE, Setting};
 use keelmq_model::{Command, Object, ObjectKind, Reason, Refusal, Verb, check_name};
-pub(crate) use settings::{ManagerSettings, QueueSettings};
+pub(crate) use settings::{ManagerSettings, QueueSettings, dead_letter_queue};
 
 const MAX_QUEUES: usize = 100_000;
 

@@ -12,16 +12,18 @@ mod state;
 mod tests;
 
 use bytes::Bytes;
+use keelmq_faults::Point;
 use keelmq_model::records::Batch;
+use keelmq_model::records::record::Effect;
 use keelmq_model::request::Call;
 use keelmq_model::storage::{Checkpoint, Page};
-use keelmq_model::{ClientFrame, Command, Refusal};
+use keelmq_model::{ClientFrame, Command, Mode, Refusal};
 use prost::Message;
 
 use leader::Leader;
 pub use output::{ConnectionId, Outgoing, Output, Ticket};
 use state::State;
-pub use state::StateError;
+pub use state::{Outline, StateError, queues_in, restore_row};
 
 /// Puts wait while this much is on its way into the log.
 const PUTS_WAIT_AT_JOURNAL_BYTES: usize = 16 << 20;
@@ -39,6 +41,15 @@ pub struct Time {
     pub wall_ms: u64,
 }
 
+/// The disk space that puts may still take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Room {
+    Bytes(u64),
+    DeadLettersOnly,
+    /// What is left is needed for gets and commands.
+    None,
+}
+
 enum Role {
     Standby,
     /// Our first entry is on its way. Once it is applied, so is every earlier one.
@@ -51,6 +62,7 @@ pub struct Engine {
     state: State,
     role: Role,
     time: Time,
+    room: Room,
     opening: Option<Bytes>,
 }
 
@@ -63,6 +75,7 @@ impl Engine {
             state,
             role: Role::Standby,
             time: Time::default(),
+            room: Room::Bytes(u64::MAX),
             opening: None,
         })
     }
@@ -97,8 +110,19 @@ impl Engine {
         matches!(self.role, Role::Active(_))
     }
 
-    /// Applies a committed entry. An error is fatal to the member.
-    pub fn apply(&mut self, entry: Bytes) -> Result<(), StateError> {
+    pub fn mode(&self) -> Mode {
+        self.state.root.mode.unwrap_or_default()
+    }
+
+    /// Says how much disk space the member with the least has to spare.
+    pub fn set_room(&mut self, room: Room) {
+        self.room = room;
+        self.with_leader(|leader, _| leader.room = room);
+    }
+
+    /// Applies a committed entry, and returns the marks in it. An error is fatal to the member.
+    pub fn apply(&mut self, entry: Bytes) -> Result<Vec<u64>, StateError> {
+        let mut marks = Vec::new();
         let batch = Batch::decode(entry)?;
         let (incarnation, number) = (batch.incarnation, batch.number);
         let in_sequence = self.state.admit(&batch);
@@ -106,23 +130,34 @@ impl Engine {
             // One of our entries was lost, or another engine has taken over.
             Role::Active(leader) if in_sequence != (incarnation == leader.incarnation()) => self.step_down(),
             Role::Starting(ours) if *ours == incarnation => {
-                let leader = Leader::new(incarnation, &self.queue_manager, &self.state, self.time);
+                let leader = Leader::new(incarnation, &self.queue_manager, &self.state, self.time, self.room);
                 self.role = Role::Active(Box::new(leader));
-                return Ok(());
+                return Ok(marks);
             }
             _ => {}
         }
         if !in_sequence {
-            return Ok(());
+            return Ok(marks);
+        }
+        let answers =
+            self.is_active() && batch.records.iter().any(|record| matches!(record.effect, Some(Effect::Outcome(_))));
+        if answers {
+            keelmq_faults::reach(Point::LoggedOnMajority);
         }
         for effect in batch.records.into_iter().filter_map(|record| record.effect) {
             if let Role::Active(leader) = &mut self.role {
                 leader.before_apply(&effect, &self.state);
             }
+            if let Effect::Mark(mark) = effect {
+                marks.push(mark);
+            }
             self.state.apply(effect)?;
         }
+        if answers {
+            keelmq_faults::reach(Point::AppliedNotAnswered);
+        }
         self.with_leader(|leader, state| leader.batch_applied(number, state));
-        Ok(())
+        Ok(marks)
     }
 
     /// Whether there is room for this frame. If not, the driver keeps it, and reads no more from its stream.
@@ -178,6 +213,11 @@ impl Engine {
     /// Cuts what has changed since the last checkpoint, which must have finished.
     pub fn begin_checkpoint(&mut self, mark: Bytes) -> Checkpoint {
         self.state.begin_checkpoint(mark)
+    }
+
+    /// What turns the store into a copy of the present state, once any running checkpoint has finished.
+    pub fn changes(&self) -> Checkpoint {
+        self.state.changes(Bytes::new())
     }
 
     /// The checkpoint is durable, and reads see it.

@@ -1,4 +1,5 @@
 use crate::Verb;
+use crate::operation::Action;
 use crate::request::Call;
 
 impl Call {
@@ -8,6 +9,7 @@ impl Call {
             Self::Put(put) => !put.syncpoint,
             Self::Commit(_) | Self::Backout(_) => true,
             Self::Command(command) => command.verb() != Verb::Display,
+            Self::Operation(operation) => !matches!(operation.action, Some(Action::Inquire(_))),
             Self::Open(_) | Self::Close(_) | Self::Get(_) | Self::Credit(_) | Self::Cancel(_) | Self::Disconnect(_) => {
                 false
             }

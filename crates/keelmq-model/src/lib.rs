@@ -3,6 +3,7 @@
 mod address;
 pub mod attributes;
 mod call;
+mod idempotency;
 pub mod limits;
 mod message;
 mod name;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::{BufMut, Bytes};
 use prost::Message as _;
 
-use crate::{Delivery, Descriptor, Message};
+use crate::{Delivery, Descriptor, Message, Put};
 
 /// The standard values of [`Descriptor::message_type`].
 pub mod message_type {
@@ -37,8 +37,8 @@ impl Id {
         Ok(id)
     }
 
-    /// The id of a put that names none. Client and member both work it out, so a resent put keeps its id.
-    pub fn generated(session: u128, request: u64) -> Self {
+    /// Client and member both work it out, so a resent put keeps its id.
+    fn generated(session: u128, request: u64) -> Self {
         let mut id = Self::NONE;
         id.0[..16].copy_from_slice(&session.to_be_bytes());
         id.0[16..].copy_from_slice(&request.to_be_bytes());
@@ -52,6 +52,13 @@ impl Id {
 
     pub fn is_none(&self) -> bool {
         *self == Self::NONE
+    }
+}
+
+impl Put {
+    /// The id that the message gets if its descriptor names none.
+    pub fn default_id(&self, session: u128, request: u64) -> Id {
+        self.key.as_ref().map_or_else(|| Id::generated(session, request), |key| key.message_id(&self.queue))
     }
 }
 

@@ -7,12 +7,19 @@ use keelmq_model::{ClientFrame, ServerFrame};
 use prost::Message;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
+use crate::driver::CopyOrder;
+
 /// What one connection may have waiting for the engine. A larger frame waits alone.
 const WAITING_BYTES: usize = 1 << 20;
 /// What a frame counts for at least, so that their number is limited too.
 const LEAST_FRAME_BYTES: usize = 16 << 10;
 
 /// The channel that carries these needs no limit of its own: frames hold a share of their connection's.
+pub(crate) enum DoorEvent {
+    Client(ClientEvent),
+    Copy(CopyOrder),
+}
+
 pub(crate) enum ClientEvent {
     Opened(ConnectionId, mpsc::UnboundedSender<ServerFrame>),
     Frame(ConnectionId, Admitted),
@@ -27,14 +34,14 @@ pub(crate) struct Admitted {
 /// The way in. Dropping it tells the engine that the client is gone.
 pub(crate) struct Requests {
     id: ConnectionId,
-    events: mpsc::UnboundedSender<ClientEvent>,
+    events: mpsc::UnboundedSender<DoorEvent>,
     room: Arc<Semaphore>,
 }
 
 /// The way out. It holds only answers to admitted frames, so a door that stops reading it must stop sending.
 pub(crate) type Responses = mpsc::UnboundedReceiver<ServerFrame>;
 
-pub(crate) fn open(id: ConnectionId, events: mpsc::UnboundedSender<ClientEvent>) -> (Requests, Responses) {
+pub(crate) fn open(id: ConnectionId, events: mpsc::UnboundedSender<DoorEvent>) -> (Requests, Responses) {
     let (sender, responses) = mpsc::unbounded_channel();
     let requests = Requests { id, events, room: Arc::new(Semaphore::new(WAITING_BYTES)) };
     requests.tell(ClientEvent::Opened(id, sender));
@@ -56,7 +63,7 @@ impl Requests {
 
     fn tell(&self, event: ClientEvent) {
         // Without a driver the responses end, which is all that the door needs to know.
-        let _ = self.events.send(event);
+        let _ = self.events.send(DoorEvent::Client(event));
     }
 }
 

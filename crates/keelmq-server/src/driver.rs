@@ -1,6 +1,8 @@
 //! The task that owns the engine. It feeds it events and the time, and carries out what it asks for.
 
 mod clients;
+mod copies;
+mod writes;
 
 use std::hash::{BuildHasher, RandomState};
 use std::io;
@@ -9,18 +11,25 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use keelmq_engine::{Engine, Ticket, Time};
-use keelmq_model::storage::Page;
+use keelmq_faults::Point;
+use keelmq_model::Mode;
+use keelmq_model::response::Event;
+use keelmq_model::storage::{Checkpoint, Page};
 use keelmq_raft::{Leadership, Replica, Term};
 use keelmq_store::{RocksStore, Store, StoreError};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::{JoinError, JoinSet};
 use tokio::time::{Instant, sleep_until};
 
-use crate::connection::ClientEvent;
+use crate::connection::DoorEvent;
 use crate::machine::{EngineMachine, Order};
 use crate::routing::{Active, Router};
+use crate::space::{self, Space};
 use crate::{Error, Script};
 use clients::Clients;
+use copies::Copies;
+pub(crate) use copies::CopyOrder;
+use writes::Writes;
 
 /// A member whose checkpoints fall this far behind stops applying until they catch up. The active member makes puts
 /// wait well before that, so this protects standbys with slower disks.
@@ -43,8 +52,14 @@ pub(crate) struct Driver {
     store: Arc<RocksStore>,
     script: Option<Script>,
     orders: mpsc::Receiver<Order>,
-    events: mpsc::UnboundedReceiver<ClientEvent>,
+    events: mpsc::UnboundedReceiver<DoorEvent>,
     clients: Clients,
+    copies: Copies,
+    writes: Writes,
+    space: Space,
+    /// Of the member that has the least.
+    free_bytes: watch::Receiver<u64>,
+    mode: watch::Sender<Mode>,
     background: JoinSet<Finished>,
     checkpointing: bool,
     leadership: Leadership,
@@ -62,9 +77,12 @@ impl Driver {
         store: Arc<RocksStore>,
         orders: mpsc::Receiver<Order>,
         script: Option<Script>,
+        data: &std::path::Path,
+        free_bytes: watch::Receiver<u64>,
     ) -> (Self, Router) {
         let (event_sender, events) = mpsc::unbounded_channel();
         let (active, watcher) = watch::channel(Active::Unknown);
+        let (mode, mode_watcher) = watch::channel(engine.mode());
         let driver = Self {
             engine,
             store,
@@ -72,6 +90,11 @@ impl Driver {
             orders,
             events,
             clients: Clients::default(),
+            copies: Copies::new(data.into()),
+            writes: Writes::default(),
+            space: Space::new(data),
+            free_bytes,
+            mode,
             background: JoinSet::new(),
             checkpointing: false,
             leadership: Leadership::Unknown,
@@ -81,7 +104,7 @@ impl Driver {
             started: Instant::now(),
             now_ms: 0,
         };
-        (driver, Router::new(watcher, event_sender))
+        (driver, Router::new(watcher, mode_watcher, event_sender))
     }
 
     /// Applies entries and writes checkpoints while there is no replica yet. Safe to cancel.
@@ -107,6 +130,7 @@ impl Driver {
     async fn drive(&mut self, replica: &Replica<EngineMachine>) -> Result<std::convert::Infallible, Error> {
         let (mut leadership, mut rejections) = (replica.leadership(), replica.rejections());
         leadership.mark_changed();
+        self.free_bytes.mark_changed();
         let mut alarm = pin!(sleep_until(self.started));
         let mut alarm_ms = 0;
         loop {
@@ -121,11 +145,12 @@ impl Driver {
                 }
                 Ok(()) = rejections.changed() => self.restart_incarnation(),
                 Some(finished) = self.background.join_next() => self.finish(finished)?,
+                Ok(()) = self.free_bytes.changed() => self.engine.set_room(space::room(*self.free_bytes.borrow())),
                 () = &mut alarm => alarm_ms = u64::MAX,
                 Some(order) = self.orders.recv(), if may_apply => self.obey(order)?,
                 Some(event) = self.events.recv() => {
                     self.read_clock();
-                    self.clients.handle(event, &mut self.engine);
+                    self.handle(event);
                 }
             }
             self.read_clock();
@@ -134,8 +159,9 @@ impl Driver {
             {
                 self.obey(order)?;
             }
-            for event in std::iter::from_fn(|| self.events.try_recv().ok()).take(EVENTS_PER_TURN) {
-                self.clients.handle(event, &mut self.engine);
+            for _ in 0..EVENTS_PER_TURN {
+                let Ok(event) = self.events.try_recv() else { break };
+                self.handle(event);
             }
             self.clients.admit_waiting(&mut self.engine);
             self.act(replica).await;
@@ -150,9 +176,17 @@ impl Driver {
         }
     }
 
+    fn handle(&mut self, event: DoorEvent) {
+        match event {
+            DoorEvent::Client(event) => self.clients.handle(event, &mut self.engine),
+            DoorEvent::Copy(order) => self.copies.await_mark(order),
+        }
+    }
+
     fn read_clock(&mut self) {
         self.now_ms = self.started.elapsed().as_millis() as u64;
         let wall_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+        let wall_ms = wall_ms.saturating_add_signed(keelmq_faults::clock_offset_ms());
         self.engine.set_time(Time { steady_ms: self.now_ms, wall_ms });
     }
 
@@ -172,7 +206,10 @@ impl Driver {
                     // This entry may start our incarnation, whose timers count from now.
                     self.read_clock();
                 }
-                self.engine.apply(entry)?;
+                for mark in self.engine.apply(entry)? {
+                    self.copies.mark_applied(mark, &self.engine, &self.store, &mut self.writes);
+                }
+                self.publish_mode();
                 match (was_active, self.engine.is_active()) {
                     (false, true) => self.became_active(),
                     (true, false) => self.restart_incarnation(),
@@ -182,11 +219,17 @@ impl Driver {
             Order::Checkpoint { mark, done } => {
                 let (checkpoint, store) = (self.engine.begin_checkpoint(mark), self.store.clone());
                 self.checkpointing = true;
-                self.background.spawn_blocking(move || Finished::Checkpoint(store.write(&checkpoint), done));
+                let (mut turn, space) = (self.writes.next_turn(), self.space.clone());
+                self.background.spawn_blocking(move || {
+                    turn.wait();
+                    Finished::Checkpoint(write_checkpoint(&store, &checkpoint, &space), done)
+                });
             }
             Order::Reload(rows) => {
                 self.end_incarnation();
+                self.copies.give_up();
                 self.engine.reload(rows)?;
+                self.publish_mode();
             }
         }
         Ok(())
@@ -244,6 +287,11 @@ impl Driver {
         self.end_incarnation();
     }
 
+    fn publish_mode(&self) {
+        let mode = self.engine.mode();
+        self.mode.send_if_modified(|current| std::mem::replace(current, mode) != mode);
+    }
+
     fn publish(&self, active: Active) {
         self.active.send_if_modified(|current| std::mem::replace(current, active) != *current);
     }
@@ -261,6 +309,16 @@ impl Driver {
             // A replica that has stopped ends the member by another path, which knows why.
             let _ = replica.propose(term, entry).await;
         }
+        if keelmq_faults::is_armed(Point::AfterGet) {
+            let mut responses = output.outgoing.values().flat_map(|outgoing| &outgoing.responses);
+            if responses.any(|response| matches!(response.event, Some(Event::Delivery(_)))) {
+                // A moment later, so that the client has the message.
+                tokio::spawn(async {
+                    tokio::time::sleep(Duration::from_millis(1)).await;
+                    keelmq_faults::reach(Point::AfterGet)
+                });
+            }
+        }
         self.clients.send(output.outgoing);
         for (ticket, fetch) in output.fetches {
             let store = self.store.clone();
@@ -273,4 +331,12 @@ impl Driver {
             });
         }
     }
+}
+
+fn write_checkpoint(store: &RocksStore, checkpoint: &Checkpoint, space: &Space) -> Result<(), StoreError> {
+    // If the disk has only just filled up, this gives up the reserve. If it cannot be read, the write will say why.
+    let _ = space.check();
+    store.write(checkpoint)?;
+    keelmq_faults::reach(Point::InCheckpoint);
+    Ok(())
 }

@@ -6,13 +6,13 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use keelmq_model::{
-    AcknowledgeRequest, AcknowledgeResponse, ClientFrame, GetRequest, GetResponse, PutRequest, PutResponse,
-    ServerFrame, StatusRequest, StatusResponse, SwitchoverRequest, SwitchoverResponse, WatchRequest, WatchResponse,
-    limits,
+    AcknowledgeRequest, AcknowledgeResponse, ClientFrame, CopyChunk, CopyRequest, GetRequest, GetResponse, PutRequest,
+    PutResponse, ServerFrame, StatusRequest, StatusResponse, SwitchoverRequest, SwitchoverResponse, WatchRequest,
+    WatchResponse, limits,
 };
 use keelmq_proto::{QueueManager, QueueManagerServer};
 use tokio::net::TcpListener;
-use tokio_stream::wrappers::WatchStream;
+use tokio_stream::wrappers::{ReceiverStream, WatchStream};
 use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
 use tonic::{Request, Response, Status, Streaming};
@@ -82,6 +82,7 @@ type Answer<T> = Result<Response<T>, Status>;
 #[tonic::async_trait]
 impl QueueManager for Service {
     type SessionStream = BoxStream<'static, Result<ServerFrame, Status>>;
+    type CopyStream = ReceiverStream<Result<CopyChunk, Status>>;
     type WatchStream = BoxStream<'static, Result<WatchResponse, Status>>;
 
     async fn put(&self, request: Request<PutRequest>) -> Answer<PutResponse> {
@@ -102,6 +103,10 @@ impl QueueManager for Service {
 
     async fn status(&self, _: Request<StatusRequest>) -> Answer<StatusResponse> {
         Ok(Response::new(status::status(&self.member).await))
+    }
+
+    async fn copy(&self, request: Request<CopyRequest>) -> Answer<Self::CopyStream> {
+        Ok(Response::new(self.member.router.copy(request.into_inner()).into()))
     }
 
     async fn session(&self, request: Request<Streaming<ClientFrame>>) -> Answer<Self::SessionStream> {

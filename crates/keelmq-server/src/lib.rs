@@ -1,6 +1,8 @@
 //! One member of a queue manager: the engine, its log and store, and the doors through which clients come in.
 
+pub mod backup;
 mod connection;
+mod copy;
 mod driver;
 mod grpc;
 mod http;
@@ -8,10 +10,12 @@ mod machine;
 mod member;
 mod routing;
 mod script;
+mod space;
 mod status;
 mod stream;
 mod unary;
 
+pub use copy::CopyError;
 pub use keelmq_raft::{Settings as ReplicaSettings, Tuning};
 pub use member::{Error, Settings, serve};
 pub use script::{Script, ScriptError};

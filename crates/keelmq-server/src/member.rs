@@ -12,6 +12,7 @@ use tokio::net::TcpListener;
 use crate::driver::Driver;
 use crate::machine::EngineMachine;
 use crate::routing::Router;
+use crate::space::Space;
 use crate::{ReplicaSettings, Script, grpc, http};
 
 pub struct Settings {
@@ -38,6 +39,8 @@ pub enum Error {
     Directory(#[from] DirectoryError),
     #[error(transparent)]
     Store(#[from] StoreError),
+    #[error("cannot reserve space in the data directory: {0}")]
+    Space(io::Error),
     #[error("the stored state is not valid: {0}")]
     State(#[from] StateError),
     #[error(transparent)]
@@ -70,10 +73,12 @@ pub async fn serve(settings: Settings, stop: impl Future<Output = ()>) -> Result
     };
 
     let ReplicaSettings { queue_manager, name, .. } = &settings.replica;
+    let data = &settings.replica.directory;
+    let free_bytes = Space::new(data).watch().map_err(Error::Space)?;
     let store = Arc::new(RocksStore::open(&directory.state_path())?);
     let engine = Engine::load(queue_manager, store.load()?.rows)?;
     let (machine, orders) = EngineMachine::new(store.clone());
-    let (mut driver, router) = Driver::new(engine, store, orders, settings.script);
+    let (mut driver, router) = Driver::new(engine, store, orders, settings.script, data, free_bytes);
     // Starting may apply entries, so the driver must be taking them already.
     let replica = tokio::select! {
         started = Replica::start(directory, settings.replica.clone(), Arc::new(machine)) => started?,

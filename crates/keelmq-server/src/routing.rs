@@ -3,9 +3,12 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use keelmq_engine::ConnectionId;
+use keelmq_model::{CopyChunk, CopyRequest, Mode};
 use tokio::sync::{mpsc, watch};
+use tonic::Status;
 
-use crate::connection::{self, ClientEvent, Requests, Responses};
+use crate::connection::{self, DoorEvent, Requests, Responses};
+use crate::driver::CopyOrder;
 
 /// Where the active member is.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -23,13 +26,18 @@ pub(crate) enum Active {
 
 pub(crate) struct Router {
     active: watch::Receiver<Active>,
-    events: mpsc::UnboundedSender<ClientEvent>,
+    mode: watch::Receiver<Mode>,
+    events: mpsc::UnboundedSender<DoorEvent>,
     last_connection: AtomicU64,
 }
 
 impl Router {
-    pub(crate) fn new(active: watch::Receiver<Active>, events: mpsc::UnboundedSender<ClientEvent>) -> Self {
-        Self { active, events, last_connection: AtomicU64::new(0) }
+    pub(crate) fn new(
+        active: watch::Receiver<Active>,
+        mode: watch::Receiver<Mode>,
+        events: mpsc::UnboundedSender<DoorEvent>,
+    ) -> Self {
+        Self { active, mode, events, last_connection: AtomicU64::new(0) }
     }
 
     pub(crate) fn active(&self) -> watch::Receiver<Active> {
@@ -45,6 +53,22 @@ impl Router {
             // The member is stopping.
             Err(_) => std::future::pending().await,
         }
+    }
+
+    /// As far as this member has applied the log.
+    pub(crate) fn mode(&self) -> Mode {
+        *self.mode.borrow()
+    }
+
+    /// Any member can make a copy of its own state.
+    pub(crate) fn copy(
+        &self,
+        CopyRequest { mark, summary_only }: CopyRequest,
+    ) -> mpsc::Receiver<Result<CopyChunk, Status>> {
+        let (chunks, receiver) = mpsc::channel(4);
+        // Without a driver the chunks end before their summary, which tells the caller.
+        let _ = self.events.send(DoorEvent::Copy(CopyOrder { mark, summary_only, chunks }));
+        receiver
     }
 
     /// If this member is not active after all, the responses end at once.

@@ -28,6 +28,7 @@ pub(crate) async fn status(member: &Member) -> StatusResponse {
         identity: status.identity.map(|identity| format!("{identity:032x}")).unwrap_or_default(),
         members: status.members.into_iter().map(describe).collect(),
         awaiting: status.awaiting.unwrap_or_default(),
+        mode: Some(member.router.mode()),
     }
 }
 
@@ -44,6 +45,8 @@ pub fn status_json(status: &StatusResponse) -> serde_json::Value {
         "qmgr": status.queue_manager,
         "identity": unless_empty(&status.identity),
         "awaiting": unless_empty(&status.awaiting),
+        "quiescing": status.mode.unwrap_or_default().quiescing,
+        "delivery_held": status.mode.unwrap_or_default().delivery_held,
         "members": status.members.iter().map(member).collect::<Vec<_>>(),
     })
 }

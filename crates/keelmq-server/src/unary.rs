@@ -57,8 +57,11 @@ pub(crate) enum Failure {
 
 pub(crate) trait Call: Clone + Send {
     type Answer: Send;
+
     /// Whether doing it twice does no harm.
-    const REPEATABLE: bool;
+    fn is_repeatable(&self) -> bool {
+        true
+    }
 
     fn serve(self, unary: &Unary) -> impl Future<Output = Result<Self::Answer, Failure>> + Send;
 
@@ -98,7 +101,9 @@ pub(crate) trait Call: Clone + Send {
                 match result {
                     Ok(answer) => return Ok(Response::new(answer)),
                     Err(Failure::NotStarted) => {}
-                    Err(Failure::Interrupted) if Self::REPEATABLE => (last, deadline) = (Failure::Interrupted, None),
+                    Err(Failure::Interrupted) if call.is_repeatable() => {
+                        (last, deadline) = (Failure::Interrupted, None)
+                    }
                     Err(failure) => return Err(failure.into()),
                 }
                 failed = active;
@@ -149,7 +154,7 @@ impl From<Failure> for Status {
             Reason::COMMAND_FAILED => Code::FailedPrecondition,
             Reason::BACKED_OUT => Code::Aborted,
             Reason::NOT_AUTHORIZED => Code::PermissionDenied,
-            Reason::Q_MGR_NOT_AVAILABLE => Code::Unavailable,
+            Reason::Q_MGR_NOT_AVAILABLE | Reason::Q_MGR_QUIESCING => Code::Unavailable,
             // Not `Unavailable`, which clients retry without asking.
             Reason::CALL_INTERRUPTED => Code::Unknown,
             _ => Code::InvalidArgument,

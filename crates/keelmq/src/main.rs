@@ -5,10 +5,12 @@ mod demo;
 mod dev;
 mod get;
 mod mqsc;
+mod operate;
 mod put;
 mod serve;
 mod status;
 mod text;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -41,6 +43,14 @@ enum Command {
     Status(status::Arguments),
     /// Make another member the active one
     Switchover(status::SwitchoverArguments),
+    /// Refuse new connections, and let open work finish
+    Quiesce(operate::QuiesceArguments),
+    /// End quiescing
+    Resume(Connect),
+    /// Hold or release the delivery of all messages
+    Delivery(operate::DeliveryArguments),
+    /// Check that every member has the same state
+    Verify(verify::Arguments),
     /// Run MQSC commands from a file, standard input or a prompt
     Mqsc(mqsc::Arguments),
     /// Put one message for each line of input
@@ -75,6 +85,10 @@ fn main() -> ExitCode {
         Command::Dev(arguments) => block_on(dev::run(arguments)),
         Command::Demo(arguments) => block_on(demo::run(arguments)),
         Command::Status(arguments) => block_on(status::run(arguments)),
+        Command::Quiesce(arguments) => block_on(operate::quiesce(arguments)),
+        Command::Resume(connect) => block_on(operate::resume(connect)),
+        Command::Delivery(arguments) => block_on(operate::delivery(arguments)),
+        Command::Verify(arguments) => block_on(verify::run(arguments)),
         Command::Switchover(arguments) => block_on(status::switch_over(arguments)),
         Command::Drill { connect, arguments } => {
             block_on(async { keelmq_drill::run(arguments, connect.options()?).await })

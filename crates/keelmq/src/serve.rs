@@ -93,7 +93,7 @@ impl Members {
     }
 }
 
-fn member_name(name: &str) -> Result<String> {
+pub(crate) fn member_name(name: &str) -> Result<String> {
     let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b".-_".contains(&byte);
     if !(1..=63).contains(&name.len()) || !name.bytes().all(allowed) {
         bail!("the member name {name:?} must be 1 to 63 letters, digits, dots, hyphens or underscores");
@@ -110,6 +110,7 @@ enum LogFormat {
 
 pub(crate) async fn run(arguments: Arguments) -> Result<()> {
     let stop = crate::stop_signal()?;
+    keelmq_faults::start();
     let arguments = arguments.with_file()?;
     if arguments.end_with_input {
         std::thread::spawn(|| {

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use anyhow::{Result, anyhow};
-use keelmq_model::{StatusResponse, SwitchoverRequest};
+use keelmq_model::{Mode, StatusResponse, SwitchoverRequest};
 use keelmq_proto::{ask_status, root_cause};
 
 use crate::Connect;
@@ -44,7 +44,13 @@ pub(crate) async fn switch_over(arguments: SwitchoverArguments) -> Result<()> {
 }
 
 pub(crate) fn table(status: &StatusResponse) -> String {
-    let state = if status.awaiting.is_empty() { "serving".into() } else { format!("waiting for {}", status.awaiting) };
+    let state = match status.mode.unwrap_or_default() {
+        _ if !status.awaiting.is_empty() => format!("waiting for {}", status.awaiting),
+        Mode { quiescing: true, delivery_held: true } => "quiescing, with delivery held".into(),
+        Mode { quiescing: true, .. } => "quiescing, until `keelmq resume`".into(),
+        Mode { delivery_held: true, .. } => "serving, with delivery held until `keelmq delivery release`".into(),
+        _ => "serving".into(),
+    };
     let mut rows = vec![["MEMBER", "ADDRESS", "ROLE", "IN SYNC", "TERM", "APPLIED"].map(String::from)];
     for member in &status.members {
         let known = |number: u64| if member.role == "unreachable" { "-".into() } else { number.to_string() };

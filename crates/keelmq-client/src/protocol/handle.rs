@@ -72,7 +72,8 @@ impl Handle {
 impl SessionState {
     /// Starts an open. The number returned is also the handle.
     pub fn open(&mut self, queue: &str, options: OpenOptions) -> u64 {
-        let open = Open { handle: self.last_number + 1, queue: queue.into(), access: options.access.into() };
+        let (handle, access) = (self.last_number + 1, options.access.into());
+        let open = Open { handle, queue: queue.into(), access, fail_if_quiescing: self.fail_if_quiescing };
         let read_ahead = options.read_ahead.min(limits::READ_AHEAD_MESSAGES);
         self.handles.insert(open.handle, Handle { open: open.clone(), read_ahead, ..Handle::default() });
         self.submit(Call::Open(open))
@@ -178,6 +179,7 @@ impl SessionState {
             wait_ms: options.wait.map(|wait| wait.as_micros().div_ceil(1000).try_into().unwrap_or(u64::MAX)),
             message_id: options.message_id.into(),
             correlation_id: options.correlation_id.into(),
+            fail_if_quiescing: self.fail_if_quiescing,
         };
         self.outbox.push_back(Request { number: self.last_number, call: Some(Call::Get(get)) });
     }

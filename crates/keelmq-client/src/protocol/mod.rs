@@ -8,11 +8,12 @@ use std::collections::{BTreeMap, VecDeque};
 use std::task::Poll;
 
 use bytes::Bytes;
+use keelmq_model::operation::Action;
 use keelmq_model::request::Call;
 use keelmq_model::response::Event;
 use keelmq_model::{
-    Backout, ClientFrame, Command, Commit, Disconnect, Hello, Hold, Id, Message, Object, Put, Reason, Refusal, Refused,
-    Request, ServerFrame, limits,
+    Backout, ClientFrame, Command, Commit, Disconnect, Displayed, Hello, Hold, Id, IdempotencyKey, Message, Operation,
+    Put, Reason, Refusal, Refused, Request, ServerFrame, limits,
 };
 use prost::Message as _;
 
@@ -32,7 +33,7 @@ struct Unsettled {
 /// An outcome that the application has yet to collect. Plain success leaves none.
 enum Outcome {
     Refused { refusal: Refusal, transient: bool },
-    Displayed(Vec<Object>),
+    Displayed(Displayed),
 }
 
 /// What the open unit of work's commit will list.
@@ -50,7 +51,15 @@ pub struct Failure {
     pub transient: bool,
 }
 
+impl From<Failure> for Refusal {
+    fn from(failure: Failure) -> Self {
+        failure.refusal
+    }
+}
+
 pub struct SessionState {
+    /// Whether opens, puts and gets from now on fail while the queue manager is quiescing.
+    pub fail_if_quiescing: bool,
     id: u128,
     /// Who we are, and the epochs. Each attempt adds the handles and holds.
     hello: Hello,
@@ -85,6 +94,7 @@ impl SessionState {
         let bytes = |value: u128| Bytes::copy_from_slice(&value.to_be_bytes());
         let protocol_version = keelmq_model::PROTOCOL_VERSION;
         Self {
+            fail_if_quiescing: false,
             id,
             hello: Hello { protocol_version, session: bytes(id), secret: bytes(secret), ..hello },
             connected: false,
@@ -131,12 +141,11 @@ impl SessionState {
     }
 
     /// Starts a put. Returns the request's number and the message's id.
-    pub fn put(&mut self, queue: &str, message: Message, syncpoint: bool) -> (u64, Id) {
+    pub fn put(&mut self, queue: &str, message: Message, syncpoint: bool, key: Option<IdempotencyKey>) -> (u64, Id) {
         if self.last_queue != queue.as_bytes() {
             self.last_queue = Bytes::copy_from_slice(queue.as_bytes());
         }
-        let number = self.last_number + 1;
-        let id = message.id().or(Id::generated(self.id, number));
+        let (number, given_id) = (self.last_number + 1, message.id());
         let put = Put {
             queue: self.last_queue.clone(),
             descriptor: message.descriptor.map(|descriptor| descriptor.encode_to_vec().into()).unwrap_or_default(),
@@ -144,7 +153,10 @@ impl SessionState {
             syncpoint,
             accepted: false,
             chain: if syncpoint { 0 } else { self.chain },
+            fail_if_quiescing: self.fail_if_quiescing,
+            key: key.map(Box::new),
         };
+        let id = given_id.or(put.default_id(self.id, number));
         if syncpoint {
             self.unit.puts.push(number);
         }
@@ -170,6 +182,10 @@ impl SessionState {
         self.submit(Call::Command(Box::new(command)))
     }
 
+    pub fn operate(&mut self, action: Action) -> u64 {
+        self.submit(Call::Operation(Operation { action: Some(action) }))
+    }
+
     /// From here on, a send behind a refused one is refused too. Calling it again forgets earlier refusals.
     pub fn start_chain(&mut self) {
         self.chain = self.last_number + 1;
@@ -193,13 +209,13 @@ impl SessionState {
     }
 
     /// Hands over a request's outcome, once.
-    pub fn poll_outcome(&mut self, number: u64) -> Poll<Result<Vec<Object>, Failure>> {
+    pub fn poll_outcome(&mut self, number: u64) -> Poll<Result<Displayed, Failure>> {
         if self.unsettled.contains_key(&number) {
             return Poll::Pending;
         }
         Poll::Ready(match self.outcomes.remove(&number) {
-            None => Ok(Vec::new()),
-            Some(Outcome::Displayed(objects)) => Ok(objects),
+            None => Ok(Displayed::default()),
+            Some(Outcome::Displayed(displayed)) => Ok(displayed),
             Some(Outcome::Refused { refusal, transient }) => {
                 // Only now that the application knows of the refusal may the commit leave the put out.
                 if let Ok(index) = self.unit.puts.binary_search(&number) {
@@ -263,7 +279,7 @@ impl SessionState {
                 }
                 Event::Delivery(delivery) => self.delivered(delivery),
                 Event::Paused(handle) => self.paused(handle),
-                Event::Displayed(shown) => self.settle(shown.number, Some(Outcome::Displayed(shown.objects))),
+                Event::Displayed(shown) => self.settle(shown.number, Some(Outcome::Displayed(shown))),
             }
         }
         self.disconnect_when_settled();
@@ -308,7 +324,7 @@ impl SessionState {
                 _ if put.queue.len() + put.descriptor.len() > limits::DESCRIPTOR_BYTES => {
                     Some(Reason::MD_ERROR.because("the queue name or a field of the descriptor is too long"))
                 }
-                _ => None,
+                _ => put.key.as_ref().and_then(|key| key.check().err()),
             },
             Call::Open(_) | Call::Command(_) if call.encoded_len() > limits::FRAME_TARGET_BYTES => {
                 Some(Reason::DATA_LENGTH_ERROR.because("the request is too long"))
@@ -330,7 +346,7 @@ impl SessionState {
                 self.handles.values_mut().for_each(Handle::discard_read_ahead);
             }
         }
-        let matters = matches!(call, Call::Put(_) | Call::Commit(_) | Call::Command(_));
+        let matters = matches!(call, Call::Put(_) | Call::Commit(_) | Call::Command(_) | Call::Operation(_));
         match (call, refusal) {
             (Call::Put(put), None) if put.syncpoint => {
                 self.accepted_puts.insert(number, put);

@@ -49,6 +49,7 @@ impl SessionState {
             return;
         }
         self.hello.welcomed_epoch = self.hello.epoch;
+        self.hello.identity = welcome.identity;
         self.hello.queue_manager = welcome.queue_manager;
         let mut refusals: BTreeMap<_, _> =
             welcome.refusals.into_iter().filter_map(|refused| Some((refused.number, refused.refusal?))).collect();

@@ -55,6 +55,10 @@ impl From<&Object> for ManagerSettings {
     }
 }
 
+pub(crate) fn dead_letter_queue(queue_manager: &Object) -> &str {
+    setting(queue_manager, "DEADQ").text()
+}
+
 fn setting<'a>(object: &'a Object, keyword: &str) -> Setting<'a> {
     // An object of another kind, such as the placeholder before a queue manager is formed, allows nothing.
     attributes::find(object.kind(), keyword).map_or(Setting::Integer(0), |row| row.resolve(row.of(object)))

@@ -71,11 +71,10 @@ impl Leader {
     pub(super) fn command(&mut self, caller: Caller, command: &Command, state: &State) {
         if command.verb() != Verb::Display {
             let result = self.run(command, state);
-            let settled = self.sessions.get(&caller.session).map_or(0, |session| session.settled);
-            return self.journal.settle(caller, settled, result);
+            return self.settle(caller, result);
         }
         let event = match commands::display(command, &Objects(self, state)) {
-            Ok(objects) => Event::Displayed(Displayed { number: caller.number, objects }),
+            Ok(objects) => Event::Displayed(Displayed { number: caller.number, objects, condition: None }),
             Err(refusal) => answer(caller.number, Err(refusal)),
         };
         if matches!(&event, Event::Displayed(displayed) if displayed.encoded_len() > limits::MESSAGE_BYTES) {
@@ -154,12 +153,7 @@ impl Leader {
             (self.manager_id, self.settings, self.manager) = (id, (&object).into(), object);
         } else if let Some(view) = self.views.get_mut(&id) {
             (view.settings, view.object) = ((&object).into(), object);
-            // Gets that are waiting end if they have just been disabled.
-            let waiting = view.searchers.iter().map(|(_, _, consumer)| consumer).chain(&view.parked);
-            for consumer in waiting.copied().collect::<Vec<_>>() {
-                self.wake(consumer);
-            }
-            self.stirred.insert(id);
+            self.wake_all(id);
         } else {
             self.names.insert(object.name.clone(), id);
             self.views.insert(id, View::new(object));

@@ -45,6 +45,7 @@ impl Leader {
         if !handle.input {
             return Err(Reason::NOT_OPEN_FOR_INPUT.into());
         }
+        handle.fail_if_quiescing = get.fail_if_quiescing;
         handle.taken(get.received);
         if get.received < handle.sent {
             self.wake(consumer);
@@ -140,6 +141,16 @@ impl Leader {
         self.stirred.insert(handle.queue);
     }
 
+    /// Lets the gets that wait on a queue find out that they are no longer allowed.
+    pub(super) fn wake_all(&mut self, queue: u64) {
+        let Some(view) = self.views.get(&queue) else { return };
+        let waiting =
+            view.searchers.iter().map(|(_, _, consumer)| consumer).chain(&view.parked).chain(view.turns.values());
+        for consumer in waiting.copied().collect::<Vec<_>>() {
+            self.may_deliver(consumer);
+        }
+    }
+
     /// Whether a consumer may have a message now. If not, it is refused, or will be woken when it may.
     pub(super) fn may_deliver(&mut self, consumer: Consumer) -> bool {
         let Some(session) = self.sessions.get_mut(&consumer.session) else { return false };
@@ -152,16 +163,18 @@ impl Leader {
         if handle.opening || session.backing_out > 0 {
             return false;
         }
-        if !view.settings.get_enabled || at_limit {
+        let refusal = if !view.settings.get_enabled {
+            Some(Reason::GET_INHIBITED.because(format!("queue {} has GET(DISABLED)", view.object.name)))
+        } else if self.mode.delivery_held {
+            Some(Reason::GET_INHIBITED.because("delivery is held until an operator runs `keelmq delivery release`"))
+        } else {
+            (self.mode.quiescing && handle.fail_if_quiescing).then(|| Reason::Q_MGR_QUIESCING.into())
+        };
+        if refusal.is_some() || at_limit {
             handle.pause(consumer.handle, connection, &mut self.output);
         }
-        if !view.settings.get_enabled {
-            let refusal = Reason::GET_INHIBITED.because(format!("queue {} has GET(DISABLED)", view.object.name));
-            self.fail_get(consumer, refusal);
-            return false;
-        }
-        if full {
-            self.fail_get(consumer, self.unit_is_full());
+        if refusal.is_some() || full {
+            self.fail_get(consumer, refusal.unwrap_or_else(|| self.unit_is_full()));
             return false;
         }
         if view.absent.first().is_some_and(|(absence, _)| *absence <= handle.opened_after_absence) {

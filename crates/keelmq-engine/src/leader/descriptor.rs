@@ -17,7 +17,7 @@ const OTHER_REPORTS: u32 = 0x3 | 0x700_0000;
 
 /// What a put takes from the queue manager and the session.
 pub(super) struct Stamp<'a> {
-    pub(super) generated_id: Id,
+    pub(super) default_id: Id,
     pub(super) queue_manager: &'a str,
     pub(super) context: &'a [u8],
     pub(super) wall_ms: u64,
@@ -44,7 +44,7 @@ pub(super) fn pack(put: &Put, queue: &QueueSettings, stamp: &Stamp<'_>) -> Resul
         Descriptor::decode(put.descriptor.clone()).map_err(|error| Reason::MD_ERROR.because(error.to_string()))?;
     check(&given)?;
     let id = |field: &str, bytes| Id::new(bytes).map_err(|error| Reason::MD_ERROR.because(format!("{field}: {error}")));
-    let message_id = id("message id", &given.message_id)?.or(stamp.generated_id);
+    let message_id = id("message id", &given.message_id)?.or(stamp.default_id);
     let ids = [message_id, id("correlation id", &given.correlation_id)?];
     id("group id", &given.group_id)?;
 

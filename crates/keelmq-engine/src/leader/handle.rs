@@ -16,6 +16,7 @@ pub(super) struct Handle {
     pub(super) queue: u64,
     pub(super) input: bool,
     pub(super) exclusive: bool,
+    pub(super) fail_if_quiescing: bool,
     /// The open is not applied yet, so the next active member might not wait for what we deliver.
     pub(super) opening: bool,
     /// It waits for the absences up to this one.
@@ -122,6 +123,7 @@ impl Leader {
             let detail = format!("the session is at MAXHANDS({})", self.settings.max_handles);
             return Err(refused(Reason::HANDLE_NOT_AVAILABLE.because(detail)));
         }
+        self.check_quiescing(open.fail_if_quiescing && !resuming).map_err(refused)?;
         let (queue, view) = self.resolve(&open.queue).map_err(refused)?;
         let handle = Handle { queue, opened_after_absence: self.last_absence, ..Handle::default() };
         if access == Access::Output {

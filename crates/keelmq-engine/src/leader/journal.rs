@@ -13,7 +13,7 @@ use super::session::Held;
 use super::{Caller, Consumer};
 use crate::ConnectionId;
 use crate::output::answer;
-use crate::state::session_bytes;
+use crate::state::wide_bytes;
 
 const ENTRY_TARGET_BYTES: usize = 1 << 20;
 /// Whatever comes while this many entries are in flight joins the next one. There is no timer.
@@ -134,7 +134,7 @@ impl Journal {
             self.in_flight += 1;
             let mut records = std::mem::take(&mut draft.records);
             records.extend(std::mem::take(&mut draft.outcomes).into_iter().map(|(session, outcome)| Record {
-                effect: Some(Effect::Outcome(Outcome { session: session_bytes(session), ..outcome })),
+                effect: Some(Effect::Outcome(Outcome { session: wide_bytes(session), ..outcome })),
             }));
             let number = self.applied + self.in_flight as u64;
             entries.push(Batch { incarnation: self.incarnation, number, time_ms, records }.encode_to_vec().into());

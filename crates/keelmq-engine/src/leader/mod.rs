@@ -5,7 +5,9 @@ mod delivery;
 mod descriptor;
 mod handle;
 mod journal;
+mod operation;
 mod paging;
+mod put;
 mod resume;
 mod search;
 mod session;
@@ -15,16 +17,16 @@ mod waiting;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use keelmq_model::records::record::Effect;
 use keelmq_model::request::Call;
 use keelmq_model::response::Event;
 use keelmq_model::storage::Position;
-use keelmq_model::{ClientFrame, Object, PackedMessage, Reason, Refusal, limits};
+use keelmq_model::{ClientFrame, Mode, Object, PackedMessage, Reason, Refusal, limits};
 
 use crate::commands::ManagerSettings;
-use crate::state::{State, unpack_ids};
-use crate::{ConnectionId, Output, Time};
+use crate::state::{State, unpack_ids, wide_id};
+use crate::{ConnectionId, Output, Room, Time};
 use journal::{Followup, Journal};
 use paging::Reads;
 use session::Session;
@@ -51,6 +53,10 @@ pub(crate) struct Leader {
     manager: Object,
     manager_id: u64,
     settings: ManagerSettings,
+    mode: Mode,
+    pub(crate) room: Room,
+    /// Idempotency keys whose records are in the journal.
+    keys_in_flight: HashSet<u128>,
     last_object_id: u64,
     names: BTreeMap<String, u64>,
     views: HashMap<u64, View>,
@@ -75,12 +81,15 @@ pub(crate) struct Leader {
 }
 
 impl Leader {
-    pub(crate) fn new(incarnation: u64, queue_manager: &str, state: &State, time: Time) -> Self {
+    pub(crate) fn new(incarnation: u64, queue_manager: &str, state: &State, time: Time, room: Room) -> Self {
         let manager = Object::default();
         let mut leader = Self {
             settings: ManagerSettings { max_message_bytes: 0, max_handles: 0, max_uncommitted: 0 },
             manager,
             manager_id: 0,
+            mode: state.root.mode.unwrap_or_default(),
+            room,
+            keys_in_flight: HashSet::default(),
             last_object_id: state.root.last_object_id,
             names: BTreeMap::new(),
             views: HashMap::default(),
@@ -149,9 +158,10 @@ impl Leader {
                 Call::Get(get) => self.get(caller, &get),
                 Call::Credit(credit) => self.credit(caller, &credit),
                 Call::Cancel(cancel) => self.cancel(caller, &cancel),
-                Call::Commit(commit) => self.commit(caller, &commit),
+                Call::Commit(commit) => self.commit(caller, &commit, state),
                 Call::Backout(backout) => self.backout(caller, &backout),
                 Call::Command(command) => self.command(caller, &command, state),
+                Call::Operation(operation) => self.operate(caller, operation),
                 Call::Disconnect(_) => self.disconnect(caller),
             }
             self.journal.cut_if_full();
@@ -174,6 +184,9 @@ impl Leader {
                 if view.has_demand() {
                     self.stirred.insert(enqueue.queue);
                 }
+            }
+            Effect::RememberKey(key) => {
+                self.keys_in_flight.remove(&wide_id(&key.digest).unwrap_or_default());
             }
             Effect::Dequeue(dequeue) => {
                 if let Some(view) = self.views.get_mut(&dequeue.queue) {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
+use keelmq_faults::Mutant;
 use keelmq_model::records::Resume;
 use keelmq_model::records::record::Effect;
 use keelmq_model::response::Event;
@@ -15,7 +16,7 @@ use super::session::{Held, Phase, Session};
 use super::waiting::Inquiry;
 use super::{Leader, descriptor};
 use crate::ConnectionId;
-use crate::state::{State, session_bytes, session_id};
+use crate::state::{State, wide_bytes, wide_id};
 
 /// Sessions whose client is gone count until they expire.
 const MAX_SESSIONS: usize = 250_000;
@@ -26,14 +27,15 @@ impl Leader {
     pub(super) fn hello(&mut self, connection: ConnectionId, hello: Hello) -> Result<(), Refusal> {
         let id = self.check_hello(&hello)?;
         let known = self.sessions.get(&id);
-        if known.is_some_and(|session| hello.epoch <= session.epoch) {
+        if known.is_some_and(|session| hello.epoch <= session.epoch)
+            && !keelmq_faults::is_mutant(Mutant::AcceptStaleEpoch)
+        {
             self.output.close(connection);
             return Ok(());
         }
         // A stray first hello may have opened the session again after it expired; its epoch gives that away.
         if known.map_or(0, |session| session.epoch) < hello.welcomed_epoch {
-            let refusal =
-                Reason::CONNECTION_BROKEN.because("the session has expired, or this is another queue manager");
+            let refusal = Reason::CONNECTION_BROKEN.because("the session has expired");
             self.inquire(Inquiry::Answer { connection, event: Event::Rejected(refusal) });
             return Ok(());
         }
@@ -49,7 +51,7 @@ impl Leader {
         let retention_seconds =
             if hello.retention_seconds == 0 { longest } else { hello.retention_seconds.min(longest) };
         let (secret, epoch) = (Bytes::copy_from_slice(&hello.secret), hello.epoch);
-        let resume = Resume { session: session_bytes(id), secret: secret.clone(), epoch, retention_seconds };
+        let resume = Resume { session: wide_bytes(id), secret: secret.clone(), epoch, retention_seconds };
         self.journal.record(Effect::Resume(resume));
 
         let session: &mut Session = self.sessions.entry(id).or_default();
@@ -58,6 +60,7 @@ impl Leader {
         let held_queues: Vec<_> = held_queues.filter(|queue| session.claims.contains_key(queue)).collect();
         (session.secret, session.epoch, session.retention_seconds) = (secret, epoch, retention_seconds);
         (session.connection, session.phase) = (Some(connection), Phase::Logging(hello.holds));
+        session.administrative = hello.administrative;
         session.context = descriptor::context(&hello.user, &hello.application);
         hello.handles.iter().for_each(|open| self.reopen(id, open));
         self.log_claims(id, &held_queues);
@@ -76,10 +79,14 @@ impl Leader {
             let detail = format!("this queue manager is {}, not {:.48}", self.manager.name, hello.queue_manager);
             return Err(Reason::Q_MGR_NAME_ERROR.because(detail));
         }
-        let id =
-            session_id(&hello.session).filter(|_| hello.secret.len() == 16 && hello.epoch > 0).ok_or_else(|| {
-                Reason::HCONN_ERROR.because("a hello needs a session and a secret of 16 bytes each, and an epoch")
-            })?;
+        if hello.identity != 0 && hello.identity != self.manager.created_ms {
+            let detail = "the queue manager was restored from a backup, or made anew, since this session began";
+            return Err(Reason::RECONNECT_QMID_MISMATCH.because(detail));
+        }
+        self.check_quiescing(hello.welcomed_epoch == 0 && !hello.administrative)?;
+        let id = wide_id(&hello.session).filter(|_| hello.secret.len() == 16 && hello.epoch > 0).ok_or_else(|| {
+            Reason::HCONN_ERROR.because("a hello needs a session and a secret of 16 bytes each, and an epoch")
+        })?;
         match self.sessions.get(&id) {
             // Folded, so that the time taken says nothing about the secret.
             Some(known) if known.secret.iter().zip(&hello.secret).fold(0, |sum, (a, b)| sum | (a ^ b)) != 0 => {
@@ -174,6 +181,7 @@ impl Leader {
             last_logged: row.last_logged,
             refusals: row.refusals.clone(),
             queue_manager: self.manager.name.clone(),
+            identity: self.manager.created_ms,
             ..Welcome::default()
         };
         self.output.send(connection, Event::Welcome(welcome));

@@ -5,17 +5,18 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use foldhash::HashMap;
 use keelmq_model::records::record::Effect;
-use keelmq_model::records::{Enqueue, Input, Release, SetInputs};
+use keelmq_model::records::{Input, Release, SetInputs};
 use keelmq_model::request::Call;
 use keelmq_model::storage::{Key, Queued};
 use keelmq_model::{Id, PresentedHold, Reason, Refusal};
 
 use super::handle::Handle;
 use super::journal::Followup;
+use super::put::Checked;
 use super::waiting::Timer;
 use super::{Caller, Leader};
 use crate::ConnectionId;
-use crate::state::{State, session_bytes};
+use crate::state::{State, wide_bytes};
 
 /// How long a session that is gone keeps its holds.
 const GRACE_MS: u64 = 1000;
@@ -27,6 +28,7 @@ pub(super) struct Session {
     pub(super) retention_seconds: u32,
     pub(super) connection: Option<ConnectionId>,
     pub(super) phase: Phase,
+    pub(super) administrative: bool,
     /// The encoded context fields of its messages' descriptors.
     pub(super) context: Vec<u8>,
     pub(super) settled: u64,
@@ -40,8 +42,8 @@ pub(super) struct Session {
     /// Some claim rests on holds alone, and so ends with the unit of work.
     pub(super) claims_linger: bool,
     pub(super) holds: HashMap<Key, Held>,
-    /// The puts of the open unit of work, with their request numbers.
-    pub(super) puts: Vec<(u64, Enqueue)>,
+    /// The puts of the open unit of work.
+    pub(super) puts: Vec<Checked>,
     pub(super) put_bytes: usize,
     /// Backouts in flight. The client will discard what it gets before their answers, so it gets nothing.
     pub(super) backing_out: u32,
@@ -106,6 +108,9 @@ impl Session {
         if number <= *logged_before && call.is_logged() {
             return Err("a request whose outcome is logged was sent again");
         }
+        if self.administrative && matches!(call, Call::Open(_) | Call::Put(_)) {
+            return Err("an administrative session cannot open queues or put messages");
+        }
         (*last_request, self.settled) = (number, settled);
         Ok(())
     }
@@ -145,6 +150,12 @@ impl Leader {
             }
         }
         self.extend_failover_grace();
+    }
+
+    /// Logs a request's outcome with its records, and answers it once they are applied.
+    pub(super) fn settle(&mut self, caller: Caller, result: Result<(), Refusal>) {
+        let settled = self.sessions.get(&caller.session).map_or(0, |session| session.settled);
+        self.journal.settle(caller, settled, result);
     }
 
     fn extend_failover_grace(&mut self) {
@@ -197,7 +208,7 @@ impl Leader {
         let (holds, epoch) = (session.take_holds(), session.epoch);
         holds.iter().for_each(|held| self.count_backout(held));
         if self.replace_claims(id, BTreeMap::new()) {
-            self.journal.record(Effect::Release(Release { session: session_bytes(id), epoch }));
+            self.journal.record(Effect::Release(Release { session: wide_bytes(id), epoch }));
             self.journal.then(Followup::GiveBack(holds));
             self.journal.then(Followup::Released(id));
         } else {
@@ -216,7 +227,7 @@ impl Leader {
         self.replace_claims(id, BTreeMap::new());
         self.end_absence(id);
         let Some(mut session) = self.sessions.remove(&id) else { return };
-        self.journal.record(Effect::EndSession(session_bytes(id)));
+        self.journal.record(Effect::EndSession(wide_bytes(id)));
         self.journal.then(Followup::GiveBack(session.take_holds()));
     }
 
@@ -271,7 +282,7 @@ impl Leader {
         session.claims_linger = claims.len() > of_handles;
         let inputs = claims.iter().map(|(&queue, &exclusive)| Input { queue, exclusive }).collect();
         if self.replace_claims(id, claims) {
-            self.journal.record(Effect::SetInputs(SetInputs { session: session_bytes(id), inputs }));
+            self.journal.record(Effect::SetInputs(SetInputs { session: wide_bytes(id), inputs }));
         }
     }
 

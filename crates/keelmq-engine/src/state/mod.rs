@@ -1,5 +1,6 @@
 //! Committed state: the same on every member, and changed only by applying records.
 
+mod keys;
 mod queue;
 mod rows;
 
@@ -7,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
+use keelmq_faults::Mutant;
 use keelmq_model::records::record::Effect;
 use keelmq_model::records::{Batch, RootRow, SessionRow};
 use keelmq_model::storage::{LANES, Position, Removal};
@@ -14,9 +16,13 @@ use keelmq_model::{Id, MalformedMessage, Object, ObjectKind, PackedMessage};
 
 pub(crate) use queue::{Lane, Queue};
 use rows::Row;
+pub use rows::{Outline, queues_in, restore_row};
 
 /// How many start-up scripts are remembered as having run.
 const SCRIPTS_REMEMBERED: usize = 256;
+
+/// So that many keys expiring together do not stall one entry.
+const KEYS_FORGOTTEN_PER_BATCH: usize = 16_384;
 
 /// The log or a checkpoint holds something that no engine wrote.
 #[derive(Debug, thiserror::Error)]
@@ -35,6 +41,7 @@ pub(crate) struct State {
     pub(crate) objects: BTreeMap<u64, Object>,
     pub(crate) queues: HashMap<u64, Queue>,
     pub(crate) sessions: HashMap<u128, SessionRow>,
+    pub(crate) keys: keys::Keys,
     /// Rises whenever a read of the store that is in progress can no longer be brought up to date.
     pub(crate) generation: u64,
     young_bytes: usize,
@@ -58,6 +65,8 @@ impl State {
         }
         (root.incarnation, root.next_batch) = (batch.incarnation, batch.number + 1);
         root.time_ms = root.time_ms.max(batch.time_ms);
+        let forgotten = std::iter::from_fn(|| self.keys.forget_one(root.time_ms)).take(KEYS_FORGOTTEN_PER_BATCH);
+        self.changed.extend(forgotten.map(Row::Key));
         true
     }
 
@@ -98,13 +107,14 @@ impl State {
                 self.changed.insert(Row::Object(id));
             }
             Effect::Resume(resume) => {
-                let id = session_id(&resume.session).ok_or(StateError::Unknown("a session"))?;
+                let id = wide_id(&resume.session).ok_or(StateError::Unknown("a session"))?;
                 let session = self.sessions.entry(id).or_default();
                 // A copy, because a slice would keep its whole entry in memory.
                 session.secret = Bytes::copy_from_slice(&resume.secret);
                 (session.epoch, session.retention_seconds) = (resume.epoch, resume.retention_seconds);
                 self.changed.insert(Row::Session(id));
             }
+            Effect::Outcome(_) if keelmq_faults::is_mutant(Mutant::ForgetOutcomes) => {}
             Effect::Outcome(outcome) => self.change_session(&outcome.session, |session| {
                 session.last_logged = outcome.last_logged;
                 session.refusals.extend(outcome.refusals);
@@ -117,10 +127,17 @@ impl State {
                 session.inputs.clear();
             }),
             Effect::EndSession(id) => {
-                let id = session_id(&id).ok_or(StateError::Unknown("a session"))?;
+                let id = wide_id(&id).ok_or(StateError::Unknown("a session"))?;
                 self.sessions.remove(&id);
                 self.changed.insert(Row::Session(id));
             }
+            Effect::SetMode(mode) => self.root.mode = Some(mode),
+            Effect::RememberKey(key) => {
+                let digest = wide_id(&key.digest).ok_or(StateError::Unknown("a key"))?;
+                self.keys.remember(digest, key.until_ms);
+                self.changed.insert(Row::Key(digest));
+            }
+            Effect::Mark(_) => {}
             Effect::ScriptRan(digest) => {
                 if self.root.scripts.len() == SCRIPTS_REMEMBERED {
                     self.root.scripts.remove(0);
@@ -149,7 +166,7 @@ impl State {
 
     /// A batch's outcomes come last in it, so one may follow the end of its session.
     fn change_session(&mut self, id: &[u8], change: impl FnOnce(&mut SessionRow)) {
-        if let Some(id) = session_id(id)
+        if let Some(id) = wide_id(id)
             && let Some(session) = self.sessions.get_mut(&id)
         {
             change(session);
@@ -158,11 +175,12 @@ impl State {
     }
 }
 
-pub(crate) fn session_id(bytes: &[u8]) -> Option<u128> {
+/// A session's id, or a key's digest.
+pub(crate) fn wide_id(bytes: &[u8]) -> Option<u128> {
     bytes.try_into().ok().map(u128::from_be_bytes)
 }
 
-pub(crate) fn session_bytes(id: u128) -> Bytes {
+pub(crate) fn wide_bytes(id: u128) -> Bytes {
     Bytes::copy_from_slice(&id.to_be_bytes())
 }
 

@@ -149,24 +149,30 @@ impl Queue {
         self.lanes.iter_mut().map(empty).sum()
     }
 
-    /// Adds the messages and changes that the store lacks to `checkpoint`, and returns the queue's row.
-    pub(super) fn freeze(&mut self, queue: u64, checkpoint: &mut Checkpoint) -> QueueRow {
-        self.changed = false;
-        for lane in &mut self.lanes {
-            lane.frozen_changes = std::mem::take(&mut lane.changes);
-            for (sequence, change) in &lane.frozen_changes {
+    /// Adds the messages and changes that no checkpoint has to `checkpoint`, and returns the queue's row.
+    pub(super) fn changes(&self, queue: u64, checkpoint: &mut Checkpoint) -> QueueRow {
+        for lane in &self.lanes {
+            for (sequence, change) in &lane.changes {
                 let key = Key { queue, position: Position::new(lane.number, *sequence) };
                 match *change {
                     Change::Removed(removal) => checkpoint.removed.push((key, removal)),
                     Change::BackoutCount(count) => checkpoint.backout_counts.push((key, count)),
                 }
             }
-            let added = lane.young_after(0).map(|(position, queued)| (Key { queue, position }, queued.clone()));
-            checkpoint.added.extend(added);
-            lane.written_until = lane.end();
+            let added = lane.young_after(lane.written_until);
+            checkpoint.added.extend(added.map(|(position, queued)| (Key { queue, position }, queued.clone())));
         }
         let row = |lane: &Lane| LaneRow { lane: lane.number as u32, next_sequence: lane.end(), depth: lane.depth };
         QueueRow { bytes: self.bytes, lanes: self.lanes.iter().map(row).collect() }
+    }
+
+    /// Its changes have gone into a checkpoint.
+    pub(super) fn freeze(&mut self) {
+        self.changed = false;
+        for lane in &mut self.lanes {
+            lane.frozen_changes = std::mem::take(&mut lane.changes);
+            lane.written_until = lane.end();
+        }
     }
 
     /// Lets go of what the checkpoint has written. Returns the memory freed.

@@ -1,9 +1,9 @@
 //! Committed state to and from checkpoints.
 
 use bytes::Bytes;
-use keelmq_model::records::{QueueRow, RootRow, SessionRow};
+use keelmq_model::records::{QueueRow, RememberKey, RootRow, SessionRow};
 use keelmq_model::storage::Checkpoint;
-use keelmq_model::{Object, ObjectKind};
+use keelmq_model::{Mode, Object, ObjectKind};
 use prost::Message;
 
 use super::{State, StateError};
@@ -11,6 +11,7 @@ use super::{State, StateError};
 /// A row's key is a letter and a big-endian id. The variants are in the order of their letters.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Row {
+    Key(u128),
     Object(u64),
     Queue(u64),
     Root,
@@ -20,6 +21,7 @@ pub(super) enum Row {
 impl Row {
     fn key(self) -> Bytes {
         match self {
+            Self::Key(digest) => [&b"k"[..], &digest.to_be_bytes()].concat().into(),
             Self::Object(id) => [&b"o"[..], &id.to_be_bytes()].concat().into(),
             Self::Queue(id) => [&b"q"[..], &id.to_be_bytes()].concat().into(),
             Self::Root => Bytes::from_static(b"r"),
@@ -29,10 +31,11 @@ impl Row {
 
     fn parse(key: &[u8]) -> Option<Self> {
         Some(match key.split_first()? {
+            (b'k', digest) => Self::Key(super::wide_id(digest)?),
             (b'o', id) => Self::Object(u64::from_be_bytes(id.try_into().ok()?)),
             (b'q', id) => Self::Queue(u64::from_be_bytes(id.try_into().ok()?)),
             (b'r', []) => Self::Root,
-            (b's', id) => Self::Session(super::session_id(id)?),
+            (b's', id) => Self::Session(super::wide_id(id)?),
             _ => return None,
         })
     }
@@ -43,6 +46,7 @@ impl State {
         let mut state = Self::default();
         for (key, value) in rows {
             match Row::parse(&key).ok_or(StateError::Unknown("a kind of row"))? {
+                Row::Key(digest) => state.keys.remember(digest, RememberKey::decode(value)?.until_ms),
                 Row::Object(id) => {
                     let object = Object::decode(value)?;
                     if object.kind() == ObjectKind::LocalQueue {
@@ -58,22 +62,36 @@ impl State {
         Ok(state)
     }
 
-    pub(crate) fn begin_checkpoint(&mut self, mark: Bytes) -> Checkpoint {
-        let purged = std::mem::take(&mut self.purged).into_iter().collect();
-        let mut checkpoint = Checkpoint { mark, purged, ..Checkpoint::default() };
-        let mut changed: Vec<_> = std::mem::take(&mut self.changed).into_iter().chain([Row::Root]).collect();
+    /// What the store will lack once any running checkpoint has finished.
+    pub(crate) fn changes(&self, mark: Bytes) -> Checkpoint {
+        let mut checkpoint =
+            Checkpoint { mark, purged: self.purged.iter().copied().collect(), ..Checkpoint::default() };
+        let mut changed: Vec<_> = self.changed.iter().copied().chain([Row::Root]).collect();
         changed.sort_unstable();
         for row in changed {
             let value = match row {
+                Row::Key(digest) => self
+                    .keys
+                    .until_ms(digest)
+                    .map(|until_ms| RememberKey { digest: Bytes::new(), until_ms }.encode_to_vec()),
                 Row::Object(id) => self.objects.get(&id).map(Message::encode_to_vec),
-                Row::Queue(id) => {
-                    self.frozen.push(id);
-                    self.queues.get_mut(&id).map(|queue| queue.freeze(id, &mut checkpoint).encode_to_vec())
-                }
+                Row::Queue(id) => self.queues.get(&id).map(|queue| queue.changes(id, &mut checkpoint).encode_to_vec()),
                 Row::Root => Some(self.root.encode_to_vec()),
                 Row::Session(id) => self.sessions.get(&id).map(Message::encode_to_vec),
             };
             checkpoint.rows.push((row.key(), value.map(Bytes::from)));
+        }
+        checkpoint
+    }
+
+    pub(crate) fn begin_checkpoint(&mut self, mark: Bytes) -> Checkpoint {
+        let checkpoint = self.changes(mark);
+        self.purged.clear();
+        for row in std::mem::take(&mut self.changed) {
+            if let Row::Queue(id) = row {
+                self.frozen.push(id);
+                self.queues.entry(id).and_modify(super::Queue::freeze);
+            }
         }
         checkpoint
     }
@@ -83,5 +101,57 @@ impl State {
             self.young_bytes -= self.queues.get_mut(&id).map_or(0, super::Queue::thaw);
         }
         self.generation += 1;
+    }
+}
+
+/// The ids of the queues among these rows that have ever had a message, each with its lanes.
+pub fn queues_in(rows: &[(Bytes, Bytes)]) -> Result<Vec<(u64, QueueRow)>, StateError> {
+    let queue = |(key, value): &(Bytes, Bytes)| match Row::parse(key)? {
+        Row::Queue(id) => Some(QueueRow::decode(value.clone()).map(|row| (id, row)).map_err(StateError::from)),
+        _ => None,
+    };
+    rows.iter().filter_map(queue).collect()
+}
+
+/// A row of a backup, as a queue manager that is restored at `now_ms` has it, if at all.
+///
+/// That queue manager has a new identity and no sessions. Messages that were consumed after the backup are back,
+/// so it delivers nothing until an operator says so.
+pub fn restore_row(key: &[u8], value: Bytes, now_ms: u64) -> Result<Option<Bytes>, StateError> {
+    Ok(match Row::parse(key).ok_or(StateError::Unknown("a kind of row"))? {
+        Row::Session(_) => None,
+        Row::Root => {
+            let mode = Some(Mode { quiescing: false, delivery_held: true });
+            Some(RootRow { mode, ..RootRow::decode(value)? }.encode_to_vec().into())
+        }
+        Row::Object(_) => match Object::decode(value.clone())? {
+            manager if manager.kind() == ObjectKind::QueueManager => {
+                Some(Object { created_ms: now_ms, ..manager }.encode_to_vec().into())
+            }
+            _ => Some(value),
+        },
+        Row::Key(_) | Row::Queue(_) => Some(value),
+    })
+}
+
+/// What a set of rows says about its queue manager.
+#[derive(Default)]
+pub struct Outline {
+    pub queue_manager: String,
+    pub time_ms: u64,
+    pub queues: usize,
+}
+
+impl Outline {
+    pub fn add(&mut self, key: &[u8], value: &[u8]) -> Result<(), StateError> {
+        match Row::parse(key).ok_or(StateError::Unknown("a kind of row"))? {
+            Row::Root => self.time_ms = RootRow::decode(value)?.time_ms,
+            Row::Object(_) => match Object::decode(value)? {
+                manager if manager.kind() == ObjectKind::QueueManager => self.queue_manager = manager.name,
+                _ => self.queues += 1,
+            },
+            Row::Key(_) | Row::Queue(_) | Row::Session(_) => {}
+        }
+        Ok(())
     }
 }

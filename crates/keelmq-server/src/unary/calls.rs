@@ -7,8 +7,7 @@ use keelmq_model::request::Call as SessionCall;
 use keelmq_model::response::Event;
 use keelmq_model::{
     Access, AcknowledgeRequest, AcknowledgeResponse, Backout, Close, Commit, Get, GetRequest, GetResponse, Hello, Hold,
-    Id, Message, Open, PresentedHold, Put, PutRequest, PutResponse, Reason, Refused, SwitchoverRequest,
-    SwitchoverResponse,
+    Message, Open, PresentedHold, Put, PutRequest, PutResponse, Reason, Refused, SwitchoverRequest, SwitchoverResponse,
 };
 use keelmq_proto::QueueManagerClient;
 use prost::Message as _;
@@ -32,7 +31,10 @@ fn unless_refused(event: Event) -> Result<Event, Failure> {
 
 impl Call for PutRequest {
     type Answer = PutResponse;
-    const REPEATABLE: bool = false;
+
+    fn is_repeatable(&self) -> bool {
+        self.idempotency_key.is_some()
+    }
 
     async fn serve(self, unary: &Unary) -> Result<PutResponse, Failure> {
         let message = self.message.ok_or_else(|| Reason::MD_ERROR.because("the request has no message"))?;
@@ -41,9 +43,18 @@ impl Call for PutRequest {
             Some(session) => session,
             None => LocalSession::open(&unary.member.router).await?,
         };
-        let id = message.id().or(Id::generated(session.id, session.last_number + 1));
-        let descriptor = message.descriptor().encode_to_vec().into();
-        let put = Put { queue: self.queue.into(), descriptor, body: message.body, ..Put::default() };
+        let (given_id, descriptor) = (message.id(), message.descriptor().encode_to_vec().into());
+        let key = self.idempotency_key.map(Box::new);
+        // Each call is like a new connection.
+        let put = Put {
+            queue: self.queue.into(),
+            descriptor,
+            body: message.body,
+            key,
+            fail_if_quiescing: true,
+            ..Put::default()
+        };
+        let id = given_id.or(put.default_id(session.id, session.last_number + 1));
         let answer = session.call(SessionCall::Put(put)).await?;
         let mut idle = unary.idle.lock();
         if idle.len() < IDLE_SESSIONS {
@@ -59,14 +70,21 @@ impl Call for PutRequest {
 
 impl Call for GetRequest {
     type Answer = GetResponse;
-    const REPEATABLE: bool = true;
 
     async fn serve(self, unary: &Unary) -> Result<GetResponse, Failure> {
         let mut session = LocalSession::open(&unary.member.router).await?;
-        let open = Open { handle: HANDLE, queue: self.queue, access: Access::InputShared.into() };
+        let open =
+            Open { handle: HANDLE, queue: self.queue, access: Access::InputShared.into(), fail_if_quiescing: true };
         unless_refused(session.call(SessionCall::Open(open)).await?)?;
         let Self { message_id, correlation_id, .. } = self;
-        let get = Get { handle: HANDLE, received: 0, wait_ms: Some(self.wait_ms.into()), message_id, correlation_id };
+        let get = Get {
+            handle: HANDLE,
+            received: 0,
+            wait_ms: Some(self.wait_ms.into()),
+            message_id,
+            correlation_id,
+            fail_if_quiescing: true,
+        };
         let delivery = match unless_refused(session.call(SessionCall::Get(get)).await?) {
             Ok(Event::Delivery(delivery)) => delivery,
             Err(Failure::Refused(refusal)) if refusal.reason() == Reason::NO_MSG_AVAILABLE => {
@@ -100,7 +118,6 @@ async fn keep_hold(mut session: LocalSession, hold: Hold, time: Duration) -> Res
 
 impl Call for AcknowledgeRequest {
     type Answer = AcknowledgeResponse;
-    const REPEATABLE: bool = true;
 
     async fn serve(self, unary: &Unary) -> Result<AcknowledgeResponse, Failure> {
         let Receipt { session, secret, hold } = Receipt::decode(self.receipt)
@@ -145,7 +162,10 @@ impl Call for AcknowledgeRequest {
 
 impl Call for SwitchoverRequest {
     type Answer = SwitchoverResponse;
-    const REPEATABLE: bool = false;
+
+    fn is_repeatable(&self) -> bool {
+        false
+    }
 
     async fn serve(self, unary: &Unary) -> Result<SwitchoverResponse, Failure> {
         match unary.member.replica.hand_over(Some(self.to.as_str()).filter(|to| !to.is_empty())).await {

@@ -1,0 +1,306 @@
+//! Members, clients and the wires between them. Nothing moves until a test takes a step.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use bytes::Bytes;
+use keelmq_client::protocol::SessionState;
+use keelmq_model::storage::{Checkpoint, Fetch, Key, Page, Queued};
+use keelmq_model::{ClientFrame, Hello, ServerFrame};
+use keelmq_store::{MemoryStore, Store};
+
+use crate::{ConnectionId, Engine, Ticket, Time};
+
+pub(super) struct Member {
+    pub(super) engine: Engine,
+    store: MemoryStore,
+    applied: usize,
+    checkpoint: Option<Checkpoint>,
+    /// The running checkpoint is in the store, but the engine has not been told.
+    written: bool,
+}
+
+pub(super) struct Client {
+    pub(super) state: SessionState,
+    pub(super) wire: Option<ConnectionId>,
+    /// It makes no attempt to connect.
+    pub(super) away: bool,
+}
+
+/// `None` is the end of the stream.
+#[derive(Default)]
+pub(super) struct Wire {
+    pub(super) up: VecDeque<Option<ClientFrame>>,
+    pub(super) down: VecDeque<Option<ServerFrame>>,
+    /// The member has let go of it.
+    closed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Step {
+    Connect(usize),
+    Send(usize),
+    ToMember(ConnectionId),
+    ToClient(usize),
+    Commit,
+    Read,
+    ReturnPage,
+    Confirm,
+}
+
+pub(super) struct World {
+    pub(super) members: Vec<Member>,
+    pub(super) active: usize,
+    pub(super) clients: Vec<Client>,
+    pub(super) wires: BTreeMap<ConnectionId, Wire>,
+    pub(super) log: Vec<Bytes>,
+    pub(super) proposed: VecDeque<Bytes>,
+    pub(super) fetches: VecDeque<(Ticket, Fetch)>,
+    pages: VecDeque<(Ticket, Page)>,
+    confirming: bool,
+    /// Added to the wall clock.
+    pub(super) skew_ms: i64,
+    now_ms: u64,
+    last_id: u64,
+}
+
+impl World {
+    pub(super) fn new() -> Self {
+        let member = |_| Member {
+            engine: Engine::load("QM1", Vec::new()).unwrap(),
+            store: MemoryStore::default(),
+            applied: 0,
+            checkpoint: None,
+            written: false,
+        };
+        let mut world = Self {
+            members: (0..3).map(member).collect(),
+            active: 0,
+            clients: Vec::new(),
+            wires: BTreeMap::new(),
+            log: Vec::new(),
+            proposed: VecDeque::new(),
+            fetches: VecDeque::new(),
+            pages: VecDeque::new(),
+            confirming: false,
+            skew_ms: 0,
+            now_ms: 0,
+            last_id: 0,
+        };
+        world.fail_over(0);
+        world
+    }
+
+    pub(super) fn engine(&mut self) -> &mut Engine {
+        &mut self.members[self.active].engine
+    }
+
+    pub(super) fn state(&mut self, client: usize) -> &mut SessionState {
+        &mut self.clients[client].state
+    }
+
+    pub(super) fn add_client(&mut self, hello: Hello) -> usize {
+        let id = self.clients.len() as u128 + 1;
+        self.clients.push(Client { state: SessionState::new(id, !id, hello), wire: None, away: false });
+        self.clients.len() - 1
+    }
+
+    /// A stream that belongs to no client, for frames that the library would not send.
+    pub(super) fn new_wire(&mut self, hello: Hello) -> ConnectionId {
+        self.last_id += 1;
+        let frame = ClientFrame { hello: Some(Box::new(hello)), ..ClientFrame::default() };
+        self.wires.entry(ConnectionId(self.last_id)).or_default().up.push_back(Some(frame));
+        ConnectionId(self.last_id)
+    }
+
+    /// Everything that could happen next.
+    pub(super) fn steps(&self) -> Vec<Step> {
+        let mut steps = Vec::new();
+        for (index, client) in self.clients.iter().enumerate() {
+            match client.wire.map(|wire| &self.wires[&wire]) {
+                None if !client.away && client.state.ended().is_none() => steps.push(Step::Connect(index)),
+                None => {}
+                Some(wire) => {
+                    steps.extend(client.state.has_frame().then_some(Step::Send(index)));
+                    steps.extend(wire.down.front().map(|_| Step::ToClient(index)));
+                }
+            }
+        }
+        steps.extend(self.wires.iter().filter(|(_, wire)| !wire.up.is_empty()).map(|(id, _)| Step::ToMember(*id)));
+        steps.extend(self.proposed.front().map(|_| Step::Commit));
+        steps.extend(self.fetches.front().map(|_| Step::Read));
+        steps.extend(self.pages.front().map(|_| Step::ReturnPage));
+        steps.extend(self.confirming.then_some(Step::Confirm));
+        steps
+    }
+
+    pub(super) fn take(&mut self, step: Step) {
+        match step {
+            Step::Connect(client) => {
+                let hello = self.state(client).hello();
+                self.clients[client].wire = Some(self.new_wire(hello));
+            }
+            Step::Send(client) => {
+                let Client { state, wire, .. } = &mut self.clients[client];
+                self.wires.get_mut(&wire.unwrap()).unwrap().up.push_back(Some(state.next_frame().unwrap()));
+            }
+            Step::ToMember(id) => {
+                let wire = self.wires.get_mut(&id).unwrap();
+                match (wire.up.pop_front().unwrap(), wire.closed) {
+                    (Some(frame), false) => self.engine().receive(id, frame),
+                    (Some(_), true) => {}
+                    (None, _) => {
+                        self.wires.remove(&id);
+                        self.engine().disconnected(id);
+                    }
+                }
+            }
+            Step::ToClient(client) => {
+                match self.wires.get_mut(&self.clients[client].wire.unwrap()).unwrap().down.pop_front().unwrap() {
+                    Some(frame) => self.state(client).receive(frame),
+                    None => self.cut(client),
+                }
+            }
+            Step::Commit => {
+                self.log.push(self.proposed.pop_front().unwrap());
+                self.catch_up(self.active);
+            }
+            Step::Read => {
+                let (ticket, fetch) = self.fetches.pop_front().unwrap();
+                // Small pages, so that small queues need several.
+                let fetch = Fetch { max_bytes: fetch.max_bytes.min(400), ..fetch };
+                self.pages.push_back((ticket, self.members[self.active].store.fetch(&fetch).unwrap()));
+            }
+            Step::ReturnPage => {
+                let (ticket, page) = self.pages.pop_front().unwrap();
+                self.engine().fetched(ticket, page);
+            }
+            Step::Confirm => {
+                self.confirming = false;
+                self.engine().confirmed();
+            }
+        }
+        self.poll();
+    }
+
+    pub(super) fn poll(&mut self) {
+        let output = self.engine().poll();
+        self.proposed.extend(output.proposals);
+        self.fetches.extend(output.fetches);
+        self.confirming |= output.confirm;
+        for (id, outgoing) in output.outgoing {
+            let Some(wire) = self.wires.get_mut(&id).filter(|wire| !wire.closed) else { continue };
+            // One frame each, so that a stream can break between any two.
+            wire.down.extend(outgoing.responses.into_iter().map(|one| Some(ServerFrame { responses: vec![one] })));
+            if outgoing.close {
+                wire.close();
+            }
+        }
+    }
+
+    /// Takes the steps that `allowed` lets through, until there are none.
+    pub(super) fn run(&mut self, allowed: impl Fn(Step) -> bool) {
+        for _ in 0..1_000_000 {
+            let Some(step) = self.steps().into_iter().find(|step| allowed(*step)) else { return };
+            self.take(step);
+        }
+        panic!("the world never comes to rest");
+    }
+
+    pub(super) fn settle(&mut self) {
+        self.run(|_| true);
+    }
+
+    pub(super) fn pass_time(&mut self, milliseconds: u64) {
+        self.now_ms += milliseconds;
+        let wall_ms = (1_800_000_000_000 + self.now_ms).saturating_add_signed(self.skew_ms);
+        let time = Time { steady_ms: self.now_ms, wall_ms };
+        self.engine().set_time(time);
+        self.poll();
+    }
+
+    /// The client gives up its stream. What it has sent may still arrive, and then the member sees the close.
+    pub(super) fn cut(&mut self, client: usize) {
+        self.state(client).disconnected();
+        if let Some(id) = self.clients[client].wire.take() {
+            self.wires.get_mut(&id).unwrap().up.push_back(None);
+        }
+    }
+
+    /// The next member becomes active. Of the proposed entries, the first `surviving` turn out to be committed.
+    pub(super) fn fail_over(&mut self, surviving: usize) {
+        self.log.extend(self.proposed.drain(..).take(surviving));
+        self.fetches.clear();
+        self.pages.clear();
+        self.confirming = false;
+        self.wires.values_mut().for_each(Wire::close);
+        self.engine().step_down();
+        self.active = (self.active + 1) % self.members.len();
+        self.last_id += 1;
+        let incarnation = self.last_id;
+        self.engine().lead(incarnation);
+        self.pass_time(0);
+        self.take(Step::Commit);
+    }
+
+    pub(super) fn catch_up(&mut self, member: usize) {
+        let member = &mut self.members[member];
+        for entry in &self.log[member.applied..] {
+            member.engine.apply(entry.clone()).unwrap();
+        }
+        member.applied = self.log.len();
+    }
+
+    /// Begins a member's checkpoint, writes it or finishes it, whichever is next.
+    pub(super) fn advance_checkpoint(&mut self, index: usize) {
+        let member = &mut self.members[index];
+        if std::mem::take(&mut member.written) {
+            member.engine.finish_checkpoint();
+            self.poll();
+        } else if let Some(checkpoint) = member.checkpoint.take() {
+            member.store.write(&checkpoint).unwrap();
+            member.written = true;
+        } else {
+            member.checkpoint = Some(member.engine.begin_checkpoint(member.applied.to_string().into()));
+        }
+    }
+
+    /// Moves all messages out of every member's memory.
+    pub(super) fn checkpoint_all(&mut self) {
+        for member in 0..self.members.len() {
+            self.catch_up(member);
+            (0..3).for_each(|_| self.advance_checkpoint(member));
+        }
+    }
+
+    /// A standby loses its memory, and any checkpoint that was not written.
+    pub(super) fn restart(&mut self, index: usize) {
+        assert_ne!(index, self.active);
+        let member = &mut self.members[index];
+        let loaded = member.store.load().unwrap();
+        member.applied = loaded.mark.map_or(0, |mark| str::from_utf8(&mark).unwrap().parse().unwrap());
+        member.engine = Engine::load("QM1", loaded.rows).unwrap();
+        (member.checkpoint, member.written) = (None, false);
+    }
+
+    /// A member's whole state.
+    pub(super) fn contents(&mut self, index: usize) -> (Vec<(Bytes, Bytes)>, Vec<(Key, Queued)>) {
+        self.catch_up(index);
+        let member = &self.members[index];
+        let copy = member.store.clone();
+        member.checkpoint.iter().chain([&member.engine.changes()]).for_each(|changes| copy.write(changes).unwrap());
+        (copy.load().unwrap().rows, copy.messages())
+    }
+
+    pub(super) fn assert_replicas_equal(&mut self) {
+        let first = self.contents(0);
+        (1..self.members.len()).for_each(|other| assert_eq!(self.contents(other), first));
+    }
+}
+
+impl Wire {
+    fn close(&mut self) {
+        if !std::mem::replace(&mut self.closed, true) {
+            self.down.push_back(None);
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! `keelmq verify`: every member reads its whole state, as of one log entry, and the digests are compared.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use futures_util::future::join_all;
+use keelmq_client::Session;
+use keelmq_model::operation::Action;
+use keelmq_model::{CopyChunk, CopyRequest, CopySummary};
+use keelmq_proto::{ask_status, root_cause};
+use serde_json::json;
+use tokio::time::timeout;
+use tonic::Streaming;
+
+use crate::{Connect, operate};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// How long a member may take to reach the log entry and read its state
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = humantime::parse_duration)]
+    timeout: Duration,
+    /// Write JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    connect: Connect,
+}
+
+/// A copy of one member's state, which starts when its mark is logged.
+pub(crate) struct Copy(Streaming<CopyChunk>);
+
+impl Copy {
+    /// Returns once the member awaits the mark.
+    pub(crate) async fn prepare(address: &str, mark: u64, summary_only: bool) -> Result<Self> {
+        let prepared = async {
+            let mut client = keelmq_proto::connect(address).await.map_err(|error| anyhow!(root_cause(&error)))?;
+            let chunks = client.copy(CopyRequest { mark, summary_only }).await;
+            let mut copy = Self(chunks.map_err(|status| anyhow!(root_cause(&status)))?.into_inner());
+            copy.next().await.map(|_| copy)
+        };
+        timeout(CONNECT_TIMEOUT, prepared).await.context("no answer in time")?
+    }
+
+    pub(crate) async fn next(&mut self) -> Result<CopyChunk> {
+        self.0.message().await.map_err(|status| anyhow!(root_cause(&status)))?.context("the member stopped")
+    }
+}
+
+pub(crate) async fn log_mark(session: Session, mark: u64) -> Result<()> {
+    session.operate(Action::Mark(mark)).await?;
+    Ok(session.close().await?)
+}
+
+pub(crate) async fn run(arguments: Arguments) -> Result<()> {
+    let session = operate::session(&arguments.connect).await?;
+    let (_, status) = ask_status(arguments.connect.options()?.addresses()).await?;
+    let mark = fastrand::u64(..);
+    let copies = join_all(status.members.iter().map(|member| Copy::prepare(&member.address, mark, true))).await;
+    log_mark(session, mark).await?;
+    let summary = async |copy: Result<Copy>| -> Result<CopySummary> {
+        let chunk = timeout(arguments.timeout, copy?.next()).await.context("no digest in time")??;
+        chunk.summary.context("the answer has no digest")
+    };
+    let summaries = join_all(copies.into_iter().map(summary)).await;
+
+    let digests: Vec<_> = summaries.iter().flatten().map(|summary| &summary.digest).collect();
+    let differ = digests.windows(2).any(|pair| pair[0] != pair[1]);
+    let complete = digests.len() == summaries.len();
+    let members = status.members.iter().map(|member| &member.name).zip(&summaries);
+    if arguments.json {
+        let describe = |(name, summary): (_, &Result<CopySummary>)| match summary {
+            Ok(summary) => json!({"name": name, "digest": hex::encode(&summary.digest), "messages": summary.messages}),
+            Err(error) => json!({"name": name, "error": format!("{error:#}")}),
+        };
+        let members: Vec<_> = members.map(describe).collect();
+        println!(
+            "{}",
+            json!({"qmgr": status.queue_manager, "equal": complete && !differ, "differ": differ, "members": members})
+        );
+    } else {
+        for (name, summary) in members {
+            match summary {
+                Ok(summary) => println!("{name}  {}  {} messages", hex::encode(&summary.digest), summary.messages),
+                Err(error) => println!("{name}  {error:#}"),
+            }
+        }
+    }
+    if differ {
+        bail!("the members' states differ; `keelmq member replace` rebuilds the one that is wrong");
+    }
+    if !complete {
+        bail!("not every member could be checked");
+    }
+    eprintln!("Every member has the same state.");
+    Ok(())
+}
