@@ -30,6 +30,13 @@ pub struct Member {
     pub address: String,
     pub data: PathBuf,
     pub log: PathBuf,
+    /// Where the others reach it, if not at `address`.
+    pub advertised: Option<String>,
+    /// False for one that is yet to join, or has left: `--members` and [`LocalQueueManager::start_all`] omit it.
+    pub is_listed: bool,
+    /// A program and its arguments, such as `nsenter`, that replaces itself with the member.
+    pub launcher: Vec<String>,
+    pub environment: Vec<(String, String)>,
     process: Option<Child>,
 }
 
@@ -50,6 +57,10 @@ impl LocalQueueManager {
             address,
             data: directory.join(letter.to_string()),
             log: directory.join(format!("{letter}.log")),
+            advertised: None,
+            is_listed: true,
+            launcher: Vec::new(),
+            environment: Vec::new(),
             process: None,
         };
         let members = addresses.into_iter().zip('a'..).map(member).collect();
@@ -57,7 +68,11 @@ impl LocalQueueManager {
     }
 
     pub fn addresses(&self) -> Vec<String> {
-        self.members.iter().map(|member| member.address.clone()).collect()
+        self.listed().map(|member| member.address.clone()).collect()
+    }
+
+    fn listed(&self) -> impl Iterator<Item = &Member> {
+        self.members.iter().filter(|member| member.is_listed)
     }
 
     pub fn connection_list(&self) -> String {
@@ -67,8 +82,12 @@ impl LocalQueueManager {
     /// The command that runs a member.
     pub fn command(&self, index: usize) -> Command {
         let member = &self.members[index];
-        let members: Vec<_> = self.members.iter().map(|member| format!("{}={}", member.name, member.address)).collect();
-        let mut command = Command::new(&self.program);
+        let members: Vec<_> = self.listed().map(Member::entry).collect();
+        let mut command = Command::new(member.launcher.first().map_or(&*self.program, Path::new));
+        if let Some((_, arguments)) = member.launcher.split_first() {
+            command.args(arguments).arg(&self.program);
+        }
+        command.envs(member.environment.iter().cloned());
         command.args(["serve", "--qmgr", &self.name, "--name", &member.name, "--listen", &member.address]);
         command.args(["--members", &members.join(",")]).arg("--data").arg(&member.data).args(&self.flags);
         // Settings meant for a real member, such as its HTTP address, would make these collide.
@@ -96,7 +115,11 @@ impl LocalQueueManager {
 
     /// Starts the members that are not running, and waits until all are in sync. Returns the active one.
     pub async fn start_all(&mut self) -> Result<usize> {
-        (0..self.members.len()).try_for_each(|index| self.start(index))?;
+        for index in 0..self.members.len() {
+            if self.members[index].is_listed {
+                self.start(index)?;
+            }
+        }
         self.await_status(|status| status.members.iter().all(|member| member.in_sync)).await?;
         self.active().await
     }
@@ -135,6 +158,11 @@ impl LocalQueueManager {
 }
 
 impl Member {
+    /// `NAME=ADDRESS`, as in `--members`.
+    pub fn entry(&self) -> String {
+        format!("{}={}", self.name, self.advertised.as_ref().unwrap_or(&self.address))
+    }
+
     pub fn pid(&self) -> Option<u32> {
         self.process.as_ref().map(Child::id)
     }

@@ -51,6 +51,7 @@ pub mod faults;
 mod file;
 mod format;
 mod index;
+mod injected;
 mod keeper;
 mod log;
 mod manifest;

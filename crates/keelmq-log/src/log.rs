@@ -65,6 +65,9 @@ impl Log {
     /// Opens the log in `dir`, or creates both. The directory stays locked until the log is closed.
     pub fn open(dir: &Path, options: Options) -> Result<Log, LogError> {
         let disk = Directory::lock(dir).map_err(LogError::io("open", &dir.display().to_string()))?;
+        if keelmq_faults::is_controlled() {
+            return Self::open_on(crate::injected::InjectedDisk::new(disk), options);
+        }
         Self::open_on(disk, options)
     }
 
