@@ -1,0 +1,209 @@
+//! A real session that records all that it does.
+
+use std::collections::hash_map::{Entry, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use keelmq_client::{Error, Event, Input, Message, OpenOptions, Options, Reason, Result, Session};
+
+use crate::history::{Item, Operation, Outcome, Queue, Tag};
+
+pub(crate) type Recorder = Arc<dyn Fn(Operation) + Send + Sync>;
+
+/// A body starts with its tag and its amount.
+const HEADER_BYTES: usize = 20;
+/// Scenarios have deadlines of their own.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(600);
+
+pub(crate) struct Client {
+    session: Session,
+    options: Options,
+    inputs: HashMap<Queue, Input>,
+    pub(crate) read_ahead: u32,
+    record: Recorder,
+    last_tag: Tag,
+    unit: Operation,
+    /// Rises when the connection is lost and when it is back, so it is odd in between.
+    events: Arc<AtomicU64>,
+    events_before_unit: Option<u64>,
+}
+
+pub(crate) fn options(connection_list: &str) -> Result<Options> {
+    Ok(Options::new(connection_list)?.connect_timeout(CONNECT_TIMEOUT))
+}
+
+impl Client {
+    pub(crate) async fn connect(connection_list: &str, id: u32, record: Recorder) -> Result<Self> {
+        let events = Arc::new(AtomicU64::new(0));
+        let counter = events.clone();
+        let options = options(connection_list)?.on_event(move |event| {
+            if matches!(event, Event::Reconnecting { .. } | Event::Reconnected { .. }) {
+                counter.fetch_add(1, Ordering::Relaxed);
+            }
+        });
+        Ok(Self {
+            session: options.clone().connect().await?,
+            options,
+            inputs: HashMap::new(),
+            read_ahead: 0,
+            record,
+            last_tag: Tag(id, 0),
+            unit: Operation { client: id, ..Operation::default() },
+            events,
+            events_before_unit: None,
+        })
+    }
+
+    pub(crate) async fn start_new_session(&mut self) -> Result<()> {
+        self.inputs.clear();
+        self.session = self.options.clone().connect().await?;
+        Ok(())
+    }
+
+    /// How often the connection has been lost or regained.
+    pub(crate) fn connection_events(&self) -> u64 {
+        self.events.load(Ordering::Relaxed)
+    }
+
+    pub(crate) async fn close(self) -> Result<()> {
+        self.session.close().await
+    }
+
+    async fn input(&mut self, queue: Queue) -> Result<&mut Input> {
+        Ok(match self.inputs.entry(queue) {
+            Entry::Occupied(open) => open.into_mut(),
+            Entry::Vacant(slot) => {
+                let options = OpenOptions::default().shared().read_ahead(self.read_ahead);
+                slot.insert(self.session.open_with(&queue.name(), options).await?)
+            }
+        })
+    }
+
+    /// Gets in the unit of work. Any error of any call ends the unit, and is recorded.
+    pub(crate) async fn get(&mut self, queue: Queue, wait: Duration) -> Result<Option<Item>> {
+        match async { self.input(queue).await?.get_with(wait).await }.await {
+            Ok(message) => Ok(message.map(|message| self.got(queue, &message))),
+            Err(error) => Err(self.abandon(error).await),
+        }
+    }
+
+    /// Adds what read-ahead has ready, up to `most` messages.
+    pub(crate) fn get_ready(&mut self, queue: Queue, most: usize) {
+        for _ in 0..most {
+            let Some(message) = self.inputs.get_mut(&queue).and_then(Input::get_ready) else { return };
+            self.got(queue, &message);
+        }
+    }
+
+    fn got(&mut self, queue: Queue, message: &Message) -> Item {
+        self.open_unit();
+        let item = describe(queue, &message.body);
+        self.unit.gets.push(item);
+        item
+    }
+
+    pub(crate) async fn put(&mut self, queue: Queue, amount: u64, size: usize) -> Result<()> {
+        self.open_unit();
+        let message = self.compose(queue, amount, size);
+        match self.session.put(queue.name(), message).await {
+            Ok(_) => Ok(()),
+            Err(error) => Err(self.abandon(error).await),
+        }
+    }
+
+    pub(crate) async fn commit(&mut self) -> Result<()> {
+        (self.record)(self.unit.clone());
+        let result = self.session.commit().await;
+        self.note_failover();
+        let unit = self.take_unit();
+        self.conclude(unit, result)
+    }
+
+    pub(crate) async fn backout(&mut self) -> Result<()> {
+        let unit = Operation { outcome: Outcome::Failed, ..self.take_unit() };
+        let result = self.session.backout().await;
+        (self.record)(Operation { error: result.as_ref().err().map(error_of), ..unit });
+        result
+    }
+
+    /// Pipelined puts outside syncpoint, one of each size. No unit may be open.
+    pub(crate) async fn send(&mut self, queue: Queue, sizes: &[usize]) -> Result<()> {
+        let mut in_flight = Vec::new();
+        for size in sizes {
+            let message = self.compose(queue, 0, *size);
+            let operation = self.take_unit();
+            (self.record)(operation.clone());
+            in_flight.push((operation, self.session.start_send(queue.name(), message).await));
+        }
+        let mut result = Ok(());
+        for (operation, pending) in in_flight {
+            result = result.and(self.conclude(operation, pending.await.map(drop)));
+        }
+        result
+    }
+
+    /// A get outside syncpoint. No unit may be open.
+    pub(crate) async fn receive(&mut self, queue: Queue, wait: Duration) -> Result<()> {
+        let result = async { self.input(queue).await?.receive(wait).await }.await;
+        let Some(result) = result.transpose() else { return Ok(()) };
+        let result = result.map(|message| _ = self.got(queue, &message));
+        let operation = self.take_unit();
+        self.conclude(operation, result)
+    }
+
+    fn compose(&mut self, queue: Queue, amount: u64, size: usize) -> Message {
+        self.last_tag.1 += 1;
+        let Tag(client, number) = self.last_tag;
+        let mut body = [&client.to_le_bytes()[..], &number.to_le_bytes(), &amount.to_le_bytes()].concat();
+        body.extend_from_slice(&vec![number as u8; size.saturating_sub(HEADER_BYTES)]);
+        self.unit.puts.push(describe(queue, &body));
+        Message::new(body)
+    }
+
+    fn open_unit(&mut self) {
+        let events = self.connection_events();
+        self.events_before_unit.get_or_insert(events);
+    }
+
+    fn note_failover(&mut self) {
+        self.unit.crossed_failover = self.events_before_unit.is_some_and(|before| before != self.connection_events());
+    }
+
+    fn take_unit(&mut self) -> Operation {
+        self.events_before_unit = None;
+        let next = Operation { client: self.unit.client, number: self.unit.number + 1, ..Operation::default() };
+        std::mem::replace(&mut self.unit, next)
+    }
+
+    fn conclude(&self, operation: Operation, result: Result<()>) -> Result<()> {
+        let outcome = match &result {
+            Ok(()) => Outcome::Ok,
+            Err(error) if error.reason() == Reason::CALL_INTERRUPTED => Outcome::Unknown,
+            Err(_) => Outcome::Failed,
+        };
+        (self.record)(Operation { outcome, error: result.as_ref().err().map(error_of), ..operation });
+        result
+    }
+
+    async fn abandon(&mut self, error: Error) -> Error {
+        self.note_failover();
+        let unit = self.take_unit();
+        (self.record)(Operation { outcome: Outcome::Failed, error: Some(error_of(&error)), ..unit });
+        // It fails only if the session has ended, which the next call records.
+        let _ = self.session.backout().await;
+        error
+    }
+}
+
+fn error_of(error: &Error) -> (u32, String) {
+    (error.reason, error.to_string())
+}
+
+/// A body that is too short gets a tag that nobody has put.
+fn describe(queue: Queue, body: &[u8]) -> Item {
+    let field = |start: usize, length: usize| {
+        body.get(start..start + length).unwrap_or_default().iter().rfold(0, |sum, byte| sum << 8 | u64::from(*byte))
+    };
+    Item { queue, tag: Tag(field(0, 4) as u32, field(4, 8)), amount: field(12, 8), checksum: crc32fast::hash(body) }
+}

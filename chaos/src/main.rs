@@ -1,0 +1,124 @@
+//! The chaos suite: real members, real clients, injected faults, and a checked history. See `docs/chaos.md`.
+
+mod checker;
+mod client;
+mod cluster;
+mod faults;
+mod history;
+mod network;
+mod proxy;
+mod report;
+mod run;
+mod runtime;
+mod scenarios;
+mod suite;
+mod workloads;
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+
+use crate::cluster::Bench;
+
+/// Injects faults into KeelMQ, and checks that its promises hold
+#[derive(Parser)]
+#[command(group = clap::ArgGroup::new("work").required(true).multiple(true))]
+struct Arguments {
+    /// The keelmq binary. Disk faults, clock jumps, kill points and mutants need its `faults` feature
+    #[arg(long, value_name = "PATH", required_unless_present_any = ["list", "mover"])]
+    program: Option<PathBuf>,
+    /// Inject this many random faults, in rounds with new members for each
+    #[arg(long, value_name = "N", group = "work")]
+    faults: Option<NonZeroUsize>,
+    /// Run these scenarios, such as F7,F11 or calm or all
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', group = "work")]
+    scenario: Vec<String>,
+    /// Plant each deliberate bug, and demand that it is caught
+    #[arg(long, group = "work")]
+    mutants: bool,
+    /// A brief selection that needs no root, and sets no store by speed
+    #[arg(long, group = "work")]
+    short: bool,
+    /// List the scenarios
+    #[arg(long, group = "work")]
+    list: bool,
+    /// Picks the faults and the workloads, but cannot fix their timing [default: random]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Runs at a time
+    #[arg(long, value_name = "N", default_value = "1")]
+    jobs: NonZeroUsize,
+    /// Where runs work, and failed ones stay [default: the temporary directory]
+    #[arg(long, value_name = "DIR")]
+    output: Option<PathBuf>,
+    /// How soon service must be back, and members in sync [default: 15s, or 2m with --short]
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    deadline: Option<Duration>,
+    /// Successful operations a second that a run must average, outages included [default: 50, or 5 with --short]
+    #[arg(long, value_name = "N")]
+    min_rate: Option<u32>,
+    /// How long each calm scenario lasts
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, default_value = "20s")]
+    calm_for: Duration,
+    /// Be the client that gets killed
+    #[arg(long, hide = true, group = "work")]
+    mover: Option<String>,
+}
+
+fn main() -> ExitCode {
+    match run(&Arguments::parse()) {
+        Ok(has_passed) => ExitCode::from(u8::from(!has_passed)),
+        Err(error) => {
+            eprintln!("keelmq-chaos: {error:#}");
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn run(arguments: &Arguments) -> Result<bool> {
+    let seed = arguments.seed.unwrap_or_else(|| fastrand::u64(..1_000_000));
+    if let Some(assignment) = &arguments.mover {
+        return runtime::block_on(workloads::ChildMover::serve(assignment, seed)).map(|()| true);
+    }
+    let Some(program) = arguments.program.as_ref().filter(|_| !arguments.list) else {
+        scenarios::ALL.iter().for_each(|scenario| println!("{:<16}{}", scenario.name, scenario.about));
+        return Ok(true);
+    };
+    let chosen = scenarios::select(&arguments.scenario)?;
+    let has_namespaces = !arguments.short
+        && network::isolate()
+            .inspect_err(|why| {
+                eprintln!("no partitions, packet loss or real full disks, for want of namespaces: {why:#}")
+            })
+            .is_ok();
+    let mut bench = Bench {
+        program: program.canonicalize().with_context(|| format!("cannot find {}", program.display()))?,
+        output: std::path::absolute(arguments.output.clone().unwrap_or_else(std::env::temp_dir))?,
+        has_hooks: false,
+        has_namespaces,
+        deadline: arguments.deadline.unwrap_or(Duration::from_secs(if arguments.short { 120 } else { 15 })),
+        least_rate: arguments.min_rate.unwrap_or(if arguments.short { 5 } else { 50 }).into(),
+        calm_for: arguments.calm_for,
+    };
+    std::fs::create_dir_all(&bench.output).with_context(|| format!("cannot make {}", bench.output.display()))?;
+    bench.has_hooks = suite::probe_hooks(&bench)?;
+    let needs_hooks = arguments.mutants || arguments.short;
+    ensure!(bench.has_hooks || !needs_hooks, "{} was built without the `faults` feature", program.display());
+    if !bench.has_hooks {
+        eprintln!("no disk faults, clock jumps or kill points: {} lacks the `faults` feature", program.display());
+    }
+
+    let mut jobs = suite::storms(&bench, seed, arguments.faults.map_or(0, NonZeroUsize::get));
+    jobs.extend(chosen.into_iter().map(|scenario| suite::Job::scenario(scenario, seed)));
+    if arguments.mutants {
+        jobs.extend(keelmq_faults::Mutant::ALL.map(|mutant| suite::Job::mutant(mutant, seed)));
+    }
+    if arguments.short {
+        jobs.extend(suite::short(seed));
+    }
+    Ok(suite::run_all(&bench, jobs, arguments.jobs.get()))
+}

@@ -1,0 +1,135 @@
+//! Which runs make up a suite, and whether it has passed.
+
+use anyhow::Result;
+use keelmq_faults::{Mutant, Point};
+use parking_lot::Mutex;
+
+use crate::checker::Kind;
+use crate::cluster::{Bench, Cluster, Setup};
+use crate::faults::{self, Fault};
+use crate::report::Tally;
+use crate::run::{self, Run};
+use crate::runtime::block_on;
+use crate::scenarios::{self, Scenario};
+
+/// Faults in one round, which bounds its history.
+const ROUND: usize = 100;
+
+type Script = Box<dyn FnOnce(&mut Run) -> Result<()> + Send>;
+
+pub(crate) struct Job {
+    name: String,
+    setup: Setup,
+    seed: u64,
+    script: Script,
+    /// For a mutant: the run must end in one of these. A mere timeout proves nothing.
+    symptoms: &'static [Kind],
+}
+
+impl Job {
+    pub(crate) fn scenario(scenario: &Scenario, seed: u64) -> Self {
+        Self {
+            name: scenario.name.into(),
+            setup: scenario.setup,
+            seed,
+            script: Box::new(scenario.script),
+            symptoms: &[],
+        }
+    }
+
+    pub(crate) fn mutant(mutant: Mutant, seed: u64) -> Self {
+        let (name, symptoms): (_, &[Kind]) = match mutant {
+            Mutant::SkipFsync => ("F1", &[Kind::Lost]),
+            Mutant::ForgetOutcomes => ("F16", &[Kind::Duplicated, Kind::BackedOutSeen]),
+            Mutant::AcceptStaleEpoch => ("F17", &[Kind::HoldStolen]),
+            Mutant::WipedMemberVotes => ("F11", &[Kind::Lost]),
+        };
+        let job = Self::scenario(scenarios::named(name), seed);
+        let setup = Setup { hooks: true, mutant: Some(mutant), ..job.setup };
+        Self { name: format!("{mutant:?}-in-{name}"), setup, symptoms, ..job }
+    }
+
+    fn storm(setup: Setup, seed: u64, deck: Vec<Fault>, count: usize) -> Self {
+        let script = Box::new(move |run: &mut Run| faults::storm(run, deck, count));
+        Self { name: "random".into(), setup, seed, script, symptoms: &[] }
+    }
+}
+
+/// A round's seed alone decides its members and its faults, so `--seed` repeats one round.
+pub(crate) fn storms(bench: &Bench, seed: u64, count: usize) -> Vec<Job> {
+    let round = |round: usize| {
+        let seed = seed.wrapping_add(round as u64);
+        let members = if seed % 4 == 3 { 5 } else { 3 };
+        let setup = Setup { members, hooks: bench.has_hooks, namespaces: bench.has_namespaces, ..Setup::PLAIN };
+        Job::storm(setup, seed, Fault::deck(setup), ROUND.min(count - round * ROUND))
+    };
+    (0..count.div_ceil(ROUND)).map(round).collect()
+}
+
+pub(crate) fn short(seed: u64) -> Vec<Job> {
+    use Fault::*;
+    let mut deck = vec![Kill, Stop, Freeze, KillAll, Switchover, KillClient, PowerLoss, PowerLossAll, FailSync];
+    deck.extend([HangDisk, JumpClock, Wipe, Damage(faults::files::Damage::FlipLog)]);
+    deck.extend(Point::ALL.into_iter().filter(|point| *point != Point::InSnapshotInstall).map(KillAt));
+    let count = deck.len();
+    vec![Job::storm(Setup { hooks: true, ..Setup::PLAIN }, seed, deck, count), Job::mutant(Mutant::SkipFsync, seed)]
+}
+
+/// Whether the program opens a control socket when asked to.
+pub(crate) fn probe_hooks(bench: &Bench) -> Result<bool> {
+    let directory = tempfile::tempdir_in(&bench.output)?;
+    let mut cluster = Cluster::new(bench, Setup { members: 1, hooks: true, ..Setup::PLAIN }, directory.path())?;
+    cluster.start(0, "")?;
+    block_on(cluster.local.active())?;
+    Ok(cluster.socket(0).exists())
+}
+
+#[derive(Default)]
+struct Totals {
+    passed: usize,
+    failed: usize,
+    skipped: usize,
+    tally: Tally,
+}
+
+pub(crate) fn run_all(bench: &Bench, jobs: Vec<Job>, at_a_time: usize) -> bool {
+    let (jobs, totals) = (Mutex::new(jobs.into_iter()), Mutex::new(Totals::default()));
+    let next = || jobs.lock().next();
+    std::thread::scope(|scope| {
+        for _ in 0..at_a_time {
+            scope.spawn(|| std::iter::from_fn(next).for_each(|job| run_one(bench, job, &totals)));
+        }
+    });
+    let Totals { passed, failed, skipped, tally } = totals.into_inner();
+    println!("\n{tally}\nchaos: {passed} passed, {failed} failed, {skipped} skipped");
+    failed == 0 && passed > 0
+}
+
+fn run_one(bench: &Bench, Job { name, setup, seed, script, symptoms }: Job, totals: &Mutex<Totals>) {
+    let lacks = [
+        (setup.hooks && !bench.has_hooks, "the `faults` feature"),
+        ((setup.namespaces || setup.disk_mib.is_some()) && !bench.has_namespaces, "namespaces"),
+    ];
+    if let Some((_, what)) = lacks.into_iter().find(|(is_lacking, _)| *is_lacking) {
+        totals.lock().skipped += 1;
+        return println!("skipped {name}: it needs {what}");
+    }
+    let result = run::perform(bench, &name, setup, seed, script);
+    let mut totals = totals.lock();
+    let (has_passed, line) = match result {
+        Err(error) => (false, format!("FAILED  {name}: seed {seed}: {error:#}")),
+        Ok(verdict) if symptoms.is_empty() => {
+            totals.tally.add(&verdict.tally);
+            let has_passed = verdict.violations.is_empty();
+            (has_passed, format!("{}  {verdict}", if has_passed { "passed" } else { "FAILED" }))
+        }
+        Ok(mut verdict) if verdict.violations.iter().any(|it| symptoms.contains(&it.kind)) => {
+            verdict.violations.retain(|it| symptoms.contains(&it.kind));
+            verdict.kept.take().map(std::fs::remove_dir_all);
+            (true, format!("caught  {verdict}"))
+        }
+        Ok(verdict) => (false, format!("MISSED  {verdict}\n        none of {symptoms:?} was found")),
+    };
+    println!("{line}");
+    *(if has_passed { &mut totals.passed } else { &mut totals.failed }) += 1;
+}
