@@ -13,7 +13,7 @@ use openraft::{EntryPayload, LogIdOptionExt};
 
 use crate::identity::{Formation, Identity};
 use crate::member::Member;
-use crate::peers::{Peer, Survey, cause};
+use crate::peers::{Peer, Peers, Survey, cause};
 use crate::proto::Description;
 use crate::state_machine::StateMachine;
 use crate::types::Entry;
@@ -69,6 +69,15 @@ pub(crate) async fn form(member: &Member, directory: Arc<DataDirectory>) -> io::
     let Settings { queue_manager, .. } = &member.settings;
     tracing::info!("formed queue manager {queue_manager} with members {}", names(&formation).join(", "));
     Ok(formation)
+}
+
+/// The deliberate bug of `Mutant::WipedMemberVotes`: an empty member takes the id that its name had at first.
+pub(crate) async fn pose_as_old_self(settings: &Settings, directory: &mut DataDirectory) {
+    let Some(peers) = Peers::new(settings).ok().filter(|_| directory.identity.formation.is_none()) else { return };
+    let founders = peers.survey().await.into_iter().filter_map(|(_, it)| it.ok()?.formed()).flat_map(|it| it.founders);
+    if let Some((id, _)) = founders.into_iter().find(|(_, name)| *name == settings.name) {
+        directory.identity.id = id;
+    }
 }
 
 /// The formation to record, or what is awaited.

@@ -5,6 +5,7 @@ use std::io;
 use std::ops::{Bound, Range, RangeBounds};
 
 use futures_util::{Stream, stream};
+use keelmq_faults::Point;
 use keelmq_log::{Done, EntryId, Log};
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{EntryPayload, LogIdOptionExt, LogState, RaftLogReader};
@@ -160,6 +161,7 @@ impl RaftLogStorage<Types> for LogStore {
             if let Err(error) = result {
                 tracing::error!("cannot trim the recovery log: {error}");
             }
+            keelmq_faults::reach(Point::InLogTrim);
         });
         self.log.purge_through(EntryId { index, term, leader }, done);
         Ok(())

@@ -62,7 +62,7 @@ pub(crate) struct Member {
 
 impl Member {
     pub(crate) async fn start(
-        directory: DataDirectory,
+        mut directory: DataDirectory,
         settings: Settings,
         machine: Arc<dyn AnyMachine>,
         log: Option<Log>,
@@ -74,6 +74,9 @@ impl Member {
         let open = move || Scratch::sweep(&scratch).map(|()| log.map_or_else(|| Log::open(&path, options), Ok));
         let log = LogStore { log: unblock(open).await?.map_err(StartError::Log)? };
         let state = StateMachine::open(machine, log.clone(), transfers.clone(), &settings.tuning).await?;
+        if keelmq_faults::is_mutant(keelmq_faults::Mutant::WipedMemberVotes) {
+            formation::pose_as_old_self(&settings, &mut directory).await;
+        }
         let directory = Arc::new(directory);
         let member = Arc::new(Self {
             id: directory.identity.id,
@@ -121,7 +124,7 @@ impl Member {
         }
         let config = Arc::new(self.settings.raft_config().map_err(StartError::Settings)?);
         let sender = self.settings.name.clone();
-        let network = Network { peers: self.peers.clone(), identity, sender };
+        let network = Network { peers: self.peers.clone(), identity, sender, log: log.log.clone() };
         let backlog = state.backlog.clone();
         let raft = Raft::new(self.id, config, network, log, state).await;
         let raft = raft.map_err(|error| StartError::Storage(error.to_string()))?;

@@ -7,13 +7,15 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt, stream};
+use keelmq_faults::Point;
+use keelmq_log::Log;
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::{Backoff, RPCOption, stream_append_sequential};
 use openraft::raft::{
     AppendEntriesRequest, AppendResult, SnapshotResponse, TransferLeaderRequest, TransferLeaderResponse, VoteRequest,
     VoteResponse,
 };
-use openraft::{RaftNetworkFactory, RaftNetworkV2};
+use openraft::{EntryPayload, RaftNetworkFactory, RaftNetworkV2};
 use prost::Message;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::task::JoinSet;
@@ -38,6 +40,7 @@ pub(crate) struct Network {
     pub peers: Peers,
     pub identity: u128,
     pub sender: String,
+    pub log: Log,
 }
 
 impl RaftNetworkFactory<Types> for Network {
@@ -47,7 +50,7 @@ impl RaftNetworkFactory<Types> for Network {
         let identity = wire::identity_bytes(self.identity);
         let route = proto::Route { protocol: wire::PROTOCOL, identity, target: id, sender: self.sender.clone() };
         let route = BinaryMetadataValue::from_bytes(&route.encode_to_vec());
-        let target = self.peers.named(name).map(|peer| Target { peer: peer.clone(), id, route });
+        let target = self.peers.named(name).map(|peer| Target { peer: peer.clone(), id, route, log: self.log.clone() });
         Link { target, for_heartbeats: false, heartbeats: None.into() }
     }
 
@@ -61,6 +64,7 @@ pub(crate) struct Target {
     pub peer: Arc<Peer>,
     pub id: u64,
     route: BinaryMetadataValue,
+    log: Log,
 }
 
 impl Target {
@@ -106,7 +110,7 @@ impl Target {
         // A task of its own: `input` holds a lock while it reads the log, and must not be left half polled by a
         // connection that has stalled. Dropping the set ends the task.
         let mut feeder = JoinSet::new();
-        feeder.spawn(feed(input, requests, sent));
+        feeder.spawn(feed(self.log.clone(), input, requests, sent));
         let answers = stream::unfold((responses, unanswered, feeder), move |mut state| async move {
             let response = state.0.message().await.transpose()?;
             drop(state.1.try_recv());
@@ -118,6 +122,7 @@ impl Target {
 }
 
 async fn feed(
+    log: Log,
     mut input: impl Stream<Item = AppendEntriesRequest<Types>> + Unpin,
     requests: mpsc::Sender<proto::AppendRequest>,
     sent: mpsc::Sender<OwnedSemaphorePermit>,
@@ -131,12 +136,24 @@ async fn feed(
         if !std::mem::take(&mut first) && request.entries.is_empty() {
             continue;
         }
+        if keelmq_faults::is_armed(Point::LoggedOnLeaderAlone) {
+            die_when_logged(&log, &request).await;
+        }
         let request = wire::encode_append(request).inspect_err(|error| tracing::error!("{error}")).ok()?;
         let bytes = request.entries.iter().map(|entry| entry.payload.len()).sum::<usize>().min(FLIGHT_BYTES);
         sent.send(window.clone().acquire_many_owned(bytes as u32).await.ok()?).await.ok()?;
         requests.send(request).await.ok()?;
     }
     Some(())
+}
+
+/// Keeps a client's entry from every other member, and dies once it is on this one's disk.
+async fn die_when_logged(log: &Log, request: &AppendEntriesRequest<Types>) {
+    if request.entries.iter().any(|entry| matches!(entry.payload, EntryPayload::Normal(_))) {
+        // An empty append is answered after all earlier ones.
+        drop(log.append(Vec::new(), Box::new(|_| keelmq_faults::die("LoggedOnLeaderAlone"))));
+        std::future::pending().await
+    }
 }
 
 struct Appends {
@@ -251,7 +268,6 @@ pub(crate) fn pauses(longest: Duration) -> impl Iterator<Item = Duration> + Send
 #[cfg(test)]
 mod tests {
     use futures_util::FutureExt;
-    use openraft::EntryPayload;
 
     use super::*;
     use crate::types::{Entry, Payload};
@@ -271,7 +287,8 @@ mod tests {
         let sizes = [None, None, half, None, half, Some(1), Some(FLIGHT_BYTES + 1)];
         let input = stream::iter((0..).zip(sizes)).map(|(index, bytes)| request(index, bytes));
         let ((requests, mut wire), (sent, mut unanswered)) = (mpsc::channel(8), mpsc::channel(8));
-        let mut feeding = Box::pin(feed(input, requests, sent));
+        let log = Log::open_on(keelmq_log::faults::FaultyDisk::new(1), <_>::default()).unwrap();
+        let mut feeding = Box::pin(feed(log, input, requests, sent));
         let mut after_answers = |answers| {
             (0..answers).for_each(|_| drop(unanswered.try_recv().unwrap()));
             (&mut feeding).now_or_never();

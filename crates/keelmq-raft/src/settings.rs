@@ -99,6 +99,8 @@ impl Settings {
             enable_pre_vote: Some(true),
             // A restarted leader would campaign without a pre-vote, and could unseat its successor.
             enable_leader_restore: Some(false),
+            // A member that has lost entries is shut out before Raft hears of it. This only keeps Raft from panicking.
+            allow_log_reversion: Some(true),
             // Among five, a leader that reaches one member only would keep it from voting for ever.
             quorum_loss_probe_interval: (self.members.len() > 3).then_some(lease.saturating_mul(2)),
             // Requests are cut by bytes in the log store; checkpoints and trimming belong to housekeeping.

@@ -205,6 +205,7 @@ impl RaftStateMachine<Types> for StateMachine {
         let Checkpoints { machine, durable, turn, .. } = &*self.checkpoints;
         let _turn = turn.lock().await;
         machine.install(directory.path().to_owned()).await?;
+        keelmq_faults::reach(keelmq_faults::Point::InSnapshotInstall);
         if machine.mark().await?.map(wire::decode_mark).transpose()?.as_ref() != Some(&position) {
             return Err(io::Error::other("the installed snapshot is not the one that was announced"));
         }

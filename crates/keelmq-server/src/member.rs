@@ -3,17 +3,21 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use keelmq_engine::{Engine, StateError};
 use keelmq_raft::{DataDirectory, DirectoryError, Failure, Leadership, Replica, StartError};
 use keelmq_store::{RocksStore, Store, StoreError};
 use tokio::net::TcpListener;
+use tokio::time::timeout;
 
 use crate::driver::Driver;
 use crate::machine::EngineMachine;
 use crate::routing::Router;
 use crate::space::Space;
 use crate::{ReplicaSettings, Script, grpc, http};
+
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Settings {
     pub replica: ReplicaSettings,
@@ -47,6 +51,8 @@ pub enum Error {
     Start(#[from] StartError),
     #[error(transparent)]
     Replication(#[from] Failure),
+    #[error("stopped without closing the recovery log, because the disk does not answer")]
+    HungDisk,
     #[error("{0} stopped unexpectedly")]
     Stopped(&'static str),
 }
@@ -105,7 +111,7 @@ pub async fn serve(settings: Settings, stop: impl Future<Output = ()>) -> Result
             Err(error) => tracing::warn!("stopping without a successor: {error}"),
         }
     }
-    replica.shutdown().await;
+    timeout(SHUTDOWN_TIMEOUT, replica.shutdown()).await.map_err(|_| Error::HungDisk)?;
     tracing::info!("stopped");
     Ok(())
 }
