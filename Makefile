@@ -14,3 +14,7 @@ lint: setup
 
 setup:
 	@scripts/setup.sh
+
+# For example: make bench-peers ARGS='--runs 3 --failover'
+bench-peers: build
+	cargo run --locked --release --package keelmq-bench --features peers --example peers -- target/release/keelmq $(ARGS)

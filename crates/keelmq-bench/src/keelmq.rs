@@ -16,7 +16,8 @@ pub(crate) struct KeelMq {
 
 impl KeelMq {
     pub(crate) fn new(options: Options) -> Self {
-        Self { options }
+        // The load shares the machine with the members, and no client of ours ever blocks.
+        Self { options: options.on_callers_runtime() }
     }
 }
 

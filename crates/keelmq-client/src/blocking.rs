@@ -1,7 +1,5 @@
 //! The client for programs without an async runtime. Each call is its async namesake, which has the details.
 //!
-//! One background thread serves all of a process's sessions, so a busy application keeps its holds.
-//!
 //! ```no_run
 //! # fn respond() -> keelmq_client::Result<()> {
 //! let session = keelmq_client::blocking::Session::connect("mq1:1414,mq2:1414,mq3:1414")?;
@@ -13,16 +11,15 @@
 //! ```
 
 use std::pin::pin;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::Handle;
 
-use crate::{Command, GetOptions, Id, IdempotencyKey, Message, Object, OpenOptions, Options, Output, Reason, Result};
-
-static RUNTIME: LazyLock<std::io::Result<Runtime>> =
-    LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).thread_name("keelmq-client").enable_all().build());
+use crate::{
+    Command, GetOptions, Id, IdempotencyKey, Message, Object, OpenOptions, Options, Output, Result, background,
+};
 
 /// Unlike `Runtime::block_on`, this does not panic inside another runtime, where a session may well be dropped.
 fn block_on<T>(call: impl Future<Output = T>) -> T {
@@ -32,7 +29,7 @@ fn block_on<T>(call: impl Future<Output = T>) -> T {
             self.0.unpark();
         }
     }
-    let _context = RUNTIME.as_ref().map(Runtime::enter);
+    let _context = background::runtime().map(Handle::enter);
     let waker = Waker::from(Arc::new(Unpark(thread::current())));
     let mut call = pin!(tokio::task::unconstrained(call));
     loop {
@@ -52,9 +49,6 @@ impl Session {
     }
 
     pub fn connect_with(options: Options) -> Result<Self> {
-        if let Err(error) = &*RUNTIME {
-            return Err(Reason::RESOURCE_PROBLEM.because(format!("cannot start the client's thread: {error}")));
-        }
         block_on(options.connect()).map(Self)
     }
 

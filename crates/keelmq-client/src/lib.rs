@@ -15,6 +15,7 @@
 //! [`Session::commit`]. [`Session::send`] and [`Input::receive`] stand alone. [`blocking`] has the same calls
 //! without `await`.
 
+mod background;
 pub mod blocking;
 mod connection;
 mod input;

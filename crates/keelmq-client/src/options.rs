@@ -28,6 +28,7 @@ pub struct Options {
     pub(crate) stop_at_first_refusal: bool,
     pub(crate) fail_if_quiescing: bool,
     pub(crate) administrative: bool,
+    pub(crate) on_callers_runtime: bool,
     pub(crate) on_event: Arc<dyn Fn(Event) + Send + Sync>,
 }
 
@@ -47,6 +48,7 @@ impl Options {
             stop_at_first_refusal: false,
             fail_if_quiescing: false,
             administrative: false,
+            on_callers_runtime: false,
             on_event: Arc::new(drop),
         })
     }
@@ -105,6 +107,12 @@ impl Options {
     /// Makes a session that only runs commands, and can connect while the queue manager is quiescing.
     pub fn administrative(self) -> Self {
         Self { administrative: true, ..self }
+    }
+
+    /// Does the session's I/O on the caller's runtime, and not on the library's thread, which saves a thread switch
+    /// for each call. If that runtime is ever blocked for seconds, the open unit of work is backed out.
+    pub fn on_callers_runtime(self) -> Self {
+        Self { on_callers_runtime: true, ..self }
     }
 
     /// Calls `handler` from the session's background task, so it must not block.

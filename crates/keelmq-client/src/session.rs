@@ -9,7 +9,7 @@ use keelmq_model::{Access, Command, Condition, Displayed, Hello, Id, Idempotency
 use crate::input::Handle;
 use crate::protocol::{Failure, SessionState};
 use crate::shared::Shared;
-use crate::{Input, OpenOptions, Options, Output, Result, connection};
+use crate::{Input, OpenOptions, Options, Output, Result, background, connection};
 
 /// The read-ahead of [`Session::consume`].
 const DEFAULT_READ_AHEAD: u32 = 256;
@@ -18,8 +18,8 @@ const OPEN_RETRY: Duration = Duration::from_millis(50);
 
 /// One application's connection to a queue manager, with one unit of work. It outlives sockets and failovers.
 ///
-/// A task on the caller's runtime keeps it alive, so do not block all of that runtime's threads for seconds.
-/// Dropping it backs out the open unit of work.
+/// A background thread keeps it alive while the application is busy. Dropping it backs out the open unit of work;
+/// [`Session::close`] also waits for that, and for whatever is in flight.
 pub struct Session {
     shared: Arc<Shared>,
 }
@@ -44,7 +44,9 @@ impl Session {
             state.start_chain();
         }
         let session = Self { shared: Arc::new(Shared::new(state)) };
-        tokio::spawn(connection::run(session.shared.clone(), options));
+        let runtime =
+            if options.on_callers_runtime { &tokio::runtime::Handle::current() } else { background::runtime()? };
+        runtime.spawn(connection::run(session.shared.clone(), options));
         let connected = session.shared.until(|state| match state.ended() {
             Some(refusal) => Poll::Ready(Err(refusal.clone())),
             None if state.is_connected() => Poll::Ready(Ok(())),
@@ -120,7 +122,7 @@ impl Session {
         key: impl Into<IdempotencyKey>,
         message: impl Into<Message>,
     ) -> Result<Id> {
-        self.start(|state| state.put(queue.as_ref(), message.into(), false, Some(key.into()))).await.await
+        self.start_send_once(queue, key, message).await.await
     }
 
     /// Makes the unit of work's puts and gets permanent, or fails with 2003 and makes none of them so.
@@ -141,6 +143,16 @@ impl Session {
     /// [`Self::send`] without waiting for the answer. It waits only while 16,384 requests or 16 MiB are in flight.
     pub async fn start_send(&self, queue: impl AsRef<str>, message: impl Into<Message>) -> Pending<Id> {
         self.start(|state| state.put(queue.as_ref(), message.into(), false, None)).await
+    }
+
+    /// [`Self::send_once`] without waiting for the answer.
+    pub async fn start_send_once(
+        &self,
+        queue: impl AsRef<str>,
+        key: impl Into<IdempotencyKey>,
+        message: impl Into<Message>,
+    ) -> Pending<Id> {
+        self.start(|state| state.put(queue.as_ref(), message.into(), false, Some(key.into()))).await
     }
 
     /// [`Self::commit`] without waiting for the answer. Gets wait for it, but puts do not.

@@ -6,6 +6,8 @@ use std::time::Duration;
 pub const MESSAGE_BYTES: usize = 100 << 20;
 /// The puts of one unit of work. The client keeps that much, to resend it after a failover.
 pub const UNIT_BYTES: usize = 128 << 20;
+/// The puts and gets of one unit of work, whatever `MAXUMSGS` says. Its commit must fit in one log entry.
+pub const UNIT_MESSAGES: usize = 250_000;
 /// One encoded descriptor. Every field at its longest takes about a quarter of this.
 pub const DESCRIPTOR_BYTES: usize = 2048;
 /// Where frames are cut. One request or response may take a frame past it.

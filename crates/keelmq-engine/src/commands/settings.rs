@@ -1,7 +1,7 @@
 //! The enforced attributes, read once so that the message path never looks one up.
 
-use keelmq_model::Object;
 use keelmq_model::attributes::{self, Setting};
+use keelmq_model::{Object, limits};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct QueueSettings {
@@ -50,7 +50,7 @@ impl From<&Object> for ManagerSettings {
         Self {
             max_message_bytes: number("MAXMSGL"),
             max_handles: number("MAXHANDS"),
-            max_uncommitted: number("MAXUMSGS"),
+            max_uncommitted: number("MAXUMSGS").min(limits::UNIT_MESSAGES),
         }
     }
 }

@@ -106,7 +106,8 @@ impl Leader {
         let young = view.find_young(queue, search.key(), |message| search.accepts(message));
         match stored.into_iter().chain(young).min_by_key(|(position, _)| *position) {
             Some((position, queued)) => {
-                if !self.deliver(consumer, position, queued) {
+                let expired = !self.deliver(consumer, position, queued);
+                if expired {
                     self.wake(consumer);
                 }
             }

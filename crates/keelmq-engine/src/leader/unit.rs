@@ -14,7 +14,8 @@ use crate::state::{State, pack_ids};
 
 impl Leader {
     pub(super) fn unit_is_full(&self) -> Refusal {
-        let detail = format!("the unit of work is at MAXUMSGS({})", self.settings.max_uncommitted);
+        let detail =
+            format!("the unit of work is at its limit of {} messages (MAXUMSGS)", self.settings.max_uncommitted);
         Reason::SYNCPOINT_LIMIT_REACHED.because(detail)
     }
 

@@ -10,6 +10,8 @@ use keelmq_store::{MemoryStore, Store};
 
 use crate::{ConnectionId, Engine, Ticket, Time};
 
+type Rows = Vec<(Bytes, Bytes)>;
+
 pub(super) struct Member {
     pub(super) engine: Engine,
     store: MemoryStore,
@@ -283,7 +285,7 @@ impl World {
     }
 
     /// A member's whole state.
-    pub(super) fn contents(&mut self, index: usize) -> (Vec<(Bytes, Bytes)>, Vec<(Key, Queued)>) {
+    pub(super) fn contents(&mut self, index: usize) -> (Rows, Vec<(Key, Queued)>) {
         self.catch_up(index);
         let member = &self.members[index];
         let copy = member.store.clone();

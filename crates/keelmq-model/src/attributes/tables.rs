@@ -213,7 +213,7 @@ pub(super) static QUEUE_MANAGER: &[Attribute] = &[
     integer("MAXMSGL", [32_768, LONGEST], 4 << 20, Enforced, "Longest message on any queue, in bytes"),
     worded("MAXPROPL", [0, LONGEST], UNLIMITED, PROPERTIES, "Most bytes of properties in a message"),
     integer("MAXPRTY", [0, 9], 9, Status, "The highest priority"),
-    integer("MAXUMSGS", [1, MOST], 10_000, Enforced, "Most messages in one unit of work"),
+    integer("MAXUMSGS", [1, MOST], 10_000, Enforced, "Most messages in one unit of work; above 250000 counts as that"),
     choice("MONACLS", INHERITED_LEVEL, RECORDS, "Online monitoring of automatic cluster senders"),
     choice("MONCHL", LEVEL, RECORDS, "Online monitoring of channels"),
     choice("MONQ", LEVEL, RECORDS, "Online monitoring of queues"),
