@@ -29,10 +29,14 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8> {
     let options = arguments.connect.reporting_options()?.queue_manager(arguments.qmgr.clone().unwrap_or_default());
     let session = Session::connect_with(options)?;
     let prompt = arguments.file.is_none() && std::io::stdin().is_terminal();
-    let mut transcript = Transcript::new(&session.queue_manager(), !arguments.no_echo && !prompt);
+    let mut transcript = Transcript::new(session.queue_manager(), !arguments.no_echo && !prompt);
     let mut output = std::io::stdout().lock();
     output.write_all(transcript.opening().as_bytes())?;
-    let mut run = |statement: Statement| -> Result<bool> {
+    let mut run = |mut statement: Statement| -> Result<bool> {
+        // Bytes in another encoding do no harm in a comment, but a command would store the wrong text.
+        if matches!(statement.action, Action::Run(_)) && statement.source.contains(char::REPLACEMENT_CHARACTER) {
+            statement.action = Action::Unsupported("the command is not UTF-8 text; save the script as UTF-8".into());
+        }
         output.write_all(transcript.echo(&statement).as_bytes())?;
         let result = match &statement.action {
             Action::Run(command) => Some(session.command(command.clone())),
@@ -50,7 +54,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8> {
             reader.finish().map(&mut run).transpose()?;
             break;
         };
-        for statement in reader.push_line(&String::from_utf8_lossy(&line)) {
+        // With bare carriage returns as line endings, a first comment would swallow the whole script.
+        for statement in String::from_utf8_lossy(&line).split('\r').flat_map(|line| reader.push_line(line)) {
             if !run(statement)? {
                 break 'script;
             }

@@ -10,16 +10,39 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 /// The largest settings file or start-up script.
 const FILE_BYTES: u64 = 64 << 20;
 
-pub(crate) type Input = BufReader<Box<dyn Read + Send>>;
+type Source = Box<dyn Read + Send>;
+pub(crate) type Input = BufReader<Decoded>;
 
 /// Opens a file, or standard input for `-` or nothing. Without a byte-order mark, bytes pass unchanged.
 pub(crate) fn open(path: Option<&Path>) -> Result<Input> {
-    let source: Box<dyn Read + Send> = match path.filter(|path| *path != Path::new("-")) {
+    let source: Source = match path.filter(|path| *path != Path::new("-")) {
         Some(path) => Box::new(File::open(path).with_context(|| format!("cannot open {}", path.display()))?),
         None => Box::new(io::stdin()),
     };
-    let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
-    Ok(BufReader::with_capacity(256 << 10, Box::new(decoded)))
+    Ok(BufReader::with_capacity(256 << 10, Decoded { source, started: false }))
+}
+
+/// The decoder waits for a fourth byte, which would hold back a short first line on a pipe. So it gets only input
+/// that starts as a byte-order mark does.
+pub(crate) struct Decoded {
+    source: Source,
+    started: bool,
+}
+
+impl Read for Decoded {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if !std::mem::replace(&mut self.started, true) {
+            let mut source = BufReader::new(std::mem::replace(&mut self.source, Box::new(io::empty())));
+            self.source = match source.fill_buf()?.first() {
+                None => return Ok(0),
+                Some(0xEF | 0xFE | 0xFF) => {
+                    Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source))
+                }
+                Some(_) => Box::new(source),
+            };
+        }
+        self.source.read(buffer)
+    }
 }
 
 pub(crate) fn read_file(path: &Path) -> Result<String> {
@@ -28,7 +51,7 @@ pub(crate) fn read_file(path: &Path) -> Result<String> {
     if read.with_context(|| format!("cannot read {} as UTF-8 or UTF-16 text", path.display()))? as u64 > FILE_BYTES {
         bail!("{} is larger than {} MiB", path.display(), FILE_BYTES >> 20);
     }
-    Ok(text)
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// The next line, without its ending.
