@@ -1,1 +1,13 @@
 //! End-to-end tests, on real processes.
+
+#![allow(clippy::unwrap_used, reason = "the helpers are test code too")]
+
+mod command_line;
+mod durability;
+mod failover;
+mod grpc;
+mod member;
+mod queues;
+mod reconnect;
+mod sessions;
+mod support;
