@@ -112,7 +112,7 @@ impl Cluster {
         }
         Ok(Self {
             local,
-            conditions: vec![Condition { volatile: setup.hooks, ..Condition::default() }; PLACES],
+            conditions: vec![Condition::default(); PLACES],
             crashes: Vec::new(),
             bench: bench.clone(),
             setup,

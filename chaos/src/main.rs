@@ -34,6 +34,9 @@ struct Arguments {
     /// Inject this many random faults, in rounds with new members for each
     #[arg(long, value_name = "N", group = "work")]
     faults: Option<NonZeroUsize>,
+    /// Draw only the faults whose names start so, such as Kill,Damage [default: all]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', requires = "faults")]
+    only: Vec<String>,
     /// Run these scenarios, such as F7,F11 or calm or all
     #[arg(long, value_name = "NAMES", value_delimiter = ',', group = "work")]
     scenario: Vec<String>,
@@ -112,7 +115,7 @@ fn run(arguments: &Arguments) -> Result<bool> {
         eprintln!("no disk faults, clock jumps or kill points: {} lacks the `faults` feature", program.display());
     }
 
-    let mut jobs = suite::storms(&bench, seed, arguments.faults.map_or(0, NonZeroUsize::get));
+    let mut jobs = suite::storms(&bench, seed, arguments.faults.map_or(0, NonZeroUsize::get), &arguments.only)?;
     jobs.extend(chosen.into_iter().map(|scenario| suite::Job::scenario(scenario, seed)));
     if arguments.mutants {
         jobs.extend(keelmq_faults::Mutant::ALL.map(|mutant| suite::Job::mutant(mutant, seed)));

@@ -124,6 +124,10 @@ impl Run {
         self.heal()?;
         let (session, client) = (self.session()?, self.client()?);
         self.wait("defining the queues", workloads::prepare(&session, client))?;
+        if self.setup.hooks {
+            self.cluster.conditions.iter_mut().for_each(|condition| condition.volatile = true);
+            self.cluster.listed().into_iter().try_for_each(|place| self.cluster.order(place, "volatile-writes"))?;
+        }
         if self.setup.workloads {
             let (mut crew, seed) = (Crew::default(), self.random.u64(..));
             self.wait("starting the clients", crew.start(&self.connection_list(), seed, &self.recorder()))?;

@@ -1,6 +1,6 @@
 //! Which runs make up a suite, and whether it has passed.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use keelmq_faults::{Mutant, Point};
 use parking_lot::Mutex;
 
@@ -56,14 +56,20 @@ impl Job {
 }
 
 /// A round's seed alone decides its members and its faults, so `--seed` repeats one round.
-pub(crate) fn storms(bench: &Bench, seed: u64, count: usize) -> Vec<Job> {
+pub(crate) fn storms(bench: &Bench, seed: u64, count: usize, only: &[String]) -> Result<Vec<Job>> {
+    let setup = Setup { hooks: bench.has_hooks, namespaces: bench.has_namespaces, ..Setup::PLAIN };
+    let mut deck = Fault::deck(setup);
+    let matches = |fault: &Fault, name: &String| format!("{fault:?}").starts_with(name);
+    for name in only {
+        ensure!(deck.iter().any(|fault| matches(fault, name)), "no fault that can run here is named {name:?}");
+    }
+    deck.retain(|fault| only.is_empty() || only.iter().any(|name| matches(fault, name)));
     let round = |round: usize| {
         let seed = seed.wrapping_add(round as u64);
         let members = if seed % 4 == 3 { 5 } else { 3 };
-        let setup = Setup { members, hooks: bench.has_hooks, namespaces: bench.has_namespaces, ..Setup::PLAIN };
-        Job::storm(setup, seed, Fault::deck(setup), ROUND.min(count - round * ROUND))
+        Job::storm(Setup { members, ..setup }, seed, deck.clone(), ROUND.min(count - round * ROUND))
     };
-    (0..count.div_ceil(ROUND)).map(round).collect()
+    Ok((0..count.div_ceil(ROUND)).map(round).collect())
 }
 
 pub(crate) fn short(seed: u64) -> Vec<Job> {

@@ -104,6 +104,13 @@ pub(crate) fn copy(from: &Path, to: &Path) -> Result<()> {
     run(&["cp", "-a", &from.to_string_lossy(), &to.to_string_lossy()], "")
 }
 
+/// Makes a file as large as the free space of the [`SmallDisk`] that it is on.
+pub(crate) fn take_free_space(path: &Path) -> Result<()> {
+    let file = File::create(path)?;
+    let disk = rustix::fs::fstatvfs(&file)?;
+    Ok(rustix::fs::fallocate(&file, rustix::fs::FallocateFlags::empty(), 0, disk.f_bavail * disk.f_frsize)?)
+}
+
 /// A tmpfs, in the suite's own mount namespace.
 pub(crate) struct SmallDisk(PathBuf);
 

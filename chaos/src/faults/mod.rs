@@ -108,7 +108,6 @@ pub(crate) fn storm(run: &mut Run, mut deck: Vec<Fault>, count: usize) -> Result
                 let listed = run.cluster.listed();
                 let other = listed[dealer.usize(..60) % listed.len()];
                 run.inject(next, other)?;
-                run.marks.iter_mut().rev().take(2).for_each(|mark| mark.is_alone = false);
                 pause(dealer.u64(..500));
                 run.heal()?;
             }
@@ -125,6 +124,9 @@ impl Run {
     pub(crate) fn survive(&mut self, fault: Fault, place: usize) -> Result<()> {
         let result = (|| {
             self.inject(fault, place)?;
+            if let Some(mark) = self.marks.last_mut() {
+                mark.is_alone = true;
+            }
             if fault.spares_service() {
                 self.await_service()?;
             }
@@ -158,7 +160,7 @@ impl Run {
             _ => " standby",
         };
         self.log(&format!("{fault:?}{role}, member {}", self.name(place)));
-        self.marks.push(Mark { name: format!("{fault:?}{role}"), at_ms: self.history.now_ms(), is_alone: true });
+        self.marks.push(Mark { name: format!("{fault:?}{role}"), at_ms: self.history.now_ms(), is_alone: false });
         let (all, others) = (self.cluster.listed(), self.cluster.others(place));
         let one_way = |is_inward: bool| {
             Cut::around(place, &others, 100)

@@ -9,7 +9,7 @@ use keelmq_faults::Point;
 use crate::checker::is_full;
 use crate::client::Client;
 use crate::faults::Fault;
-use crate::faults::files::{Damage, used_mib};
+use crate::faults::files::{self, Damage, used_mib};
 use crate::history::Queue;
 use crate::run::Run;
 use crate::runtime::pause;
@@ -172,7 +172,7 @@ pub(super) fn said_to_be_full(run: &mut Run) -> Result<()> {
 pub(super) fn really_full(run: &mut Run) -> Result<()> {
     run.rules.may_be_full = true;
     let (mut client, session) = (run.client()?, run.session()?);
-    run.wait("puts", client.send(Queue::Scripted, &[64; 2]))?;
+    run.wait("puts", client.send(Queue::Scripted, &[64; 3]))?;
     let disk_mib = run.setup.disk_mib.context("the disks have no size")?;
     let refusal = run.wait_long("filling the disks", async {
         for _ in 0..disk_mib {
@@ -187,8 +187,15 @@ pub(super) fn really_full(run: &mut Run) -> Result<()> {
     ensure!(is_full(refusal.reason()), "a put to a full disk got {refusal}");
     run.notes.push(format!("with {} of {disk_mib} MiB used: {refusal}", used_mib(&run.cluster.local.members[0].data)?));
     get_one(run, &mut client)?;
+
+    // Now something else takes every byte that is left.
+    let ballast: Vec<_> = run.cluster.listed().iter().map(|it| run.cluster.member(*it).data.join("ballast")).collect();
+    ballast.iter().try_for_each(|path| files::take_free_space(path))?;
+    await_puts(run, &mut client, true)?;
+    get_one(run, &mut client)?;
     run.survive(Fault::KillAll, 0)?;
     get_one(run, &mut client)?;
     run.wait("clearing the queue", workloads::mqsc(&session, &format!("CLEAR QLOCAL({SCRATCH})")))?;
+    ballast.iter().try_for_each(fs::remove_file)?;
     await_puts(run, &mut client, false)
 }
