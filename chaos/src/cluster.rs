@@ -26,6 +26,7 @@ const CALM: [&str; 4] = ["disarm", "unhang", "sync-ms=0", "free-bytes=real"];
 pub(crate) struct Bench {
     pub(crate) program: PathBuf,
     pub(crate) output: PathBuf,
+    pub(crate) keeps_all: bool,
     /// The program was built with its `faults` feature.
     pub(crate) has_hooks: bool,
     pub(crate) has_namespaces: bool,

@@ -58,6 +58,9 @@ struct Arguments {
     /// Where runs work, and failed ones stay [default: the temporary directory]
     #[arg(long, value_name = "DIR")]
     output: Option<PathBuf>,
+    /// Keep the directories of runs that pass too
+    #[arg(long)]
+    keep: bool,
     /// How soon service must be back, and members in sync [default: 15s, or 2m with --short]
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     deadline: Option<Duration>,
@@ -101,6 +104,7 @@ fn run(arguments: &Arguments) -> Result<bool> {
     let mut bench = Bench {
         program: program.canonicalize().with_context(|| format!("cannot find {}", program.display()))?,
         output: std::path::absolute(arguments.output.clone().unwrap_or_else(std::env::temp_dir))?,
+        keeps_all: arguments.keep,
         has_hooks: false,
         has_namespaces,
         deadline: arguments.deadline.unwrap_or(Duration::from_secs(if arguments.short { 120 } else { 15 })),

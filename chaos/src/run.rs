@@ -44,7 +44,7 @@ pub(crate) struct Run {
     disks: Vec<SmallDisk>,
 }
 
-/// Runs `script` against new members, and judges all that happened. Only a failed run leaves its directory.
+/// Runs `script` against new members, and judges all that happened. A failed run leaves its directory.
 pub(crate) fn perform(
     bench: &Bench,
     name: &str,
@@ -84,7 +84,7 @@ pub(crate) fn perform(
         violations: std::mem::take(&mut run.violations),
         kept: None,
     };
-    if !verdict.violations.is_empty() {
+    if bench.keeps_all || !verdict.violations.is_empty() {
         run.history.save(&directory.path().join("history.jsonl"))?;
         let lines = verdict.violations.iter().map(|Violation { kind, detail }| format!("{kind:?}: {detail}\n"));
         fs::write(directory.path().join("violations.txt"), lines.collect::<String>())?;

@@ -131,7 +131,7 @@ fn run_one(bench: &Bench, Job { name, setup, seed, script, symptoms }: Job, tota
         }
         Ok(mut verdict) if verdict.violations.iter().any(|it| symptoms.contains(&it.kind)) => {
             verdict.violations.retain(|it| symptoms.contains(&it.kind));
-            verdict.kept.take().map(std::fs::remove_dir_all);
+            verdict.kept.take_if(|_| !bench.keeps_all).map(std::fs::remove_dir_all);
             (true, format!("caught  {verdict}"))
         }
         Ok(verdict) => (false, format!("MISSED  {verdict}\n        none of {symptoms:?} was found")),

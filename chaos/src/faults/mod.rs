@@ -204,7 +204,11 @@ impl Run {
                 self.cluster.order(place, "fail-sync")?;
                 self.await_exit(place).context("a failed fsync must stop the member")?;
             }
-            Fault::HangDisk => self.cluster.order(place, "hang")?,
+            Fault::HangDisk => {
+                self.cluster.order(place, "hang")?;
+                // On either side of the time after which the member gives up on its disk.
+                pause(self.random.u64(..1_500));
+            }
             Fault::SlowDisk => self.cluster.order(place, "sync-ms=50")?,
             Fault::FillDisk => {
                 self.rules.may_be_full = true;

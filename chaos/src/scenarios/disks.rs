@@ -41,7 +41,7 @@ pub(super) fn power_off_one_of_two(run: &mut Run) -> Result<()> {
 pub(super) fn power_off_before_flush(run: &mut Run) -> Result<()> {
     for _ in 0..5 {
         let active = run.active()?;
-        run.inject(Fault::HangDisk, active)?;
+        run.cluster.order(active, "hang")?;
         // The standbys get what the active member has not flushed.
         pause(run.random.u64(10..200));
         run.inject(Fault::Kill, active)?;
