@@ -4,9 +4,11 @@
 
 mod command_line;
 mod durability;
+mod drill;
 mod failover;
 mod grpc;
 mod member;
+mod operations;
 mod queues;
 mod reconnect;
 mod sessions;

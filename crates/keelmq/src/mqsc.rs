@@ -26,7 +26,11 @@ pub(crate) struct Arguments {
 /// Returns the exit code.
 pub(crate) fn run(arguments: &Arguments) -> Result<u8> {
     let mut input = text::open(arguments.file.as_deref())?;
-    let options = arguments.connect.reporting_options()?.queue_manager(arguments.qmgr.clone().unwrap_or_default());
+    let options = arguments
+        .connect
+        .reporting_options()?
+        .administrative()
+        .queue_manager(arguments.qmgr.clone().unwrap_or_default());
     let session = Session::connect_with(options)?;
     let prompt = arguments.file.is_none() && std::io::stdin().is_terminal();
     let mut transcript = Transcript::new(session.queue_manager(), !arguments.no_echo && !prompt);

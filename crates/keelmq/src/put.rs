@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use keelmq_client::{Descriptor, Id, Message, Pending, Session};
+use keelmq_client::{Descriptor, Id, IdempotencyKey, Message, Pending, Session};
 use keelmq_model::limits;
+use sha2::{Digest, Sha256};
 use tokio::sync::mpsc;
 
 use crate::{Connect, text};
@@ -32,6 +33,9 @@ pub(crate) struct Arguments {
     /// Make the messages requests, to be answered on this queue
     #[arg(long, value_name = "QUEUE")]
     reply_to: Option<String>,
+    /// Skip the lines that a run with the same name has put in the last hour, so that a rerun is safe
+    #[arg(long, value_name = "NAME")]
+    idempotency_key: Option<String>,
     #[command(flatten)]
     connect: Connect,
 }
@@ -43,7 +47,7 @@ pub(crate) fn parse_id(text: &str) -> Result<Id> {
 
 pub(crate) async fn run(arguments: Arguments) -> Result<()> {
     let lines = read_in_background(text::open(arguments.file.as_deref())?);
-    let session = arguments.connect.reporting_options()?.stop_at_first_refusal().connect().await?;
+    let session = arguments.connect.reporting_options()?.stop_at_first_refusal().on_callers_runtime().connect().await?;
     let mut confirmed = 0;
     let result = put_all(&session, &arguments, lines, &mut confirmed).await;
     // After a refusal, this would only repeat it.
@@ -64,7 +68,7 @@ async fn put_all(session: &Session, arguments: &Arguments, mut lines: Lines, con
     template = arguments.correlation_id.into_iter().fold(template, Message::with_correlation_id);
     template = arguments.reply_to.iter().fold(template, Message::with_reply_to);
     let mut pending: VecDeque<<Pending<Id> as IntoFuture>::IntoFuture> = VecDeque::new();
-    let mut end = None;
+    let (mut number, mut end) = (0, None);
     while end.is_none() || !pending.is_empty() {
         let reading = end.is_none() && pending.len() < WINDOW;
         tokio::select! {
@@ -80,7 +84,12 @@ async fn put_all(session: &Session, arguments: &Arguments, mut lines: Lines, con
                         let format = if std::str::from_utf8(&line).is_ok() { "MQSTR" } else { "" }.into();
                         let descriptor = Descriptor { format, ..template.descriptor().clone() };
                         let message = Message { descriptor: Some(descriptor), body: line.into() };
-                        pending.push_back(session.start_send(&queue, message).await.into_future());
+                        number += 1;
+                        let sent = match &arguments.idempotency_key {
+                            Some(name) => session.start_send_once(&queue, line_key(name, number, &message), message).await,
+                            None => session.start_send(&queue, message).await,
+                        };
+                        pending.push_back(sent.into_future());
                     }
                 }
                 Some(Err(error)) => end = Some(Err(error)),
@@ -89,6 +98,12 @@ async fn put_all(session: &Session, arguments: &Arguments, mut lines: Lines, con
         }
     }
     end.unwrap_or(Ok(()))
+}
+
+/// The content is part of it, so that a name used again for other lines loses none of them.
+fn line_key(name: &str, number: u64, message: &Message) -> IdempotencyKey {
+    let digest = Sha256::new().chain_update(name).chain_update([0]).chain_update(number.to_le_bytes());
+    IdempotencyKey::new(digest.chain_update(&message.body).finalize())
 }
 
 type Lines = mpsc::Receiver<Result<Vec<Vec<u8>>>>;

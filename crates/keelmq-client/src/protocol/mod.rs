@@ -83,7 +83,7 @@ pub struct SessionState {
     handles: BTreeMap<u64, Handle>,
     /// The number from which sends stop at a refusal, or 0.
     chain: u64,
-    last_refused_send: Option<(u64, Reason)>,
+    first_refused_send: Option<(u64, Reason)>,
     /// Most puts name the same queue as the one before.
     last_queue: Bytes,
 }
@@ -112,7 +112,7 @@ impl SessionState {
             unit: Unit::default(),
             handles: BTreeMap::new(),
             chain: 0,
-            last_refused_send: None,
+            first_refused_send: None,
             last_queue: Bytes::new(),
         }
     }
@@ -293,7 +293,7 @@ impl SessionState {
     /// Sends a request that is resent until its outcome is known.
     fn submit(&mut self, call: Call) -> u64 {
         let number = self.next_number();
-        let refusal = self.refuse_locally(&call);
+        let refusal = self.refuse_locally(number, &call);
         if refusal.is_none() && self.connected {
             self.outbox.push_back(Request { number, call: Some(call.clone()) });
         }
@@ -307,13 +307,13 @@ impl SessionState {
     }
 
     /// Catches what would break the stream, and what the member may no longer remember to refuse.
-    fn refuse_locally(&self, call: &Call) -> Option<Refusal> {
+    fn refuse_locally(&self, number: u64, call: &Call) -> Option<Refusal> {
         if let Some(refusal) = &self.ended {
             return Some(refusal.clone());
         }
         match call {
-            Call::Put(put) => match self.last_refused_send {
-                Some((refused, reason)) if put.chain != 0 && refused >= put.chain => {
+            Call::Put(put) => match self.first_refused_send {
+                Some((refused, reason)) if put.chain != 0 && (put.chain..number).contains(&refused) => {
                     Some(reason.because("an earlier message was refused"))
                 }
                 _ if put.body.len() > limits::MESSAGE_BYTES => Some(Reason::MSG_TOO_BIG_FOR_Q_MGR.because(format!(
@@ -351,8 +351,9 @@ impl SessionState {
             (Call::Put(put), None) if put.syncpoint => {
                 self.accepted_puts.insert(number, put);
             }
-            (Call::Put(put), Some(refusal)) if !put.syncpoint => {
-                self.last_refused_send = Some((number, refusal.reason()));
+            (Call::Put(put), Some(refusal)) if put.chain != 0 => {
+                let earlier = self.first_refused_send.filter(|(refused, _)| (put.chain..number).contains(refused));
+                self.first_refused_send = earlier.or(Some((number, refusal.reason())));
             }
             (Call::Open(open), Some(_)) => drop(self.handles.remove(&open.handle)),
             (Call::Cancel(cancel), _) => self.cancelled(cancel.handle),

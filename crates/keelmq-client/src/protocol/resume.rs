@@ -58,7 +58,7 @@ impl SessionState {
             let Some(unsettled) = self.unsettled.get(&number) else { continue };
             if number <= welcome.last_logged && unsettled.call.is_logged() {
                 self.settle(number, refusals.remove(&number).map(refused));
-            } else if let Some(refusal) = self.refuse_locally(&unsettled.call) {
+            } else if let Some(refusal) = self.refuse_locally(number, &unsettled.call) {
                 self.settle(number, Some(refused(refusal)));
             }
         }

@@ -20,6 +20,7 @@ use crate::state::{State, wide_bytes, wide_id};
 
 /// Sessions whose client is gone count until they expire.
 const MAX_SESSIONS: usize = 250_000;
+const DEAF_MS: u64 = 5000;
 /// Holds looked up in one read.
 const HOLDS_PER_READ: usize = 1024;
 
@@ -43,6 +44,7 @@ impl Leader {
             self.disconnected(old);
             self.output.close(old);
         }
+        self.release_if_deaf(id, hello.welcomed_epoch);
         self.set_timer(id, None);
         self.drop_puts(id);
         self.connections.insert(connection, id);
@@ -66,6 +68,19 @@ impl Leader {
         self.log_claims(id, &held_queues);
         self.journal.then(Followup::Resumed { session: id, epoch });
         Ok(())
+    }
+
+    /// A client whose hellos arrive, but who hears no answer, would otherwise renew its grace for ever.
+    fn release_if_deaf(&mut self, id: u128, welcomed_epoch: u64) {
+        let Some(session) = self.sessions.get_mut(&id) else { return };
+        match session.last_heard {
+            Some((epoch, since_ms)) if epoch == welcomed_epoch => {
+                if self.time.steady_ms >= since_ms + DEAF_MS && !session.holds.is_empty() {
+                    self.release(id);
+                }
+            }
+            _ => session.last_heard = Some((welcomed_epoch, self.time.steady_ms)),
+        }
     }
 
     fn check_hello(&self, hello: &Hello) -> Result<u128, Refusal> {

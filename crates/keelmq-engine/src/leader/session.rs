@@ -28,6 +28,8 @@ pub(super) struct Session {
     pub(super) retention_seconds: u32,
     pub(super) connection: Option<ConnectionId>,
     pub(super) phase: Phase,
+    /// The last epoch whose welcome the client heard, and since when its hellos have said so.
+    pub(super) last_heard: Option<(u64, u64)>,
     pub(super) administrative: bool,
     /// The encoded context fields of its messages' descriptors.
     pub(super) context: Vec<u8>,

@@ -82,6 +82,16 @@ fn a_chain_stops_at_its_first_refusal_across_a_failover() {
 }
 
 #[test]
+fn a_send_that_the_library_refuses_does_not_stop_those_before_it() {
+    let (mut world, session) = World::with_queues();
+    world.state(session).start_chain();
+    let too_long = Message::new("").with(|descriptor| descriptor.format = "x".repeat(5000));
+    let numbers = ["1".into(), too_long, "3".into()].map(|message| world.start_send(session, "A", message));
+    world.fail_over(0);
+    assert_eq!(numbers.map(|number| world.outcome(session, number).is_ok()), [true, false, false]);
+}
+
+#[test]
 fn a_unit_of_work_stops_at_maxumsgs_and_read_ahead_does_not_count() {
     let (mut world, session) = World::with_queues();
     world.mqsc(session, "ALTER QMGR MAXUMSGS(3)").unwrap();

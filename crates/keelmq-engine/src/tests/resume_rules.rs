@@ -366,6 +366,21 @@ fn after_an_unexplained_close_only_new_consumers_wait() {
 }
 
 #[test]
+fn a_client_that_hears_no_answers_cannot_keep_its_holds_by_trying() {
+    let (mut world, deaf) = World::with_queues();
+    world.fill(deaf, "A", "x");
+    let input = world.open(deaf, "A");
+    assert_eq!(world.get(input), "x");
+    for _ in 0..12 {
+        world.cut(deaf);
+        world.run(unanswered);
+        world.pass_time(500);
+    }
+    assert_eq!(world.commit(deaf), Err(Reason::BACKED_OUT));
+    assert_eq!(world.drain("A"), "x'");
+}
+
+#[test]
 fn a_deliberate_disconnect_releases_at_once() {
     let (mut world, session) = World::with_queues();
     world.fill(session, "A", "1 2");
