@@ -68,6 +68,9 @@ pub struct Arguments {
     /// failover: what happens to the active member [default: kill]
     #[arg(long)]
     pub fault: Option<Fault>,
+    /// failover: do it to a standby instead
+    #[arg(long)]
+    pub standby: bool,
     /// failover: how many times [default: 20]
     #[arg(long, value_parser = value_parser!(u32).range(1..))]
     pub runs: Option<u32>,
@@ -95,6 +98,7 @@ pub(crate) struct Plan {
     /// The depth of the backlog.
     pub(crate) messages: u64,
     pub(crate) fault: Fault,
+    pub(crate) standby: bool,
     pub(crate) runs: u32,
 }
 
@@ -116,6 +120,7 @@ impl Plan {
             warm_up: Duration::from_secs(2),
             messages: if workload == Workload::Backlog { 1_000_000 } else { 0 },
             fault: Fault::Kill,
+            standby: false,
             runs: 20,
         }
     }
@@ -132,6 +137,7 @@ impl Arguments {
             ("warm-up", self.warm_up.is_some(), &[Stream, Sync, Rr]),
             ("messages", self.messages.is_some(), &[Backlog]),
             ("fault", self.fault.is_some(), &[Failover]),
+            ("standby", self.standby, &[Failover]),
             ("runs", self.runs.is_some(), &[Failover]),
             ("backlog", self.backlog.is_some(), &[Failover]),
         ];
@@ -145,6 +151,7 @@ impl Arguments {
         let defaults = Plan::new(self.workload, self.size);
         let count = |given: Option<u32>, default| given.map_or(default, |count| count as usize);
         let plan = Plan {
+            standby: self.standby,
             producers: count(self.producers, defaults.producers),
             consumers: count(self.consumers, defaults.consumers),
             window: count(self.window, defaults.window),

@@ -7,7 +7,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
 use crate::arguments::{Plan, name};
-use crate::broker::{Broker, Cluster, Connection};
+use crate::broker::{Broker, Cluster, Connection, NODES};
 use crate::crew::{Crew, Shared};
 use crate::report::{Failover, Report, median, milliseconds, rate};
 use crate::{Fault, progress, workloads};
@@ -37,7 +37,7 @@ pub(crate) async fn measure<B: Broker>(plan: &Plan, crew: &mut Crew<'_, B>, clus
         // The fault must not fall at the same point between two heartbeats every time.
         tokio::time::sleep(MARGIN.mul_f64(fastrand::f64())).await;
         crew.tally().longest_gap = Duration::ZERO;
-        cluster.inflict(leader, plan.fault).await?;
+        cluster.inflict((leader + usize::from(plan.standby)) % NODES, plan.fault).await?;
         commit_for_a_while(crew).await?;
         crew.stop_producers().await?;
         committing += crew.tally().last_answer - started;
