@@ -129,7 +129,7 @@ impl Plan {
 impl Arguments {
     pub(crate) fn plan(&self) -> Result<Plan> {
         use Workload::{Backlog, Failover, Rr, Stream, Sync};
-        let flags: [(&str, bool, &[Workload]); 9] = [
+        let flags: [(&str, bool, &[Workload]); _] = [
             ("producers", self.producers.is_some(), &[Stream, Sync, Rr, Backlog]),
             ("consumers", self.consumers.is_some(), &[Stream, Sync, Rr, Backlog]),
             ("window", self.window.is_some(), &[Stream, Backlog]),
