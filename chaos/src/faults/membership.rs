@@ -15,7 +15,7 @@ impl Run {
         if member.data.exists() {
             fs::remove_dir_all(&member.data)?;
         }
-        member.is_listed = true;
+        (member.is_listed, member.joins) = (true, true);
         self.cluster.start(place, "")?;
         Ok(place)
     }
@@ -51,8 +51,6 @@ impl Run {
     }
 
     pub(crate) fn replace_member(&mut self, place: usize) -> Result<()> {
-        self.wipe(place)?;
-        self.cluster.start(place, "")?;
         self.insist(&["member", "replace", &self.name(place)])
     }
 

@@ -72,14 +72,19 @@ fn is_rebuilt_after(run: &mut Run, fault: Fault, place: usize) -> Result<bool> {
     Ok(id()? != before)
 }
 
-/// Damages a standby, and then has it serve. Damage to the store may lie in a file that nothing needs any more.
+/// Damages a standby, and then has it serve.
 fn damage_and_lead(run: &mut Run, damages: &[Damage]) -> Result<()> {
+    let mut client = run.client()?;
+    // So that most of the store is live bodies.
+    run.wait("puts", client.send(Queue::Scripted, &[64 << 10; 128]))?;
     for damage in damages {
-        run.churn()?;
         let place = run.trio()?[1];
-        let is_rebuilt = is_rebuilt_after(run, Fault::Damage(*damage), place)?;
-        ensure!(is_rebuilt || matches!(damage, Damage::FlipStore | Damage::TruncateStore), "{damage:?} went unnoticed");
-        run.notes.push(format!("{damage:?}: {}", if is_rebuilt { "rebuilt" } else { "hit nothing that is read" }));
+        // Damage to the store may still land in something that is no longer needed.
+        let mut attempts = if matches!(damage, Damage::FlipStore | Damage::TruncateStore) { 8 } else { 1 };
+        while !is_rebuilt_after(run, Fault::Damage(*damage), place)? {
+            attempts -= 1;
+            ensure!(attempts > 0, "{damage:?} went unnoticed");
+        }
         run.switch_to(place)?;
         run.await_service()?;
     }

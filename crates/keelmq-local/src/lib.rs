@@ -34,6 +34,8 @@ pub struct Member {
     pub advertised: Option<String>,
     /// False for one that is yet to join, or has left: `--members` and [`LocalQueueManager::start_all`] omit it.
     pub is_listed: bool,
+    /// It starts with `--join` in place of `--members`, for as long as there is anyone to join.
+    pub joins: bool,
     /// A program and its arguments, such as `nsenter`, that replaces itself with the member.
     pub launcher: Vec<String>,
     pub environment: Vec<(String, String)>,
@@ -59,6 +61,7 @@ impl LocalQueueManager {
             log: directory.join(format!("{letter}.log")),
             advertised: None,
             is_listed: true,
+            joins: false,
             launcher: Vec::new(),
             environment: Vec::new(),
             process: None,
@@ -89,9 +92,11 @@ impl LocalQueueManager {
         }
         command.envs(member.environment.iter().cloned());
         command.args(["serve", "--qmgr", &self.name, "--name", &member.name, "--listen", &member.address]);
-        command.args(["--members", &members.join(",")]).arg("--data").arg(&member.data).args(&self.flags);
+        let others: Vec<_> = self.addresses().into_iter().filter(|address| *address != member.address).collect();
+        let (flag, list) = if member.joins && !others.is_empty() { ("--join", others) } else { ("--members", members) };
+        command.args([flag, &list.join(",")]).arg("--data").arg(&member.data).args(&self.flags);
         // Settings meant for a real member, such as its HTTP address, would make these collide.
-        for name in ["CONFIG", "HTTP", "MQSC"] {
+        for name in ["CONFIG", "HTTP", "JOIN", "MEMBERS", "MQSC"] {
             command.env_remove(format!("KEELMQ_{name}"));
         }
         command
