@@ -1,5 +1,6 @@
 //! The background task that keeps a session connected to the active member.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -35,7 +36,15 @@ pub(crate) async fn run(shared: Arc<Shared>, options: Options) {
     let _end = EndOnExit(shared.clone());
     let close_timeout = options.close_timeout;
     let addresses = options.addresses.clone();
-    let mut link = Link { shared: shared.clone(), options, addresses, turn: 0, hint: None, unreachable: String::new() };
+    let mut link = Link {
+        shared: shared.clone(),
+        options,
+        addresses,
+        turn: 0,
+        hint: None,
+        unreachable: String::new(),
+        relayed: false,
+    };
     tokio::select! {
         biased;
         () = link.stay_connected() => {}
@@ -52,6 +61,8 @@ struct Link {
     /// Where a standby said that the active member is.
     hint: Option<String>,
     unreachable: String,
+    /// A standby has had to relay for us, so the members' own addresses are probably out of reach.
+    relayed: bool,
 }
 
 struct Connected {
@@ -91,7 +102,8 @@ impl Link {
     /// Tries the members in turn until one welcomes the session. Ends the session if none does in time.
     async fn find_active(&mut self, first: bool) -> Option<Connected> {
         let start = Instant::now();
-        let mut patience = FIRST_PATIENCE;
+        let mut patience = HashMap::new();
+        let mut redirected_by = None;
         let mut answered = false;
         let mut cause = String::new();
         for attempt in 1.. {
@@ -104,16 +116,16 @@ impl Link {
             if left.is_zero() {
                 break;
             }
-            let hinted = self.hint.is_some();
             let address = self.hint.take().unwrap_or_else(|| {
                 self.turn += 1;
                 self.addresses[(self.turn - 1) % self.addresses.len()].clone()
             });
-            let miss = match timeout(patience.min(left), self.attempt(&address)).await {
+            let patience = patience.entry(address.clone()).or_insert(FIRST_PATIENCE);
+            let miss = match timeout(left.min(*patience), self.attempt(&address)).await {
                 Ok(Ok(connected)) => return Some(connected),
                 Ok(Err(miss)) => miss,
                 Err(_) => {
-                    patience = (patience * 2).min(LONGEST_PATIENCE);
+                    *patience = (*patience * 2).min(LONGEST_PATIENCE);
                     Miss::Unreachable("no answer in time".into())
                 }
             };
@@ -122,14 +134,20 @@ impl Link {
                 Miss::Standby(active) => {
                     answered = true;
                     cause = format!("{address} is up, but not active; `keelmq status` says what it awaits");
-                    self.hint = Some(active).filter(|active| !active.is_empty());
+                    redirected_by = None;
+                    if self.relayed && !active.is_empty() {
+                        (self.unreachable, self.hint) = (active, Some(address));
+                    } else if !active.is_empty() {
+                        (redirected_by, self.hint) = (Some(address), Some(active));
+                    }
                 }
                 Miss::Unreachable(why) => {
                     if !answered {
                         cause = format!("{address}: {why}");
                     }
-                    if hinted {
-                        self.unreachable = address;
+                    // That standby relays, or else tells us as soon as another member is active.
+                    if let Some(standby) = redirected_by.take() {
+                        (self.unreachable, self.hint) = (address, Some(standby));
                     }
                 }
             }
@@ -160,7 +178,9 @@ impl Link {
         match frame.responses.first().and_then(|response| response.event.clone()) {
             Some(Reply::Welcome(welcome)) => {
                 self.shared.update(|state| state.receive(frame));
-                self.unreachable.clear();
+                let unreachable = std::mem::take(&mut self.unreachable);
+                self.relayed |=
+                    !unreachable.is_empty() && unreachable != address && !welcome.standbys.contains(&unreachable);
                 let configured = &self.options.addresses;
                 let learned = welcome.standbys.iter().map(String::as_str).chain([address]);
                 let learned = learned.filter(|address| !configured.iter().any(|known| known == address));
@@ -178,8 +198,10 @@ impl Link {
 
     /// Takes in frames until the stream is no good, and says why.
     async fn converse(&mut self, Connected { address, mut frames, welcome }: Connected) -> String {
-        // The search for a successor starts with the other members.
-        self.turn = self.addresses.iter().position(|known| *known == address).map_or(0, |index| index + 1);
+        // The search for a successor starts with the next address that we were given. One alone may be a load balancer.
+        let configured = &self.options.addresses;
+        self.turn =
+            configured.iter().position(|known| *known == address).map_or(0, |index| (index + 1) % configured.len());
         let shared = &self.shared;
         let receive = async {
             loop {
@@ -217,7 +239,7 @@ impl Link {
             ending = receive => ending,
             Some(Ok(successor)) = watcher.join_next() => (format!("{address} was replaced"), Some(successor)),
         };
-        self.hint = hint;
+        self.hint = hint.filter(|_| !self.relayed);
         cause
     }
 }

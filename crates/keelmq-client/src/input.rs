@@ -87,6 +87,7 @@ impl Input {
     /// Removes a message outside the unit of work: if the program dies after this returns, the message is gone.
     ///
     /// If the call is cancelled while the removal is being confirmed, the next `receive` returns that message.
+    /// If there is none, closing the queue or the session puts the message back, at the end of its queue.
     pub async fn receive(&mut self, options: impl Into<GetOptions>) -> Result<Option<Message>> {
         self.next(options.into(), false).await
     }

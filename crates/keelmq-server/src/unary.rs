@@ -1,6 +1,7 @@
 //! The door of the unary calls. Each is a short session at the active member.
 
 mod calls;
+mod members;
 mod session;
 
 use std::error::Error;
@@ -10,7 +11,7 @@ use std::time::Duration;
 use keelmq_model::{Reason, Refusal};
 use keelmq_proto::{QueueManagerClient, REASON_KEY};
 use parking_lot::Mutex;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::timeout;
 use tonic::metadata::MetadataValue;
 use tonic::{Code, Request, Response, Status};
 
@@ -20,6 +21,8 @@ use session::LocalSession;
 
 /// How long a call waits for there to be an active member.
 const ELECTION_WAIT: Duration = Duration::from_secs(5);
+const ATTEMPTS: usize = 50;
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// Marks a call that a standby has passed on, so that it is not passed on again.
 const FORWARDED_KEY: &str = "keelmq-forwarded";
 
@@ -27,21 +30,23 @@ pub(crate) struct Unary {
     member: Arc<Member>,
     /// Sessions between puts. With one of these, a put takes a single round of replication.
     idle: Mutex<Vec<LocalSession>>,
-    upstream: Mutex<Option<(Active, QueueManagerClient)>>,
+    /// Calls that wait have a connection of their own, or they could take all its streams from those that they wait for.
+    upstream: [Mutex<Option<(Active, QueueManagerClient)>>; 2],
 }
 
 impl Unary {
     pub(crate) fn new(member: Arc<Member>) -> Self {
-        Self { member, idle: Mutex::default(), upstream: Mutex::default() }
+        Self { member, idle: Mutex::default(), upstream: Default::default() }
     }
 
-    async fn upstream(&self, active: &Active, address: &str) -> Option<QueueManagerClient> {
-        let cached = self.upstream.lock().clone().filter(|(known, _)| known == active);
+    async fn upstream(&self, active: &Active, address: &str, waits: bool) -> Option<QueueManagerClient> {
+        let upstream = &self.upstream[usize::from(waits)];
+        let cached = upstream.lock().clone().filter(|(known, _)| known == active);
         if let Some((_, client)) = cached {
             return Some(client);
         }
         let client = keelmq_proto::connect(address).await.ok()?;
-        *self.upstream.lock() = Some((active.clone(), client.clone()));
+        *upstream.lock() = Some((active.clone(), client.clone()));
         Some(client)
     }
 }
@@ -63,6 +68,10 @@ pub(crate) trait Call: Clone + Send {
         true
     }
 
+    fn may_wait(&self) -> bool {
+        false
+    }
+
     fn serve(self, unary: &Unary) -> impl Future<Output = Result<Self::Answer, Failure>> + Send;
 
     fn forward(
@@ -78,14 +87,9 @@ pub(crate) trait Call: Clone + Send {
         async move {
             let forwarded = request.metadata().contains_key(FORWARDED_KEY);
             let call = request.into_inner();
-            let (mut failed, mut deadline) = (Active::Unknown, None);
-            let mut last = Failure::NotStarted;
-            while let Ok(active) = timeout_at(
-                *deadline.get_or_insert_with(|| Instant::now() + ELECTION_WAIT),
-                unary.member.router.await_active(&failed),
-            )
-            .await
-            {
+            let (router, mut last) = (&unary.member.router, Failure::NotStarted);
+            for _ in 0..ATTEMPTS {
+                let Ok(active) = timeout(ELECTION_WAIT, router.await_active(&Active::Unknown)).await else { break };
                 let result = match &active {
                     Active::At { .. } if forwarded => break,
                     Active::At { address, .. } => tokio::select! {
@@ -101,12 +105,11 @@ pub(crate) trait Call: Clone + Send {
                 match result {
                     Ok(answer) => return Ok(Response::new(answer)),
                     Err(Failure::NotStarted) => {}
-                    Err(Failure::Interrupted) if call.is_repeatable() => {
-                        (last, deadline) = (Failure::Interrupted, None)
-                    }
+                    Err(Failure::Interrupted) if call.is_repeatable() => last = Failure::Interrupted,
                     Err(failure) => return Err(failure.into()),
                 }
-                failed = active;
+                // The same member may well serve again.
+                let _ = timeout(RETRY_PAUSE, router.await_active(&active)).await;
             }
             Err(last.into())
         }
@@ -114,7 +117,7 @@ pub(crate) trait Call: Clone + Send {
 }
 
 async fn forward<C: Call>(unary: &Unary, active: &Active, address: &str, call: C) -> Result<C::Answer, Failure> {
-    let client = unary.upstream(active, address).await.ok_or(Failure::NotStarted)?;
+    let client = unary.upstream(active, address, call.may_wait()).await.ok_or(Failure::NotStarted)?;
     let mut request = Request::new(call);
     request.metadata_mut().insert(FORWARDED_KEY, MetadataValue::from_static("1"));
     C::forward(client, request).await.map(Response::into_inner).map_err(|status| {

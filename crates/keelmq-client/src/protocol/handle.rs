@@ -81,11 +81,37 @@ impl SessionState {
 
     /// Starts a close, unless there is nothing left to close.
     pub fn close_handle(&mut self, handle: u64) -> Option<u64> {
+        self.put_back_uncollected(handle);
         let closed = self.handles.remove(&handle)?;
-        for (commit, _) in &closed.removing {
-            self.abandon(*commit);
-        }
         (!self.closing).then(|| self.submit(Call::Close(Close { handle, taken: closed.taken() })))
+    }
+
+    /// A get outside syncpoint that was cancelled may have removed its message, which nobody will now collect.
+    pub(super) fn put_back_uncollected(&mut self, handle: u64) {
+        let Some(state) = self.handles.get_mut(&handle) else { return };
+        let queue = state.open.queue.clone();
+        for (commit, message) in std::mem::take(&mut state.removing) {
+            self.uncollected.insert(commit, (queue.clone(), message));
+        }
+        self.put_back_removed();
+    }
+
+    pub(super) fn put_back_removed(&mut self) {
+        while let Some(entry) = self.uncollected.first_entry().filter(|entry| !self.unsettled.contains_key(entry.key()))
+        {
+            let (commit, (queue, message)) = entry.remove_entry();
+            match self.poll_outcome(commit) {
+                Poll::Ready(Err(failure)) if failure.refusal.reason() == Reason::BACKED_OUT => {}
+                Poll::Ready(Err(failure)) => drop(self.unnoticed.get_or_insert(failure.refusal)),
+                _ => {
+                    // It is not the application's put, so what would stop one of those must not stop it.
+                    let settings = (std::mem::take(&mut self.chain), std::mem::take(&mut self.fail_if_quiescing));
+                    let (put, _) = self.put(&queue, message, false, None);
+                    (self.chain, self.fail_if_quiescing) = settings;
+                    self.abandon(put);
+                }
+            }
+        }
     }
 
     /// The next message that has already arrived, into the unit of work.

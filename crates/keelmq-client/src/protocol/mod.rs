@@ -81,6 +81,8 @@ pub struct SessionState {
     unnoticed: Option<Refusal>,
     unit: Unit,
     handles: BTreeMap<u64, Handle>,
+    /// Messages to put back on their queues if these commits, which remove them, succeed.
+    uncollected: BTreeMap<u64, (String, Message)>,
     /// The number from which sends stop at a refusal, or 0.
     chain: u64,
     first_refused_send: Option<(u64, Reason)>,
@@ -111,6 +113,7 @@ impl SessionState {
             unnoticed: None,
             unit: Unit::default(),
             handles: BTreeMap::new(),
+            uncollected: BTreeMap::new(),
             chain: 0,
             first_refused_send: None,
             last_queue: Bytes::new(),
@@ -204,6 +207,9 @@ impl SessionState {
             let number = self.backout();
             self.abandon(number);
         }
+        for handle in self.handles.keys().copied().collect::<Vec<_>>() {
+            self.put_back_uncollected(handle);
+        }
         self.closing = true;
         self.disconnect_when_settled();
     }
@@ -282,6 +288,7 @@ impl SessionState {
                 Event::Displayed(shown) => self.settle(shown.number, Some(Outcome::Displayed(shown))),
             }
         }
+        self.put_back_removed();
         self.disconnect_when_settled();
     }
 

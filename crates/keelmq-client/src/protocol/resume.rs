@@ -86,5 +86,6 @@ impl SessionState {
             self.settle(number, Some(Outcome::Refused { refusal, transient: false }));
         }
         self.accepted_puts.clear();
+        self.put_back_removed();
     }
 }

@@ -6,7 +6,7 @@ use keelmq_model::response::Event;
 use keelmq_model::{Access, Cancel, Close, Open, Reason, Refusal, Refused, limits};
 
 use super::journal::Followup;
-use super::search::Search;
+use super::search::{Bookmark, Search};
 use super::{Caller, Consumer, Leader};
 use crate::output::answer;
 use crate::{ConnectionId, Output};
@@ -30,6 +30,7 @@ pub(super) struct Handle {
     pub(super) read_ahead: u32,
     pub(super) get: Option<WaitingGet>,
     pub(super) turn: Option<u64>,
+    pub(super) bookmark: Option<Box<Bookmark>>,
 }
 
 pub(super) struct WaitingGet {

@@ -30,6 +30,7 @@ pub(super) enum Followup {
     Resumed { session: u128, epoch: u64 },
     Released(u128),
     Purged(u64),
+    Nothing,
 }
 
 #[derive(Default)]

@@ -209,6 +209,7 @@ impl Leader {
                 Followup::Purged(queue) => {
                     self.reads.cached_bytes -= self.views.get_mut(&queue).map_or(0, View::purged)
                 }
+                Followup::Nothing => {}
                 Followup::Released(session) => self.end_absence(session),
             }
         }

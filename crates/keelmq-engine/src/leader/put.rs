@@ -6,6 +6,7 @@ use keelmq_model::records::{Enqueue, RememberKey};
 use keelmq_model::{Put, Reason, Refusal, limits};
 
 use super::descriptor::{self, Stamp};
+use super::journal::Followup;
 use super::session::Session;
 use super::view::View;
 use super::{Caller, Leader};
@@ -36,6 +37,10 @@ impl Leader {
             self.views.entry(enqueue.queue).and_modify(|view| view.reserve(enqueue.message.len()));
         }
         if put.syncpoint {
+            if put.key.is_some() && checked.is_err() {
+                // Keys are forgotten only as entries are applied, and there may be no other.
+                self.journal.then(Followup::Nothing);
+            }
             let result = checked.map(|checked| {
                 session.put_bytes += checked.enqueue.message.len();
                 self.uncommitted_bytes += checked.enqueue.message.len();

@@ -73,13 +73,13 @@ impl Leader {
     /// A client whose hellos arrive, but who hears no answer, would otherwise renew its grace for ever.
     fn release_if_deaf(&mut self, id: u128, welcomed_epoch: u64) {
         let Some(session) = self.sessions.get_mut(&id) else { return };
-        match session.last_heard {
-            Some((epoch, since_ms)) if epoch == welcomed_epoch => {
-                if self.time.steady_ms >= since_ms + DEAF_MS && !session.holds.is_empty() {
-                    self.release(id);
-                }
-            }
-            _ => session.last_heard = Some((welcomed_epoch, self.time.steady_ms)),
+        if std::mem::replace(&mut session.heard_epoch, welcomed_epoch) != welcomed_epoch {
+            session.unheard_since_ms = None;
+        }
+        if session.unheard_since_ms.is_some_and(|since| self.time.steady_ms >= since + DEAF_MS)
+            && !session.holds.is_empty()
+        {
+            self.release(id);
         }
     }
 
@@ -102,13 +102,19 @@ impl Leader {
         let id = wide_id(&hello.session).filter(|_| hello.secret.len() == 16 && hello.epoch > 0).ok_or_else(|| {
             Reason::HCONN_ERROR.because("a hello needs a session and a secret of 16 bytes each, and an epoch")
         })?;
+        // A flood of brief sessions leaves room for applications, and these leave room for operators.
+        let most = match (hello.administrative, hello.retention_seconds) {
+            (true, _) => MAX_SESSIONS + 1000,
+            (false, 0) => MAX_SESSIONS,
+            (false, _) => MAX_SESSIONS - 50_000,
+        };
         match self.sessions.get(&id) {
             // Folded, so that the time taken says nothing about the secret.
             Some(known) if known.secret.iter().zip(&hello.secret).fold(0, |sum, (a, b)| sum | (a ^ b)) != 0 => {
                 Err(Reason::NOT_AUTHORIZED.because("the session belongs to another client"))
             }
-            None if self.sessions.len() >= MAX_SESSIONS => {
-                Err(Reason::MAX_CONNS_LIMIT_REACHED.because(format!("the queue manager has {MAX_SESSIONS} sessions")))
+            None if self.sessions.len() >= most => {
+                Err(Reason::MAX_CONNS_LIMIT_REACHED.because(format!("the queue manager has {most} sessions")))
             }
             _ => Ok(id),
         }
@@ -192,6 +198,7 @@ impl Leader {
         let (Some(session), Some(row)) = (self.sessions.get_mut(&id), state.sessions.get(&id)) else { return };
         let Some(connection) = session.connection else { return };
         session.phase = Phase::Serving { last_request: 0, logged_before: row.last_logged };
+        session.unheard_since_ms.get_or_insert(self.time.steady_ms);
         let welcome = Welcome {
             last_logged: row.last_logged,
             refusals: row.refusals.clone(),

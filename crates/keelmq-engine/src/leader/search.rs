@@ -24,6 +24,15 @@ enum Progress {
     StoreSearched,
 }
 
+/// Where a handle's last search found its message. The same search can go on from there, and so does not read all
+/// the earlier matches again.
+#[derive(Clone, Copy)]
+pub(super) struct Bookmark {
+    ids: (Id, Id),
+    position: Position,
+    changes_before: u64,
+}
+
 impl Search {
     /// `None` for a get that takes any message.
     pub(super) fn new(get: &Get) -> Result<Option<Self>, Refusal> {
@@ -66,10 +75,19 @@ impl Leader {
         match search.progress {
             Progress::Reading(_) => {}
             Progress::Fresh if state.queues.get(&queue).is_some_and(|queue| queue.has_stored()) => {
-                self.search_store(consumer, Position::START, state);
+                let from = self.bookmarked(consumer, state).unwrap_or(Position::START);
+                self.search_store(consumer, from, state);
             }
             Progress::Fresh | Progress::StoreSearched => self.conclude(consumer, None, state),
         }
+    }
+
+    fn bookmarked(&mut self, consumer: Consumer, state: &State) -> Option<Position> {
+        let (_, handle, view) = parts(&mut self.sessions, &mut self.views, consumer)?;
+        let (bookmark, search) = (handle.bookmark.as_deref()?, handle.get.as_ref()?.search?);
+        let unchanged =
+            view.changes_before(state.queues.get(&handle.queue)?, bookmark.position) == bookmark.changes_before;
+        (unchanged && bookmark.ids == (search.message_id, search.correlation_id)).then_some(bookmark.position)
     }
 
     fn search_store(&mut self, consumer: Consumer, from: Position, state: &State) {
@@ -106,6 +124,11 @@ impl Leader {
         let young = view.find_young(queue, search.key(), |message| search.accepts(message));
         match stored.into_iter().chain(young).min_by_key(|(position, _)| *position) {
             Some((position, queued)) => {
+                if queue.has_stored() {
+                    let (ids, changes_before) =
+                        ((search.message_id, search.correlation_id), view.changes_before(queue, position));
+                    handle.bookmark = Some(Box::new(Bookmark { ids, position, changes_before }));
+                }
                 let expired = !self.deliver(consumer, position, queued);
                 if expired {
                     self.wake(consumer);

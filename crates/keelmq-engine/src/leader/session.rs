@@ -28,8 +28,9 @@ pub(super) struct Session {
     pub(super) retention_seconds: u32,
     pub(super) connection: Option<ConnectionId>,
     pub(super) phase: Phase,
-    /// The last epoch whose welcome the client heard, and since when its hellos have said so.
-    pub(super) last_heard: Option<(u64, u64)>,
+    /// The last epoch whose welcome the client has heard, and when the first welcome after that was sent.
+    pub(super) heard_epoch: u64,
+    pub(super) unheard_since_ms: Option<u64>,
     pub(super) administrative: bool,
     /// The encoded context fields of its messages' descriptors.
     pub(super) context: Vec<u8>,

@@ -14,6 +14,9 @@ use crate::state::{Lane, Queue};
 /// Returned messages that are read again in one go.
 const POSITIONS_PER_READ: usize = 1024;
 
+/// A queue without consumers drops its cached bodies but not their places, so bytes alone are no limit.
+const READ_AHEAD_BELOW_MESSAGES: usize = 4096;
+
 pub(super) struct View {
     pub(super) object: Object,
     pub(super) settings: QueueSettings,
@@ -25,6 +28,8 @@ pub(super) struct View {
     cached_bytes: usize,
     skipped: BTreeSet<Position>,
     pub(super) reading: bool,
+    /// Counts the messages given back.
+    given_back: u64,
 
     /// Puts that are accepted, but not yet applied.
     reserved: u64,
@@ -72,6 +77,7 @@ impl View {
             cached_bytes: 0,
             skipped: BTreeSet::new(),
             reading: false,
+            given_back: 0,
             reserved: 0,
             reserved_bytes: 0,
             leaving: 0,
@@ -152,6 +158,12 @@ impl View {
         if self.is_passed(position) { self.ready.contains_key(&position) } else { !self.skipped.contains(&position) }
     }
 
+    /// Rises whenever a message may have become free ahead of `position`.
+    pub(super) fn changes_before(&self, queue: &Queue, position: Position) -> u64 {
+        let earlier = queue.lanes.iter().filter(|lane| lane.number < position.lane());
+        self.given_back + earlier.map(Lane::end).sum::<u64>()
+    }
+
     /// The first free message, which stays free.
     pub(super) fn next(&mut self, queue: &Queue) -> Next {
         for lane in &queue.lanes {
@@ -190,7 +202,11 @@ impl View {
 
     /// The read that would keep consumers from waiting for the store later.
     pub(super) fn read_ahead(&self, queue: &Queue, below_bytes: usize) -> Option<Selection> {
-        queue.lanes.iter().find_map(|lane| self.unscanned(lane)).filter(|_| self.cached_bytes < below_bytes)
+        queue
+            .lanes
+            .iter()
+            .find_map(|lane| self.unscanned(lane))
+            .filter(|_| self.cached_bytes < below_bytes && self.ready.len() < READ_AHEAD_BELOW_MESSAGES)
     }
 
     /// Moves a lane's cursor up to `position`, over messages that are held or gone, or have been put in `ready`.
@@ -220,6 +236,7 @@ impl View {
 
     pub(super) fn give_back(&mut self, held: &Held) {
         self.leaving -= u64::from(!held.read_ahead);
+        self.given_back += 1;
         if self.is_passed(held.key.position) {
             self.ready.insert(held.key.position, None);
         } else {

@@ -200,6 +200,54 @@ fn a_cancelled_get_gives_back_what_was_on_its_way() {
 }
 
 #[test]
+fn a_cancelled_receive_that_nobody_collects_is_put_back() {
+    for (close_session, settled) in [(false, false), (false, true), (true, false), (true, true)] {
+        let (mut world, session) = World::with_queues();
+        world.fill(session, "A", "x");
+        let input = world.open(session, "A");
+        for _ in 0..2 {
+            assert!(world.poll_get(input, NO_WAIT, false).is_pending());
+            world.run(|step| settled || step != Step::Commit);
+        }
+        world.state(session).cancel_get(input.1);
+        if close_session {
+            world.state(session).close()
+        } else {
+            world.close(input)
+        }
+        assert_eq!(world.drain("A"), "x");
+    }
+}
+
+#[test]
+fn reads_of_the_store_do_not_grow_with_the_matches_already_taken() {
+    let (mut world, session) = World::with_queues();
+    let id = Id::new("same").unwrap();
+    (0..200).for_each(|_| world.send(session, "A", Message::text("x").with_correlation_id(id)).unwrap());
+    world.checkpoint_all();
+    let input = world.open(session, "A");
+    assert!((0..200).all(|_| world.get_with(input, NO_WAIT.correlation_id(id)).unwrap().is_some()));
+    assert!(world.reads <= 400, "{} reads", world.reads);
+}
+
+#[test]
+fn brief_consumers_do_not_walk_a_deep_queue_into_memory() {
+    let (mut world, session) = World::with_queues();
+    world.page_bytes = usize::MAX;
+    for _ in 0..40 {
+        (0..1000).for_each(|_| _ = world.start_put(session, "A", ""));
+        world.commit(session).unwrap();
+    }
+    world.checkpoint_all();
+    for _ in 0..20 {
+        let input = world.open(session, "A");
+        assert_eq!((world.get(input), world.commit(session)), ("".into(), Ok(())));
+        world.close(input);
+    }
+    assert!(world.furthest_read < 3 * 4096, "read as far as {}", world.furthest_read);
+}
+
+#[test]
 fn a_backed_out_message_travels_alone() {
     let (mut world, session) = World::with_queues();
     world.fill(session, "A", "poison 2 3");

@@ -58,6 +58,10 @@ pub(super) struct World {
     pub(super) proposed: VecDeque<Bytes>,
     pub(super) fetches: VecDeque<(Ticket, Fetch)>,
     pages: VecDeque<(Ticket, Page)>,
+    /// Small by default, so that small queues need several pages.
+    pub(super) page_bytes: usize,
+    pub(super) reads: usize,
+    pub(super) furthest_read: u64,
     confirming: bool,
     /// Added to the wall clock.
     pub(super) skew_ms: i64,
@@ -83,6 +87,9 @@ impl World {
             proposed: VecDeque::new(),
             fetches: VecDeque::new(),
             pages: VecDeque::new(),
+            page_bytes: 400,
+            reads: 0,
+            furthest_read: 0,
             confirming: false,
             skew_ms: 0,
             now_ms: 0,
@@ -168,9 +175,11 @@ impl World {
             }
             Step::Read => {
                 let (ticket, fetch) = self.fetches.pop_front().unwrap();
-                // Small pages, so that small queues need several.
-                let fetch = Fetch { max_bytes: fetch.max_bytes.min(400), ..fetch };
-                self.pages.push_back((ticket, self.members[self.active].store.fetch(&fetch).unwrap()));
+                let fetch = Fetch { max_bytes: fetch.max_bytes.min(self.page_bytes), ..fetch };
+                let page = self.members[self.active].store.fetch(&fetch).unwrap();
+                self.reads += 1;
+                self.furthest_read = self.furthest_read.max(page.messages.last().map_or(0, |last| last.0.sequence()));
+                self.pages.push_back((ticket, page));
             }
             Step::ReturnPage => {
                 let (ticket, page) = self.pages.pop_front().unwrap();

@@ -71,6 +71,10 @@ impl Call for PutRequest {
 impl Call for GetRequest {
     type Answer = GetResponse;
 
+    fn may_wait(&self) -> bool {
+        self.wait_ms > 0
+    }
+
     async fn serve(self, unary: &Unary) -> Result<GetResponse, Failure> {
         let mut session = LocalSession::open(&unary.member.router).await?;
         let open =
