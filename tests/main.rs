@@ -2,12 +2,14 @@
 
 #![allow(clippy::unwrap_used, reason = "the helpers are test code too")]
 
+mod backup;
 mod command_line;
 mod durability;
 mod drill;
 mod failover;
 mod grpc;
 mod member;
+mod membership;
 mod operations;
 mod queues;
 mod reconnect;

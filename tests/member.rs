@@ -167,7 +167,7 @@ async fn bad_settings_are_refused_by_name_before_anything_is_made() {
         (format!("--listen 127.0.0.1:{port}"), "qmgr is not set"),
         (format!("--qmgr QM-1 --listen 127.0.0.1:{port}"), "bad qmgr"),
         ("--qmgr QM1 --listen 127.0.0.1:99999".into(), "the port"),
-        (format!("{usual} --name a --members a=127.0.0.1:{port},b=127.0.0.2:{port}"), "1, 3 or 5 members, not 2"),
+        (format!("{usual} --name a --members {}", format!("a=127.0.0.1:{port},").repeat(7)), "5 members, not 7"),
         (format!("{usual} --name z --members a=127.0.0.1:{port}"), "z, is not among the members"),
         (format!("{usual} --config typo.toml"), "unknown field `lisen`"),
         (format!("{usual} --mqsc typo.mqsc"), "typo.mqsc: line 2"),

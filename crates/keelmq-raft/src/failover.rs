@@ -26,6 +26,7 @@ const STAGGER: Duration = Duration::from_millis(3);
 const CONNECT_TIMEOUT: Duration = Duration::from_millis(200);
 
 pub(crate) async fn run(member: Arc<Member>, raft: Raft) {
+    member.until_vetted().await;
     let mut starting = true;
     // The monitor reports why Raft has stopped.
     while look(&member, &raft, std::mem::take(&mut starting)).await.is_ok() {
@@ -44,7 +45,7 @@ async fn look(member: &Member, raft: &Raft, starting: bool) -> Result<(), Fatal<
         return if starting { campaign(member, raft, vote).await } else { Ok(()) };
     }
     let leader = vote.leader_id.node_id;
-    let Some(peer) = member.metrics().and_then(|metrics| member.peers.with_id(leader, &metrics).cloned()) else {
+    let Some(peer) = member.metrics().and_then(|metrics| member.peers.with_id(leader, &metrics)) else {
         return Ok(());
     };
     let mut pauses = pauses(LONGEST_PAUSE).take(ATTEMPTS);
@@ -65,7 +66,7 @@ async fn look(member: &Member, raft: &Raft, starting: bool) -> Result<(), Fatal<
 async fn is_gone(peer: &Peer, id: u64, starting: bool) -> Option<bool> {
     if let Ok(it) = peer.describe().await {
         // A running leader that has stepped down knows of an election already, and a second one would only disturb it.
-        return Some(it.stopped || it.id != id || (starting && !it.elected));
+        return Some(it.stopped || it.id != id || !it.unfit.is_empty() || (starting && !it.elected));
     }
     let connected = timeout(CONNECT_TIMEOUT, TcpStream::connect(&peer.address)).await.ok()?;
     connected.is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused).then_some(true)

@@ -1,5 +1,7 @@
 //! Passes the leadership on deliberately.
 
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::future::select_ok;
@@ -19,6 +21,13 @@ fn matched(metrics: &Metrics, id: u64) -> Option<LogId> {
     *metrics.replication.as_ref()?.get(&id)?
 }
 
+/// A preferred member that is asked to hand over does not take the leadership back.
+pub(crate) async fn on_request(member: &Member, to: Option<&str>) -> Result<String, HandOverError> {
+    let successor = hand_over(member, to).await?;
+    member.yielded.store(successor != member.settings.name, Relaxed);
+    Ok(successor)
+}
+
 pub(crate) async fn hand_over(member: &Member, to: Option<&str>) -> Result<String, HandOverError> {
     let mut leadership = member.leadership.subscribe();
     let current = leadership.borrow().clone();
@@ -27,7 +36,9 @@ pub(crate) async fn hand_over(member: &Member, to: Option<&str>) -> Result<Strin
     };
     match to {
         Some(name) if name == member.settings.name => return Ok(name.to_owned()),
-        Some(name) if member.peers.named(name).is_none() => return Err(HandOverError::UnknownMember(name.to_owned())),
+        Some(name) if metrics.membership_config.nodes().all(|(_, seat)| seat.name != name) => {
+            return Err(HandOverError::UnknownMember(name.to_owned()));
+        }
         _ => {}
     }
     // Writes stop once a transfer begins, so it begins only when the successor is known to be there and caught up.
@@ -56,7 +67,7 @@ pub(crate) async fn hand_over(member: &Member, to: Option<&str>) -> Result<Strin
 }
 
 /// Resolves when the member has answered, in sync, and holds the log up to `last`.
-async fn when_fit(raft: &Raft, id: u64, peer: &Peer, last: Option<u64>) -> Result<(u64, String), ()> {
+async fn when_fit(raft: &Raft, id: u64, peer: Arc<Peer>, last: Option<u64>) -> Result<(u64, String), ()> {
     let wait = raft.wait(Some(CATCH_UP_TIMEOUT));
     wait.metrics(|metrics| matched(metrics, id).index() >= last, "hand-over").await.map_err(drop)?;
     let mut pauses = crate::network::pauses(Duration::from_millis(100)).take(14);

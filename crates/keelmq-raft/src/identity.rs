@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::types::{Membership, Seat};
+
 pub(crate) const FORMAT: u32 = 1;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,8 +20,19 @@ pub(crate) struct Identity {
 pub(crate) struct Formation {
     /// Tells this queue manager from any other of the same name.
     pub identity: u128,
-    /// The first membership: names by Raft id.
+    /// The first membership: names by Raft id. Empty in a member that was admitted later.
     pub founders: BTreeMap<u64, String>,
+}
+
+impl Formation {
+    pub(crate) fn joined(identity: u128) -> Self {
+        Self { identity, founders: BTreeMap::new() }
+    }
+
+    pub(crate) fn membership(&self) -> Membership {
+        let seats = self.founders.iter().map(|(id, name)| (*id, Seat { name: name.clone(), address: String::new() }));
+        seats.collect::<BTreeMap<_, _>>().into()
+    }
 }
 
 impl Identity {

@@ -3,6 +3,7 @@
 //! Entries are opaque here. The server implements [`Machine`], starts a [`Replica`] and adds its service to a port.
 //! Nothing blocks the runtime, so one thread is enough.
 
+mod change;
 mod directory;
 mod error;
 mod failover;
@@ -15,22 +16,29 @@ mod machine;
 mod member;
 mod monitor;
 mod network;
+pub mod offline;
 mod peers;
+mod preference;
+mod quarantine;
 mod replica;
+mod rounds;
 mod service;
 mod settings;
 mod snapshot;
 mod state_machine;
 mod status;
+mod steward;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
 #[cfg(test)]
 mod tests;
 mod types;
 mod wire;
+mod witness;
 
+pub use change::Change;
 pub use directory::DataDirectory;
-pub use error::{DirectoryError, Failure, HandOverError, NotLeading, StartError, Stopped};
+pub use error::{ChangeError, DirectoryError, Failure, HandOverError, NotLeading, StartError, Stopped};
 pub use keelmq_log::{MAX_PAYLOAD_BYTES, Options as LogOptions};
 pub use machine::Machine;
 pub use monitor::Leadership;
@@ -53,4 +61,8 @@ async fn unblock<T: Send + 'static>(work: impl FnOnce() -> std::io::Result<T> + 
 /// A number that is never zero and, in practice, never drawn twice.
 fn random() -> std::io::Result<u64> {
     Ok(getrandom::u64().map_err(|error| std::io::Error::other(format!("no random numbers: {error}")))?.max(1))
+}
+
+fn random_identity() -> std::io::Result<u128> {
+    Ok(u128::from(random()?) << 64 | u128::from(random()?))
 }

@@ -3,10 +3,11 @@
 use std::fmt::Debug;
 use std::io;
 use std::ops::{Bound, Range, RangeBounds};
+use std::sync::{Arc, OnceLock};
 
 use futures_util::{Stream, stream};
 use keelmq_faults::Point;
-use keelmq_log::{Done, EntryId, Log};
+use keelmq_log::{Done, EntryId, Log, LogError};
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{EntryPayload, LogIdOptionExt, LogState, RaftLogReader};
 use prost::Message;
@@ -23,16 +24,30 @@ const WAITING_BYTES: usize = 16 << 10;
 #[derive(Clone)]
 pub(crate) struct LogStore {
     pub log: Log,
+    /// Damage to this member's files, which openraft's errors would not tell from any other failure.
+    pub damage: Arc<OnceLock<String>>,
 }
 
 impl LogStore {
+    pub(crate) fn new(log: Log) -> Self {
+        Self { log, damage: Arc::default() }
+    }
+
+    pub(crate) fn voted_term(&self) -> Option<u64> {
+        Some(proto::Ballot::decode(self.log.vote()?).ok()?.term)
+    }
+
     /// A prefix of the range, not empty unless the log holds none of it.
     pub(crate) async fn read(&self, range: Range<u64>) -> io::Result<Vec<Entry>> {
         let entries = match self.log.read_cached(range.clone(), READ_BYTES) {
             Some(entries) => entries,
             None => {
                 let log = self.log.clone();
-                unblock(move || log.read(range, READ_BYTES).map_err(io::Error::other)).await?
+                let read = unblock(move || Ok(log.read(range, READ_BYTES))).await?;
+                if let Err(error @ LogError::Damaged { .. }) = &read {
+                    self.damage.get_or_init(|| error.to_string());
+                }
+                read.map_err(io::Error::other)?
             }
         };
         entries.into_iter().map(wire::from_stored).collect()

@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 ///
 /// At start the state must be exactly that of the last durable checkpoint; the entries after it are applied again.
 /// A checkpoint (until it is durable), an export and an install never overlap. Entries are applied during the first
-/// two. An error from anything but `export` ends the replica.
+/// two. An error from anything but `export` and `verify` ends the replica. One of kind `InvalidData` means damage.
 pub trait Machine: Send + Sync + 'static {
     /// Applies the next committed entry.
     fn apply(&self, payload: Bytes) -> impl Future<Output = io::Result<()>> + Send;
@@ -23,8 +23,15 @@ pub trait Machine: Send + Sync + 'static {
     /// Creates `directory`, with flat files that hold the last durable checkpoint, and returns its mark.
     fn export(&self, directory: PathBuf) -> impl Future<Output = io::Result<Bytes>> + Send;
 
+    /// Checks every byte of an exported directory, without changing it, and returns its mark.
+    fn verify(&self, directory: PathBuf) -> impl Future<Output = io::Result<Bytes>> + Send;
+
     /// Durably replaces all state with an exported directory, whose files are already synced, and consumes it.
     fn install(&self, directory: PathBuf) -> impl Future<Output = io::Result<()>> + Send;
+}
+
+pub(crate) fn is_damage(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::InvalidData
 }
 
 /// [`Machine`] as a trait object, so that openraft is compiled once, here, and not in every crate that uses this one.
@@ -33,6 +40,7 @@ pub(crate) trait AnyMachine: Send + Sync {
     fn checkpoint(&self, mark: Bytes) -> BoxFuture<'_, io::Result<oneshot::Receiver<io::Result<()>>>>;
     fn mark(&self) -> BoxFuture<'_, io::Result<Option<Bytes>>>;
     fn export(&self, directory: PathBuf) -> BoxFuture<'_, io::Result<Bytes>>;
+    fn verify(&self, directory: PathBuf) -> BoxFuture<'_, io::Result<Bytes>>;
     fn install(&self, directory: PathBuf) -> BoxFuture<'_, io::Result<()>>;
 }
 
@@ -51,6 +59,10 @@ impl<M: Machine> AnyMachine for M {
 
     fn export(&self, directory: PathBuf) -> BoxFuture<'_, io::Result<Bytes>> {
         Box::pin(Machine::export(self, directory))
+    }
+
+    fn verify(&self, directory: PathBuf) -> BoxFuture<'_, io::Result<Bytes>> {
+        Box::pin(Machine::verify(self, directory))
     }
 
     fn install(&self, directory: PathBuf) -> BoxFuture<'_, io::Result<()>> {

@@ -1,10 +1,10 @@
 //! What a replica's handle, service and background tasks share, and how they start and stop.
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock, Weak};
 
-use keelmq_log::Log;
+use keelmq_log::{Log, LogError};
 use openraft::LogIdOptionExt;
 use openraft::async_runtime::watch::WatchReceiver;
 use openraft::storage::RaftLogStorage;
@@ -18,11 +18,15 @@ use crate::log_store::LogStore;
 use crate::machine::AnyMachine;
 use crate::network::Network;
 use crate::peers::Peers;
+use crate::quarantine::Unfit;
+use crate::rounds::Sighting;
 use crate::snapshot::Scratch;
 use crate::state_machine::StateMachine;
+use crate::steward::Offers;
 use crate::types::{Metrics, Raft};
+use crate::witness::Witness;
 use crate::{DataDirectory, Failure, Leadership, Settings, StartError, Term};
-use crate::{failover, formation, housekeeping, monitor, proto, unblock, wire};
+use crate::{failover, formation, housekeeping, monitor, preference, proto, rounds, steward, unblock, wire, witness};
 
 #[derive(Clone, PartialEq)]
 pub(crate) enum Life {
@@ -34,7 +38,23 @@ pub(crate) enum Life {
 pub(crate) struct Member {
     pub settings: Settings,
     pub id: u64,
-    pub peers: Peers,
+    pub peers: Arc<Peers>,
+    /// With this, Raft never starts, and the log and the machine are empty stand-ins.
+    pub unfit: Option<Unfit>,
+    pub machine: Weak<dyn AnyMachine>,
+    pub witness: Arc<Witness>,
+    /// The others have been asked once whether this member has lost data. Until then it takes no part.
+    pub vetted: watch::Sender<bool>,
+    /// The result of the latest round.
+    pub sightings: watch::Sender<Vec<Sighting>>,
+    /// Held while the membership is being changed.
+    pub offers: tokio::sync::Mutex<Offers>,
+    pub admitting: tokio::sync::Mutex<()>,
+    /// How far the latest snapshot takes this member.
+    pub installed: AtomicU64,
+    pub free_bytes: Mutex<Option<u64>>,
+    pub yielded: AtomicBool,
+    pub votes: AtomicBool,
     pub log: LogStore,
     pub transfers: PathBuf,
     /// Raft runs only once the member belongs to a queue manager, so an empty member cannot vote or acknowledge.
@@ -62,7 +82,7 @@ pub(crate) struct Member {
 
 impl Member {
     pub(crate) async fn start(
-        mut directory: DataDirectory,
+        directory: DataDirectory,
         settings: Settings,
         machine: Arc<dyn AnyMachine>,
         log: Option<Log>,
@@ -72,15 +92,27 @@ impl Member {
             (directory.log_path(), settings.tuning.log.clone(), directory.transfers_path());
         let scratch = transfers.clone();
         let open = move || Scratch::sweep(&scratch).map(|()| log.map_or_else(|| Log::open(&path, options), Ok));
-        let log = LogStore { log: unblock(open).await?.map_err(StartError::Log)? };
+        let log = LogStore::new(unblock(open).await?.map_err(|error| match error {
+            LogError::Damaged { .. } => StartError::Damaged(error.to_string()),
+            error => StartError::Log(error),
+        })?);
+        let weak_machine = Arc::downgrade(&machine);
         let state = StateMachine::open(machine, log.clone(), transfers.clone(), &settings.tuning).await?;
-        if keelmq_faults::is_mutant(keelmq_faults::Mutant::WipedMemberVotes) {
-            formation::pose_as_old_self(&settings, &mut directory).await;
-        }
         let directory = Arc::new(directory);
         let member = Arc::new(Self {
             id: directory.identity.id,
-            peers: Peers::new(&settings).map_err(StartError::Settings)?,
+            peers: Arc::new(Peers::new(&settings, directory.identity.id)),
+            unfit: directory.unfit.clone(),
+            machine: weak_machine,
+            witness: Arc::default(),
+            vetted: watch::Sender::new(false),
+            sightings: watch::Sender::default(),
+            offers: tokio::sync::Mutex::default(),
+            admitting: tokio::sync::Mutex::default(),
+            installed: AtomicU64::new(0),
+            free_bytes: Mutex::default(),
+            yielded: AtomicBool::new(false),
+            votes: AtomicBool::new(false),
             settings,
             log,
             transfers,
@@ -99,12 +131,22 @@ impl Member {
             tasks: Mutex::default(),
             directory: Mutex::new(Some(directory.clone())),
         });
+        if let Some(unfit) = &member.unfit {
+            if let Some(formation) = &directory.identity.formation {
+                member.formation.get_or_init(|| formation.clone());
+            }
+            let reason = unfit.awaiting(&member.settings);
+            tracing::warn!("waiting for {reason}");
+            *member.awaiting.lock() = Some(reason);
+            return Ok(member);
+        }
         formation::check(&member, directory.identity.formation.as_ref(), &state)?;
-        let must_wait = directory.identity.formation.is_none() && member.settings.members.len() > 1;
+        let is_alone = member.settings.members.len() == 1 && member.settings.join.is_empty();
+        let must_wait = directory.identity.formation.is_none() && !is_alone;
         let joining = member.clone().join(directory, state);
         if must_wait {
             let joiner = member.clone();
-            member.spawn(async move { joining.await.unwrap_or_else(|error| joiner.fail(error)) });
+            member.spawn(async move { joining.await.unwrap_or_else(|error| joiner.break_down(error)) });
         } else {
             joining.await?;
         }
@@ -124,13 +166,23 @@ impl Member {
         }
         let config = Arc::new(self.settings.raft_config().map_err(StartError::Settings)?);
         let sender = self.settings.name.clone();
-        let network = Network { peers: self.peers.clone(), identity, sender, log: log.log.clone() };
+        let path = self.settings.directory.clone();
+        self.witness.note(unblock(move || Ok(witness::load(&path))).await?.into_iter().flat_map(|(_, floors)| floors));
+        let (peers, witness) = (self.peers.clone(), self.witness.clone());
+        let network = Network { peers, witness, identity, sender, log: log.clone() };
         let backlog = state.backlog.clone();
         let raft = Raft::new(self.id, config, network, log, state).await;
-        let raft = raft.map_err(|error| StartError::Storage(error.to_string()))?;
+        let raft = raft.map_err(|error| match self.log.damage.get() {
+            Some(damage) => StartError::Damaged(damage.clone()),
+            None => StartError::Storage(error.to_string()),
+        })?;
         self.raft.get_or_init(|| raft.clone());
         self.spawn(monitor::run(self.clone(), raft.clone()));
         self.spawn(housekeeping::run(self.clone(), raft.clone(), backlog));
+        self.spawn(rounds::run(self.clone(), raft.clone()));
+        self.spawn(rounds::keep_files(self.clone(), identity));
+        self.spawn(steward::run(self.clone()));
+        self.spawn(preference::run(self.clone()));
         self.spawn(failover::run(self.clone(), raft));
         Ok(())
     }
@@ -161,14 +213,42 @@ impl Member {
         async move { drop(life.wait_for(|life| *life != Life::Running).await) }
     }
 
+    pub(crate) async fn until_vetted(&self) {
+        drop(self.vetted.subscribe().wait_for(|vetted| *vetted).await);
+    }
+
+    pub(crate) fn is_ready(&self) -> bool {
+        self.ready.load(Relaxed) && self.votes.load(Relaxed)
+    }
+
+    pub(crate) fn last_index(&self) -> u64 {
+        self.log.last().index().unwrap_or(0).max(self.installed.load(Relaxed))
+    }
+
+    /// Stops this member, and returns false, if it has less than it is known to have had.
+    pub(crate) fn check_floor(&self, floor: proto::Floor) -> bool {
+        let Some(loss) = floor.shortfall(self.last_index(), self.log.voted_term().unwrap_or(0)) else { return true };
+        self.fail(Failure::Unsound(format!("it has gone back to an old disk image: {loss}")));
+        false
+    }
+
     pub(crate) fn describe(&self) -> proto::Description {
         let metrics = self.metrics();
+        let committed = metrics.as_ref().map(|metrics| metrics.committed_membership_config.clone());
         proto::Description {
             protocol: wire::PROTOCOL,
             queue_manager: self.settings.queue_manager.clone(),
             name: self.settings.name.clone(),
             id: self.id,
-            members: self.settings.names(),
+            listed: if self.settings.join.is_empty() { self.settings.names() } else { Vec::new() },
+            unfit: self.unfit.as_ref().map(Unfit::to_string).unwrap_or_default(),
+            removed: self.unfit == Some(Unfit::Removed),
+            membership: committed.as_ref().map(|it| wire::encode_membership(it.membership())),
+            membership_index: committed.and_then(|it| it.log_id().index()).unwrap_or(0),
+            floors: self.witness.all(),
+            free_bytes: *self.free_bytes.lock(),
+            preferred: self.settings.preferred.clone().unwrap_or_default(),
+            yielded: self.yielded.load(Relaxed),
             formation: self.formation.get().map(Into::into),
             active: matches!(*self.leadership.borrow(), Leadership::Leading(_)),
             elected: metrics.as_ref().is_some_and(|metrics| metrics.state.is_leader()),
@@ -185,6 +265,8 @@ impl Member {
         let leadership = if self.is_running() { leadership } else { Leadership::Unknown };
         if leadership == Leadership::Unknown {
             self.ready.store(false, Relaxed);
+        } else if matches!(leadership, Leadership::Leading(_)) {
+            self.yielded.store(false, Relaxed);
         }
         self.leadership.send_if_modified(|current| std::mem::replace(current, leadership.clone()) != leadership)
     }
@@ -201,8 +283,12 @@ impl Member {
         self.written_off.lock().is_some_and(|(over, _)| over == term)
     }
 
-    pub(crate) fn fail(&self, cause: impl ToString) {
-        self.end(Life::Failed(Failure(cause.to_string())));
+    pub(crate) fn break_down(&self, cause: impl ToString) {
+        self.fail(self.log.damage.get().cloned().map_or_else(|| Failure::Broken(cause.to_string()), Failure::Damaged));
+    }
+
+    pub(crate) fn fail(&self, failure: Failure) {
+        self.end(Life::Failed(failure));
     }
 
     fn end(&self, end: Life) {

@@ -46,8 +46,14 @@ pub(crate) async fn run(member: Arc<Member>, raft: Raft) {
     loop {
         let metrics = watched.borrow_and_update().clone();
         if let Err(fatal) = &metrics.running_state {
-            return member.fail(fatal);
+            return member.break_down(fatal);
         }
+        if let Some(damage) = member.log.damage.get() {
+            return member.break_down(damage);
+        }
+        member.witness.note_acknowledged(&metrics);
+        let voters = metrics.committed_membership_config.get_joint_config();
+        member.votes.store(voters.iter().all(|ids| ids.contains(&member.id)), Relaxed);
         let disk_hangs =
             member.log.log.oldest_unsynced().is_some_and(|since| since.elapsed() > member.settings.tuning.disk_timeout);
         let leadership = leadership(&member, &metrics, disk_hangs);
@@ -70,7 +76,8 @@ pub(crate) async fn run(member: Arc<Member>, raft: Raft) {
         };
         if !open {
             let cause = watched.borrow_watched().running_state.clone().err();
-            return member.fail(cause.map_or_else(|| "Raft ended unexpectedly".to_owned(), |fatal| fatal.to_string()));
+            return member
+                .break_down(cause.map_or_else(|| "Raft ended unexpectedly".to_owned(), |fatal| fatal.to_string()));
         }
     }
 }

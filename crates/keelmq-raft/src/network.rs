@@ -23,9 +23,11 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::metadata::BinaryMetadataValue;
 use tonic::{Request, Status, Streaming};
 
+use crate::log_store::LogStore;
 use crate::peers::{Client, Peer, Peers, within};
 use crate::state_machine::Image;
-use crate::types::{Snapshot, Types, Vote};
+use crate::types::{Seat, Snapshot, Types, Vote};
+use crate::witness::Witness;
 use crate::{proto, snapshot, wire};
 
 /// Payload sent to one member and not yet on its disk. A larger entry travels alone.
@@ -36,47 +38,50 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(3);
 
 type Reply<T> = Result<T, RPCError<Types>>;
 
+#[derive(Clone)]
 pub(crate) struct Network {
-    pub peers: Peers,
+    pub peers: Arc<Peers>,
+    pub witness: Arc<Witness>,
     pub identity: u128,
     pub sender: String,
-    pub log: Log,
+    pub log: LogStore,
 }
 
 impl RaftNetworkFactory<Types> for Network {
     type Network = Link;
 
-    async fn new_client(&mut self, id: u64, name: &String) -> Link {
-        let identity = wire::identity_bytes(self.identity);
-        let route = proto::Route { protocol: wire::PROTOCOL, identity, target: id, sender: self.sender.clone() };
-        let route = BinaryMetadataValue::from_bytes(&route.encode_to_vec());
-        let target = self.peers.named(name).map(|peer| Target { peer: peer.clone(), id, route, log: self.log.clone() });
-        Link { target, for_heartbeats: false, heartbeats: None.into() }
+    async fn new_client(&mut self, id: u64, seat: &Seat) -> Link {
+        Link { network: self.clone(), id, seat: seat.clone(), for_heartbeats: false, heartbeats: None.into() }
     }
 
-    async fn new_heartbeat_client(&mut self, id: u64, name: &String) -> Link {
-        Link { for_heartbeats: true, ..self.new_client(id, name).await }
+    async fn new_heartbeat_client(&mut self, id: u64, seat: &Seat) -> Link {
+        Link { for_heartbeats: true, ..self.new_client(id, seat).await }
     }
 }
 
 /// A member as Raft knows it: a peer, for as long as that peer has this id.
-pub(crate) struct Target {
+pub(crate) struct Target<'a> {
     pub peer: Arc<Peer>,
     pub id: u64,
-    route: BinaryMetadataValue,
-    log: Log,
+    pub network: &'a Network,
 }
 
-impl Target {
+impl<'a> Target<'a> {
     pub(crate) fn request<T>(&self, message: T) -> Request<T> {
+        let route = proto::Route {
+            protocol: wire::PROTOCOL,
+            identity: wire::identity_bytes(self.network.identity),
+            target: self.id,
+            sender: self.network.sender.clone(),
+            floor: Some(self.network.witness.of(self.id)),
+        };
         let mut request = Request::new(message);
-        request.metadata_mut().insert_bin(wire::ROUTE_KEY, self.route.clone());
+        request.metadata_mut().insert_bin(wire::ROUTE_KEY, BinaryMetadataValue::from_bytes(&route.encode_to_vec()));
         request
     }
 
     fn failed(&self, status: Status) -> RPCError<Types> {
-        self.peer.failed(&status);
-        Unreachable::from_string(status.message()).into()
+        failed(&self.peer, status)
     }
 
     async fn open(&self, client: &Client) -> Result<Appends, Status> {
@@ -86,6 +91,7 @@ impl Target {
     }
 
     async fn vote(&self, request: VoteRequest<Types>, trial: bool) -> Reply<VoteResponse<Types>> {
+        let term = request.vote.leader_id.term;
         let request = self.request(proto::VoteRequest {
             ballot: Some(request.vote.into()),
             last: request.last_log_id.map(Into::into),
@@ -94,6 +100,9 @@ impl Target {
         });
         let call = async {
             let response = self.peer.control.clone().vote(request).await?.into_inner();
+            if response.granted && !trial {
+                self.network.witness.note([proto::Floor { id: self.id, index: 0, term }]);
+            }
             Ok(VoteResponse::new(wire::vote(response.ballot)?, response.last.map(Into::into), response.granted))
         };
         within(CALL_TIMEOUT, call).await.map_err(|status| self.failed(status))
@@ -101,24 +110,29 @@ impl Target {
 
     /// Sends without waiting for answers, up to the limit of what may be in flight.
     async fn pipeline(
-        &self,
+        self,
         input: impl Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
-    ) -> Reply<BoxStream<'_, Reply<AppendResult<Types>>>> {
+    ) -> Reply<BoxStream<'a, Reply<AppendResult<Types>>>> {
         let Appends { requests, responses } =
             self.open(&self.peer.entries).await.map_err(|status| self.failed(status))?;
         let (sent, unanswered) = mpsc::channel(FLIGHT_REQUESTS);
         // A task of its own: `input` holds a lock while it reads the log, and must not be left half polled by a
         // connection that has stalled. Dropping the set ends the task.
         let mut feeder = JoinSet::new();
-        feeder.spawn(feed(self.log.clone(), input, requests, sent));
-        let answers = stream::unfold((responses, unanswered, feeder), move |mut state| async move {
+        feeder.spawn(feed(self.network.log.log.clone(), input, requests, sent));
+        let answers = stream::unfold((responses, unanswered, feeder, self.peer), move |mut state| async move {
             let response = state.0.message().await.transpose()?;
             drop(state.1.try_recv());
             let result = response.and_then(|response| Ok(wire::decode_appended(response)?));
-            Some((result.map_err(|status| self.failed(status)), state))
+            Some((result.map_err(|status| failed(&state.3, status)), state))
         });
         Ok(answers.boxed())
     }
+}
+
+fn failed(peer: &Peer, status: Status) -> RPCError<Types> {
+    peer.failed(&status);
+    Unreachable::from_string(status.message()).into()
 }
 
 async fn feed(
@@ -170,16 +184,22 @@ impl Appends {
 }
 
 pub(crate) struct Link {
-    /// Absent for a member that the settings do not name.
-    target: Option<Target>,
+    network: Network,
+    id: u64,
+    seat: Seat,
     for_heartbeats: bool,
     /// Heartbeats share one stream: a beat is one frame each way, and the standby notices at once when it breaks.
     /// The mutex is never locked; it makes the link `Sync`.
     heartbeats: parking_lot::Mutex<Option<Appends>>,
 }
 
-fn known(target: &Option<Target>) -> Result<&Target, Unreachable<Types>> {
-    target.as_ref().ok_or_else(|| Unreachable::from_string("the settings give no address for this member"))
+impl Link {
+    /// Found anew for each call, because the member may have moved.
+    fn target(&self) -> Result<Target<'_>, Unreachable<Types>> {
+        let peer = self.network.peers.resolve(self.id, &self.seat);
+        let peer = peer.ok_or_else(|| Unreachable::from_string("no address is known for this member"))?;
+        Ok(Target { peer, id: self.id, network: &self.network })
+    }
 }
 
 impl RaftNetworkV2<Types> for Link {
@@ -190,8 +210,9 @@ impl RaftNetworkV2<Types> for Link {
         request: AppendEntriesRequest<Types>,
         _: RPCOption,
     ) -> Reply<AppendResult<Types>> {
-        let target = known(&self.target)?;
-        let mut appends = match self.heartbeats.get_mut().take() {
+        let open = self.heartbeats.get_mut().take();
+        let target = self.target()?;
+        let mut appends = match open {
             Some(appends) => appends,
             None => target.open(&target.peer.control).await.map_err(|status| target.failed(status))?,
         };
@@ -212,15 +233,15 @@ impl RaftNetworkV2<Types> for Link {
         if self.for_heartbeats {
             return stream_append_sequential(self, input, option);
         }
-        Box::pin(async move { known(&self.target)?.pipeline(input).await })
+        Box::pin(async move { self.target()?.pipeline(input).await })
     }
 
     async fn vote(&mut self, request: VoteRequest<Types>, _: RPCOption) -> Reply<VoteResponse<Types>> {
-        known(&self.target)?.vote(request, false).await
+        self.target()?.vote(request, false).await
     }
 
     async fn pre_vote(&mut self, request: VoteRequest<Types>, _: RPCOption) -> Reply<VoteResponse<Types>> {
-        known(&self.target)?.vote(request, true).await
+        self.target()?.vote(request, true).await
     }
 
     async fn transfer_leader(
@@ -228,7 +249,7 @@ impl RaftNetworkV2<Types> for Link {
         request: TransferLeaderRequest<Types>,
         _: RPCOption,
     ) -> Reply<TransferLeaderResponse<Types>> {
-        let target = known(&self.target)?;
+        let target = self.target()?;
         let request = target.request(proto::TransferRequest {
             from: Some((*request.from_leader()).into()),
             to: *request.to_node_id(),
@@ -246,10 +267,10 @@ impl RaftNetworkV2<Types> for Link {
         cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
-        let target = known(&self.target)?;
+        let target = self.target()?;
         tokio::select! {
             closed = cancel => Err(closed.into()),
-            sent = snapshot::send(target, vote, snapshot) => {
+            sent = snapshot::send(&target, vote, snapshot) => {
                 sent.map(SnapshotResponse::new).map_err(|error: io::Error| Unreachable::new(&error).into())
             }
         }

@@ -1,10 +1,11 @@
-//! The other members, by name: their connections, and what is known to be wrong with them.
+//! The other members: their addresses and connections, and what is known to be wrong with them.
 
+use std::collections::HashMap;
 use std::error::Error;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Status};
@@ -12,11 +13,14 @@ use tonic::{Code, Status};
 use crate::Settings;
 use crate::proto::replication_client::ReplicationClient;
 use crate::proto::{DescribeRequest, Description};
+use crate::types::{Metrics, Seat};
 
 pub(crate) type Client = ReplicationClient<Channel>;
 
 /// Bounds a question that a frozen member would never answer.
 const DESCRIBE_TIMEOUT: Duration = Duration::from_millis(500);
+/// Addresses that were tried once and forgotten would otherwise pile up.
+const MOST_REMEMBERED: usize = 64;
 const WINDOW_BYTES: u32 = 8 << 20;
 
 pub(crate) struct Peer {
@@ -29,6 +33,7 @@ pub(crate) struct Peer {
     /// The last snapshot that it was sent. The log after that must outlast the transfer.
     pub snapshot: Mutex<Option<SentSnapshot>>,
     trouble: Mutex<Option<Code>>,
+    caller: DescribeRequest,
 }
 
 #[derive(Clone, Copy)]
@@ -57,7 +62,7 @@ pub(crate) fn endpoint(name: &str, address: &str) -> Result<Endpoint, String> {
 }
 
 impl Peer {
-    fn new(name: &str, address: &str) -> Result<Self, String> {
+    fn new(name: &str, address: &str, caller: DescribeRequest) -> Result<Self, String> {
         let endpoint = endpoint(name, address)?;
         let connect = || Client::new(endpoint.connect_lazy());
         Ok(Self {
@@ -68,11 +73,12 @@ impl Peer {
             snapshots: connect(),
             snapshot: Mutex::default(),
             trouble: Mutex::default(),
+            caller,
         })
     }
 
     pub(crate) async fn describe(&self) -> Result<Description, Status> {
-        within(DESCRIBE_TIMEOUT, self.control.clone().describe(DescribeRequest {}))
+        within(DESCRIBE_TIMEOUT, self.control.clone().describe(self.caller.clone()))
             .await
             .map(|reply| reply.into_inner())
     }
@@ -104,28 +110,81 @@ pub(crate) fn cause(status: &Status) -> String {
     sources.last().map_or_else(|| status.message().to_owned(), ToString::to_string)
 }
 
-#[derive(Clone)]
-pub(crate) struct Peers(Vec<Arc<Peer>>);
+/// An address to listen on, at which nobody else can call.
+pub(crate) fn is_wildcard(address: &str) -> bool {
+    address.parse().is_ok_and(|address: SocketAddr| address.ip().is_unspecified())
+}
 
-pub(crate) type Survey = Vec<(Arc<Peer>, Result<Description, Status>)>;
+/// A member may be where the settings say, where the membership says, or where it says itself. It is called wherever
+/// it last answered with its id.
+pub(crate) struct Peers {
+    listed: Vec<(String, String)>,
+    join: Vec<String>,
+    caller: DescribeRequest,
+    connected: Mutex<HashMap<(String, String), Arc<Peer>>>,
+    chosen: Mutex<HashMap<u64, String>>,
+    claimed: Mutex<HashMap<u64, String>>,
+}
 
 impl Peers {
-    pub(crate) fn new(settings: &Settings) -> Result<Self, String> {
-        let others = settings.members.iter().filter(|(name, _)| *name != settings.name);
-        others.map(|(name, address)| Peer::new(name, address).map(Arc::new)).collect::<Result<_, _>>().map(Self)
+    pub(crate) fn new(settings: &Settings, id: u64) -> Self {
+        Self {
+            listed: settings.members.clone(),
+            join: settings.join.clone(),
+            caller: DescribeRequest { id, address: settings.own_address().to_owned() },
+            connected: Mutex::default(),
+            chosen: Mutex::default(),
+            claimed: Mutex::default(),
+        }
     }
 
-    pub(crate) fn named(&self, name: &str) -> Option<&Arc<Peer>> {
-        self.0.iter().find(|peer| peer.name == name)
+    pub(crate) fn at(&self, name: &str, address: &str) -> Result<Arc<Peer>, String> {
+        let (mut connected, key) = (self.connected.lock(), (name.to_owned(), address.to_owned()));
+        if let Some(peer) = connected.get(&key) {
+            return Ok(peer.clone());
+        }
+        if connected.len() >= MOST_REMEMBERED {
+            connected.clear();
+        }
+        let peer = Arc::new(Peer::new(name, address, self.caller.clone())?);
+        connected.insert(key, peer.clone());
+        Ok(peer)
     }
 
-    /// The member that has this Raft id in the current membership.
-    pub(crate) fn with_id(&self, id: u64, metrics: &crate::types::Metrics) -> Option<&Arc<Peer>> {
-        self.named(metrics.membership_config.get_node(&id)?)
+    /// The others that the settings name. Those to join have no name.
+    pub(crate) fn contacts(&self) -> Vec<Arc<Peer>> {
+        let listed = self.listed.iter().filter(|(_, address)| *address != self.caller.address);
+        let all = listed.map(|(name, address)| (name.as_str(), address)).chain(self.join.iter().map(|it| ("", it)));
+        all.filter_map(|(name, address)| self.at(name, address).ok()).collect()
     }
 
-    /// Asks all of them at once.
-    pub(crate) async fn survey(&self) -> Survey {
-        join_all(self.0.iter().map(async |peer| (peer.clone(), peer.describe().await))).await
+    fn addresses(&self, id: u64, seat: &Seat) -> impl Iterator<Item = String> {
+        let listed = self.listed.iter().find(|(name, _)| *name == seat.name).map(|(_, address)| address.clone());
+        let (chosen, claimed) = (self.chosen.lock().get(&id).cloned(), self.claimed.lock().get(&id).cloned());
+        [chosen, listed, Some(seat.address.clone()), claimed].into_iter().flatten().chain(self.join.iter().cloned())
+    }
+
+    pub(crate) fn candidates(&self, id: u64, seat: &Seat) -> Vec<Arc<Peer>> {
+        let addresses: std::collections::BTreeSet<_> = self.addresses(id, seat).collect();
+        addresses.iter().filter_map(|address| self.at(&seat.name, address).ok()).collect()
+    }
+
+    pub(crate) fn resolve(&self, id: u64, seat: &Seat) -> Option<Arc<Peer>> {
+        self.addresses(id, seat).find_map(|address| self.at(&seat.name, &address).ok())
+    }
+
+    pub(crate) fn choose(&self, id: u64, address: &str) {
+        self.chosen.lock().insert(id, address.to_owned());
+    }
+
+    pub(crate) fn note_claim(&self, DescribeRequest { id, address }: DescribeRequest) {
+        if !is_wildcard(&address) {
+            self.claimed.lock().insert(id, address);
+        }
+    }
+
+    /// The other member that has this Raft id in the current membership.
+    pub(crate) fn with_id(&self, id: u64, metrics: &Metrics) -> Option<Arc<Peer>> {
+        self.resolve(id, metrics.membership_config.get_node(&id).filter(|_| id != self.caller.id)?)
     }
 }

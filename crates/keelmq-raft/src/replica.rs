@@ -2,7 +2,6 @@
 
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 use openraft::ReadPolicy;
@@ -10,7 +9,7 @@ use tokio::sync::watch;
 
 use crate::member::{Life, Member};
 use crate::types::{Payload, Receipt};
-use crate::{DataDirectory, Leadership, Machine, ReplicationService, Settings, Status, Term};
+use crate::{Change, ChangeError, DataDirectory, Leadership, Machine, ReplicationService, Settings, Status, Term};
 use crate::{Failure, HandOverError, MAX_PAYLOAD_BYTES, NotLeading, StartError, Stopped};
 
 /// One member's copy of the recovery log. It runs until [`shutdown`](Self::shutdown), or the end of its runtime.
@@ -80,23 +79,44 @@ impl<M: Machine> Replica<M> {
         self.member.identity()
     }
 
-    /// Asks every member directly, and waits half a second at most.
+    /// Asks every member directly, and waits a second or two at most.
     pub async fn status(&self) -> Status {
         crate::status::status(&self.member).await
     }
 
-    /// Whether this member is active, or follows the active one, and has caught up.
+    /// Whether this member votes, is active or follows the active one, and has caught up.
     pub fn is_ready(&self) -> bool {
-        self.member.ready.load(Relaxed)
+        self.member.is_ready()
+    }
+
+    /// The addresses of the other members that vote.
+    pub fn other_voters(&self) -> Vec<String> {
+        let Some(metrics) = self.member.metrics() else { return Vec::new() };
+        let voters = metrics.membership_config.voter_ids().filter_map(|id| self.member.peers.with_id(id, &metrics));
+        let addresses: std::collections::BTreeSet<_> = voters.map(|peer| peer.address.clone()).collect();
+        addresses.into_iter().collect()
+    }
+
+    /// Tells the others how much room this member's disk has, and returns the least among all that answer.
+    pub fn share_free_bytes(&self, own: u64) -> u64 {
+        *self.member.free_bytes.lock() = Some(own);
+        let sightings = self.member.sightings.borrow();
+        let others = sightings.iter().filter(|it| it.id != self.member.id);
+        others.filter_map(|it| it.sound()?.free_bytes).fold(own, u64::min)
+    }
+
+    /// Takes the next step of a change. Call it, on whichever member is active, until it succeeds or is refused.
+    pub async fn change_members(&self, change: &Change) -> Result<(), ChangeError> {
+        crate::change::step(&self.member, change).await
     }
 
     /// Makes the named member active, or else the first standby to be caught up, and returns its name. Work is not
     /// interrupted unless there is a fit successor. It takes a few seconds at worst.
     pub async fn hand_over(&self, to: Option<&str>) -> Result<String, HandOverError> {
-        crate::hand_over::hand_over(&self.member, to).await
+        crate::hand_over::on_request(&self.member, to).await
     }
 
-    /// Resolves if storage fails, and never after a clean shutdown.
+    /// Resolves if the replica cannot go on, and never after a clean shutdown.
     pub async fn stopped(&self) -> Failure {
         let mut life = self.member.life.subscribe();
         loop {

@@ -1,6 +1,7 @@
 //! The answering side of Raft's messages.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use futures_util::stream::BoxStream;
@@ -11,11 +12,13 @@ use prost::Message;
 use tonic::metadata::MetadataMap;
 use tonic::{Request, Response, Status, Streaming};
 
+use crate::machine::is_damage;
 use crate::member::Member;
 use crate::peers::cause;
 use crate::proto::replication_server::{Replication, ReplicationServer};
-use crate::types::Raft;
-use crate::{proto, snapshot, wire};
+use crate::state_machine::Image;
+use crate::types::{Raft, Types};
+use crate::{formation, proto, snapshot, wire};
 
 const COMPLAINT_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -34,7 +37,7 @@ pub(crate) fn service(member: Arc<Member>) -> ReplicationService {
 
 impl Handler {
     /// The only way to Raft: the call must be meant for this very data directory, in this very queue manager.
-    fn admit(&self, metadata: &MetadataMap) -> Result<&Raft, Status> {
+    async fn enter(&self, metadata: &MetadataMap) -> Result<&Raft, Status> {
         let route = metadata.get_bin(wire::ROUTE_KEY).and_then(|value| value.to_bytes().ok());
         let route = route.and_then(|route| proto::Route::decode(route).ok());
         let route = route.ok_or_else(|| Status::invalid_argument("the call does not say which member it is for"))?;
@@ -48,11 +51,18 @@ impl Handler {
             format!(
                 "member {name} is not the one that was called: it has a new data directory, or the address is wrong"
             )
+        } else if member.unfit.is_some() {
+            format!("member {name} may not use its data")
+        } else if member.raft().is_none() {
+            member.called.notify_one();
+            return Err(unavailable("it has not joined yet, or has stopped"));
         } else {
-            return member.raft().ok_or_else(|| {
-                member.called.notify_one();
-                Status::unavailable("it has not joined yet, or has stopped")
-            });
+            member.check_floor(route.floor.unwrap_or_default());
+            tokio::select! {
+                () = member.until_vetted() => {}
+                () = member.until_stopped() => {}
+            }
+            return member.raft().ok_or_else(|| unavailable("it has stopped"));
         };
         let mut last = self.last_complaint.lock();
         if last.is_none_or(|last| last.elapsed() >= COMPLAINT_INTERVAL) {
@@ -80,15 +90,25 @@ impl Drop for Tripwire {
 impl Replication for Handler {
     type AppendStream = BoxStream<'static, Result<proto::AppendResponse, Status>>;
 
-    async fn describe(&self, _: Request<proto::DescribeRequest>) -> Result<Response<proto::Description>, Status> {
+    async fn describe(&self, request: Request<proto::DescribeRequest>) -> Result<Response<proto::Description>, Status> {
+        let caller = request.into_inner();
+        if self.member.metrics().is_some_and(|metrics| metrics.membership_config.get_node(&caller.id).is_some()) {
+            self.member.peers.note_claim(caller);
+        }
         Ok(Response::new(self.member.describe()))
+    }
+
+    async fn admit(&self, request: Request<proto::AdmitRequest>) -> Result<Response<proto::AdmitResponse>, Status> {
+        // A task of its own, so that a caller that gives up cannot leave it half done.
+        let admitted = tokio::spawn(formation::be_admitted(self.member.clone(), request.into_inner())).await;
+        admitted.map_err(unavailable)?.map(|()| Response::new(proto::AdmitResponse {}))
     }
 
     async fn append(
         &self,
         request: Request<Streaming<proto::AppendRequest>>,
     ) -> Result<Response<Self::AppendStream>, Status> {
-        let raft = self.admit(request.metadata())?;
+        let raft = self.enter(request.metadata()).await?;
         let refusal = Arc::new(Mutex::new(None));
         let tripwire = Tripwire(self.member.clone());
         let requests = request.into_inner().scan((refusal.clone(), tripwire), |(refusal, _), request| {
@@ -102,13 +122,17 @@ impl Replication for Handler {
     }
 
     async fn vote(&self, request: Request<proto::VoteRequest>) -> Result<Response<proto::VoteResponse>, Status> {
-        let raft = self.admit(request.metadata())?;
+        let raft = self.enter(request.metadata()).await?;
         let proto::VoteRequest { ballot, last, invited_by, trial } = request.into_inner();
-        let request = VoteRequest {
+        let request = VoteRequest::<Types> {
             vote: wire::vote(ballot)?,
             last_log_id: last.map(Into::into),
             leadership_transfer_from: invited_by.map(Into::into),
         };
+        let (candidate, index) = (request.vote.leader_id, request.last_log_id.map_or(0, |last| last.index));
+        if let Some(loss) = self.member.witness.of(candidate.node_id).shortfall(index, candidate.term) {
+            return Err(Status::failed_precondition(format!("the candidate has lost data: {loss}")));
+        }
         let _voting = self.member.voting.lock().await;
         let response = if trial { raft.pre_vote(request).await } else { raft.vote(request).await };
         let response = response.map_err(unavailable)?;
@@ -123,7 +147,7 @@ impl Replication for Handler {
         &self,
         request: Request<proto::TransferRequest>,
     ) -> Result<Response<proto::TransferResponse>, Status> {
-        let raft = self.admit(request.metadata())?;
+        let raft = self.enter(request.metadata()).await?;
         let proto::TransferRequest { from, to, last } = request.into_inner();
         let request = TransferLeaderRequest::new(wire::leader_vote(from)?, to, last.map(Into::into));
         let outcome = raft.handle_transfer_leader(request).await.map_err(unavailable)?;
@@ -135,12 +159,21 @@ impl Replication for Handler {
         &self,
         request: Request<Streaming<proto::SnapshotPart>>,
     ) -> Result<Response<proto::SnapshotResponse>, Status> {
-        let raft = self.admit(request.metadata())?;
+        let raft = self.enter(request.metadata()).await?;
         let _only_one = self.member.receiving.try_lock().map_err(|_| unavailable("another snapshot is arriving"))?;
         tracing::info!("receiving a snapshot from the active member");
         let parts = Box::pin(request.into_inner().take_until(self.member.until_stopped()));
         let received = snapshot::receive(&self.member.transfers, parts).await;
         let (vote, snapshot) = received.inspect_err(|status| tracing::warn!("snapshot dropped: {}", cause(status)))?;
+        if let (Image::Received(directory), Some(machine)) = (&snapshot.snapshot, self.member.machine.upgrade()) {
+            snapshot::verify(&*machine, directory, &snapshot.meta).await.map_err(|error| {
+                tracing::warn!("snapshot dropped: {error}");
+                if is_damage(&error) { Status::data_loss(error.to_string()) } else { unavailable(error) }
+            })?;
+        }
+        // The log is cut before the install and moved on after it, so meanwhile it understates what this member has.
+        let index = snapshot.meta.last_log_id.map_or(0, |last| last.index);
+        self.member.installed.fetch_max(self.member.last_index().max(index), Relaxed);
         let response = raft.install_full_snapshot(vote, snapshot).await.map_err(unavailable)?;
         Ok(Response::new(proto::SnapshotResponse { ballot: Some(response.vote.into()) }))
     }

@@ -3,14 +3,21 @@ use std::time::Duration;
 
 use openraft::{Config, SnapshotPolicy};
 
+/// Five, and one more while a member moves.
+pub(crate) const MOST_MEMBERS: usize = 6;
+
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub queue_manager: String,
     /// This member's name.
     pub name: String,
     pub directory: PathBuf,
-    /// The name and `host:port` of every member, this one included. Addresses may change between restarts.
+    /// The name and `host:port` of every member, this one included: for forming, and then for finding them.
     pub members: Vec<(String, String)>,
+    /// Addresses of members of an existing queue manager. With any, this member never forms a new one.
+    pub join: Vec<String>,
+    /// The member that should be active whenever it can be.
+    pub preferred: Option<String>,
     pub tuning: Tuning,
 }
 
@@ -34,6 +41,8 @@ pub struct Tuning {
     pub election_max: Duration,
     /// A log write that takes longer counts as a hung disk.
     pub disk_timeout: Duration,
+    /// How long the preferred member must have been in sync before it takes over.
+    pub preferred_steady: Duration,
     pub log: keelmq_log::Options,
 }
 
@@ -50,6 +59,7 @@ impl Default for Tuning {
             election_min: Duration::from_millis(200),
             election_max: Duration::from_millis(400),
             disk_timeout: Duration::from_millis(900),
+            preferred_steady: Duration::from_secs(5),
             log: keelmq_log::Options::default(),
         }
     }
@@ -61,7 +71,7 @@ impl Settings {
         if let Some(bad) = names.iter().chain([&self.queue_manager]).find(|name| !is_name(name)) {
             return Err(format!("the name {bad:?} is empty or holds a control character"));
         }
-        if ![1, 3, 5].contains(&names.len()) {
+        if names.len() > MOST_MEMBERS {
             return Err(format!("a queue manager has 1, 3 or 5 members, not {}", names.len()));
         }
         if let Some(pair) = names.windows(2).find(|pair| pair[0] == pair[1]) {
@@ -78,7 +88,12 @@ impl Settings {
                 return Err(format!("members {other} and {name} have the same address, {address}"));
             }
         }
+        self.join.iter().try_for_each(|address| crate::peers::endpoint("to join", address).map(drop))?;
         self.raft_config().map(drop)
+    }
+
+    pub(crate) fn own_address(&self) -> &str {
+        self.members.iter().find(|(name, _)| *name == self.name).map_or("", |(_, address)| address)
     }
 
     /// The members' names, sorted.
@@ -96,13 +111,15 @@ impl Settings {
             heartbeat_interval: milliseconds(self.tuning.heartbeat),
             election_timeout_min: milliseconds(self.tuning.election_min),
             election_timeout_max: lease,
+            // Until the other members have been asked whether this one has lost data.
+            enable_elect: false,
             enable_pre_vote: Some(true),
             // A restarted leader would campaign without a pre-vote, and could unseat its successor.
             enable_leader_restore: Some(false),
             // A member that has lost entries is shut out before Raft hears of it. This only keeps Raft from panicking.
             allow_log_reversion: Some(true),
             // Among five, a leader that reaches one member only would keep it from voting for ever.
-            quorum_loss_probe_interval: (self.members.len() > 3).then_some(lease.saturating_mul(2)),
+            quorum_loss_probe_interval: Some(lease.saturating_mul(2)),
             // Requests are cut by bytes in the log store; checkpoints and trimming belong to housekeeping.
             max_payload_entries: 4096,
             snapshot_policy: SnapshotPolicy::Never,

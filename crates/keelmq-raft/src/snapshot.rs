@@ -10,8 +10,9 @@ use openraft::LogIdOptionExt;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::Status;
+use tonic::{Code, Status};
 
+use crate::machine::{AnyMachine, is_damage};
 use crate::network::Target;
 use crate::peers::{SentSnapshot, cause, within};
 use crate::proto::SnapshotPart;
@@ -46,7 +47,7 @@ impl Scratch {
     }
 }
 
-fn remove(directory: &Path) -> io::Result<()> {
+pub(crate) fn remove(directory: &Path) -> io::Result<()> {
     fs::remove_dir_all(directory)
         .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
@@ -67,10 +68,14 @@ impl Drop for Scratch {
 }
 
 /// Returns the receiver's vote.
-pub(crate) async fn send(target: &Target, vote: Vote, snapshot: Snapshot) -> io::Result<Vote> {
+pub(crate) async fn send(target: &Target<'_>, vote: Vote, snapshot: Snapshot) -> io::Result<Vote> {
     let peer = &target.peer;
     // openraft keeps trying while the member is down, and an export is not free.
-    if !peer.describe().await.is_ok_and(|it| it.id == target.id && it.formation.is_some() && !it.stopped) {
+    if !peer
+        .describe()
+        .await
+        .is_ok_and(|it| it.id == target.id && it.formation.is_some() && it.unfit.is_empty() && !it.stopped)
+    {
         return Err(io::Error::other("the member is not ready for a snapshot"));
     }
     let index = snapshot.meta.last_log_id.index().unwrap_or(0);
@@ -96,9 +101,15 @@ pub(crate) async fn send(target: &Target, vote: Vote, snapshot: Snapshot) -> io:
     result
 }
 
-async fn transfer(target: &Target, vote: Vote, snapshot: Snapshot) -> io::Result<Vote> {
+async fn transfer(target: &Target<'_>, vote: Vote, snapshot: Snapshot) -> io::Result<Vote> {
     // If the export is newer than openraft believes, it resends some entries, which the receiver skips.
-    let (directory, position) = snapshot.snapshot.into_files(snapshot.meta).await?;
+    let machine = snapshot.snapshot.machine();
+    let report = |error: &io::Error| {
+        if is_damage(error) {
+            target.network.log.damage.get_or_init(|| error.to_string());
+        }
+    };
+    let (directory, position) = snapshot.snapshot.into_files(snapshot.meta).await.inspect_err(report)?;
     check_owner(&vote, &position)?;
     let start = Start { ballot: Some(vote.into()), mark: wire::encode_mark(&position) };
     let (parts, queued) = mpsc::channel(2);
@@ -110,6 +121,7 @@ async fn transfer(target: &Target, vote: Vote, snapshot: Snapshot) -> io::Result
             }
             parts.blocking_send(SnapshotPart { part: Some(part) }).is_ok()
         })
+        .map(|()| directory)
     });
     let response = target.peer.snapshots.clone().snapshot(target.request(ReceiverStream::new(queued))).await;
     match response {
@@ -117,11 +129,21 @@ async fn transfer(target: &Target, vote: Vote, snapshot: Snapshot) -> io::Result
         Err(status) => {
             // An unreadable file is the better explanation of a snapshot that ended early.
             if let Ok(read) = tokio::time::timeout(RETRY_PAUSE, reading).await {
-                read??;
+                let directory = read??;
+                // Either disk may be to blame. Only now is it worth reading everything here too.
+                if let Some(machine) = machine.filter(|_| status.code() == Code::DataLoss) {
+                    verify(&*machine, &directory, &position).await.inspect_err(report)?;
+                }
             }
             Err(io::Error::other(cause(&status)))
         }
     }
+}
+
+/// The chunks' checksums are made as the files are read, so they say nothing of damage that was there before.
+pub(crate) async fn verify(machine: &dyn AnyMachine, directory: &Scratch, position: &Position) -> io::Result<()> {
+    let mark = machine.verify(directory.path().to_owned()).await?;
+    if wire::decode_mark(mark)? == *position { Ok(()) } else { Err(malformed("a snapshot with the wrong mark")) }
 }
 
 /// A leader that has been deposed may have applied its successor's entries since. openraft would panic at those.

@@ -43,6 +43,10 @@ pub(crate) enum Image {
 }
 
 impl Image {
+    pub(crate) fn machine(&self) -> Option<Arc<dyn AnyMachine>> {
+        if let Self::Local(checkpoints) = self { Some(checkpoints.machine.clone()) } else { None }
+    }
+
     /// The files, and their position, which for a local image may be later than when it was asked for.
     pub(crate) async fn into_files(self, position: Position) -> io::Result<(Scratch, Position)> {
         let checkpoints = match self {

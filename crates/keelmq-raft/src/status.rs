@@ -1,13 +1,19 @@
 //! The state of all members, as one of them can find it out, with or without a majority.
 
-use crate::formation::agreeing;
+use std::collections::BTreeMap;
+
+use futures_util::future::join_all;
+
 use crate::member::Member;
 use crate::proto::Description;
+use crate::rounds::{self, Sighting};
+use crate::types::{Membership, Seat};
+use crate::wire;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Status {
     pub identity: Option<u128>,
-    /// In the order of the settings.
+    /// Those that the settings list come first, in that order.
     pub members: Vec<MemberStatus>,
     /// Set while there is no active member, or this one has not joined. It completes "waiting for ...".
     pub awaiting: Option<String>,
@@ -22,6 +28,13 @@ pub struct MemberStatus {
     pub term: u64,
     pub last_index: u64,
     pub applied_index: u64,
+    /// Its id in the membership, which changes when it is rebuilt. Zero if it has none.
+    pub id: u64,
+    pub free_bytes: Option<u64>,
+    /// Whether it is the one that the settings here prefer.
+    pub preferred: bool,
+    /// Why it takes no part.
+    pub problem: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,48 +47,90 @@ pub enum Role {
     Unreachable,
 }
 
+/// This member's own idea of the membership, or else that of any member that it can find.
+async fn membership(member: &Member) -> Option<Membership> {
+    let own = member.metrics().map(|metrics| metrics.membership_config.membership().clone());
+    if own.as_ref().is_some_and(|own| own.get_node(&member.id).is_some()) {
+        return own;
+    }
+    let answers = join_all(member.peers.contacts().into_iter().map(async |peer| peer.describe().await)).await;
+    let is_ours = |it: &Description| {
+        it.queue_manager == member.settings.queue_manager
+            && member.identity().is_none_or(|identity| it.identity() == Some(identity))
+            && it.members().next().is_some()
+    };
+    let latest = answers.into_iter().flatten().filter(is_ours).max_by_key(|it| it.membership_index)?;
+    wire::decode_membership(latest.membership?).ok()
+}
+
+fn describe(member: &Member, sighting: &Sighting, votes: bool) -> MemberStatus {
+    let name = &sighting.seat.name;
+    let is_foreign = |it: &Description| member.identity().zip(it.identity()).is_some_and(|(ours, its)| ours != its);
+    let (role, problem) = match &sighting.answer {
+        Err(problem) => (Role::Unreachable, Some(problem.clone())),
+        Ok(it) if is_foreign(it) => {
+            (Role::Unreachable, Some(format!("{name} belongs to another queue manager of that name")))
+        }
+        Ok(it) if !it.unfit.is_empty() => (Role::Learner, Some(format!("{name} is {}", it.unfit))),
+        Ok(it) if it.formation.is_none() => (Role::Learner, Some(format!("{name} is empty and may not vote"))),
+        Ok(it) if it.active => (Role::Active, None),
+        Ok(it) if it.id == sighting.id && votes => (Role::Standby, None),
+        Ok(_) => (Role::Learner, Some(format!("{name} is joining and may not vote yet"))),
+    };
+    let it = sighting.answer.clone().ok().filter(|_| role != Role::Unreachable).unwrap_or_default();
+    MemberStatus {
+        name: name.clone(),
+        address: sighting.address.clone(),
+        role,
+        in_sync: it.in_sync && problem.is_none(),
+        term: it.term,
+        last_index: it.last_index,
+        applied_index: it.applied_index,
+        id: sighting.id,
+        free_bytes: it.free_bytes,
+        preferred: member.settings.preferred.as_ref() == Some(name),
+        problem,
+    }
+}
+
 pub(crate) async fn status(member: &Member) -> Status {
-    let settings = &member.settings;
-    let survey = member.peers.survey().await;
-    let (identity, own) = (member.identity(), member.describe());
-    let mut problems = Vec::new();
-    let mut members = Vec::new();
+    let (settings, identity) = (&member.settings, member.identity());
+    let membership = membership(member).await;
+    let voters = membership.iter().flat_map(|it| it.get_joint_config());
+    let votes = |id: u64| membership.is_some() && voters.clone().all(|ids| ids.contains(&id));
+    let mut seats: Vec<_> = membership.iter().flat_map(|it| it.nodes()).map(|(id, it)| (*id, it.clone())).collect();
+    let is_member = seats.iter().any(|(id, _)| *id == member.id);
     for (name, address) in &settings.members {
-        let found = match survey.iter().find(|(peer, _)| peer.name == *name) {
-            None => Ok(&own),
-            Some((peer, answer)) => agreeing(settings, peer, answer),
-        };
-        let found = found.and_then(|it| match identity.zip(it.identity()) {
-            Some((ours, theirs)) if ours != theirs => {
-                Err(format!("{name} belongs to another queue manager of that name"))
-            }
-            _ => Ok(it),
-        });
-        let role = match found {
-            Ok(it) if it.active => Role::Active,
-            Ok(it) if it.formation.is_some() => Role::Standby,
-            Ok(_) => {
-                problems.push(format!("{name} is empty and may not vote"));
-                Role::Learner
-            }
-            Err(ref problem) => {
-                problems.push(problem.clone());
-                Role::Unreachable
-            }
-        };
-        let Description { in_sync, term, last_index, applied_index, .. } = found.cloned().unwrap_or_default();
-        let (name, address) = (name.clone(), address.clone());
-        members.push(MemberStatus { name, address, role, in_sync, term, last_index, applied_index });
+        if membership.is_none() || (*name == settings.name && seats.iter().all(|(_, seat)| seat.name != *name)) {
+            seats.push((0, Seat { name: name.clone(), address: address.clone() }));
+        }
+    }
+    let sightings = join_all(seats.iter().map(async |(id, seat)| {
+        let is_us = seat.name == settings.name && !is_member;
+        Sighting { id: *id, ..rounds::find(member, if is_us { member.id } else { *id }, seat).await }
+    }));
+    // While a member is being replaced its name has two seats. The one that answers is shown, or else the voter.
+    let mut sightings = sightings.await;
+    sightings.sort_by_key(|it| (it.sound().is_some(), votes(it.id)));
+    let by_name: BTreeMap<_, _> = sightings.iter().map(|it| (&it.seat.name, it)).collect();
+    let mut members: Vec<_> = by_name.values().map(|it| describe(member, it, votes(it.id))).collect();
+    members.sort_by_key(|it| settings.members.iter().position(|(name, _)| *name == it.name).unwrap_or(usize::MAX));
+    if settings.members.len() == 1 {
+        members.sort_by(|one, other| one.name.cmp(&other.name));
     }
     // The answers are not of one instant, so a change of leader can show two.
     let newest = members.iter().filter(|it| it.role == Role::Active).map(|it| it.term).max();
     for stale in members.iter_mut().filter(|it| it.role == Role::Active && Some(it.term) < newest) {
         stale.role = Role::Standby;
     }
-    let (total, majority) = (members.len(), members.len() / 2 + 1);
-    let awaiting = if identity.is_none() {
+    let total = voters.clone().next().map_or(members.len(), |ids| ids.len());
+    let majority = total / 2 + 1;
+    let problems: Vec<_> = members.iter().filter_map(|it| it.problem.clone()).collect();
+    let awaiting = if identity.is_none() || member.unfit.is_some() {
         Some(member.awaiting.lock().clone().unwrap_or_else(|| "the other members to answer".to_owned()))
-    } else if total - problems.len() < majority {
+    } else if !is_member {
+        Some(format!("an active member to add {} to the membership", settings.name))
+    } else if members.len() - problems.len() < majority {
         Some(format!("a majority, {majority} of the {total} members: {}", problems.join("; ")))
     } else if newest.is_none() && member.leadership.borrow().term().is_none() {
         Some("the members to elect an active one".to_owned())

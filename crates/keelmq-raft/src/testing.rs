@@ -57,7 +57,7 @@ where
     async fn build(&self) -> Result<(TempDir, LogStore, StateMachine), StorageError<Types>> {
         let directory = TempDir::new().expect("a temporary directory");
         let options = Options { segment_bytes: 1 << 20, ..Options::default() };
-        let log = LogStore { log: Log::open(&directory.path().join("log"), options).expect("a new log") };
+        let log = LogStore::new(Log::open(&directory.path().join("log"), options).expect("a new log"));
         let transfers = directory.path().join("transfers");
         Scratch::sweep(&transfers).expect("a directory for transfers");
         let machine = Arc::new((self.make)(&directory.path().join("state")));

@@ -11,8 +11,7 @@ openraft::declare_raft_types!(
     pub(crate) Types:
         D = Payload,
         R = (),
-        // The member's name. Its address comes from the settings.
-        Node = String,
+        Node = Seat,
         Responder<T> = Receipt<T>,
 );
 
@@ -26,6 +25,14 @@ pub(crate) type Vote = openraft::Vote<LeaderId>;
 /// The last entry applied, and the membership as of then.
 pub(crate) type Position = SnapshotMetaOf<Types>;
 pub(crate) type Snapshot = SnapshotOf<Types, crate::state_machine::Image>;
+
+/// A member's place in the replicated membership. A name has two while its member is being replaced.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Seat {
+    pub name: String,
+    /// Empty for a founder at first: all founders must write the same first entry, whatever their settings.
+    pub address: String,
+}
 
 /// One member's time as leader. A later one compares greater, even where two share a number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -10,7 +10,7 @@ use prost::Message;
 use crate::identity::Formation;
 use crate::proto::append_response::{Conflict, Matched, Outcome};
 use crate::proto::{self, Kind};
-use crate::types::{Entry, LeaderId, LogId, Membership, Payload, Position, Types, Vote};
+use crate::types::{Entry, LeaderId, LogId, Membership, Payload, Position, Seat, Types, Vote};
 
 pub(crate) const PROTOCOL: u32 = 1;
 pub(crate) const ROUTE_KEY: &str = "keelmq-route-bin";
@@ -58,12 +58,14 @@ pub(crate) fn leader_vote(ballot: Option<proto::Ballot>) -> io::Result<Vote> {
     Some(vote(ballot)?).filter(|vote| vote.committed).ok_or_else(|| malformed("the sender was not elected"))
 }
 
-fn members<'a>(members: impl IntoIterator<Item = (&'a u64, &'a String)>) -> Vec<proto::Member> {
-    members.into_iter().map(|(id, name)| proto::Member { id: *id, name: name.clone() }).collect()
+impl proto::Member {
+    fn seat(&self) -> (u64, Seat) {
+        (self.id, Seat { name: self.name.clone(), address: self.address.clone() })
+    }
 }
 
-fn names(members: Vec<proto::Member>) -> std::collections::BTreeMap<u64, String> {
-    members.into_iter().map(|member| (member.id, member.name)).collect()
+pub(crate) fn identity(bytes: &[u8]) -> Option<u128> {
+    Some(u128::from_be_bytes(bytes.try_into().ok()?))
 }
 
 pub(crate) fn identity_bytes(identity: u128) -> Bytes {
@@ -72,31 +74,42 @@ pub(crate) fn identity_bytes(identity: u128) -> Bytes {
 
 impl From<&Formation> for proto::Formation {
     fn from(formation: &Formation) -> Self {
-        Self { identity: identity_bytes(formation.identity), founders: members(&formation.founders) }
+        Self {
+            identity: identity_bytes(formation.identity),
+            founders: encode_membership(&formation.membership()).members,
+        }
     }
 }
 
 impl proto::Description {
     pub(crate) fn identity(&self) -> Option<u128> {
-        Some(u128::from_be_bytes(self.formation.as_ref()?.identity[..].try_into().ok()?))
+        identity(&self.formation.as_ref()?.identity)
     }
 
     pub(crate) fn formed(&self) -> Option<Formation> {
-        Some(Formation { identity: self.identity()?, founders: names(self.formation.clone()?.founders) })
+        let founders = self.formation.as_ref()?.founders.iter().map(|it| (it.id, it.name.clone())).collect();
+        Some(Formation { identity: self.identity()?, founders })
+    }
+
+    pub(crate) fn members(&self) -> impl Iterator<Item = (u64, Seat)> {
+        self.membership.iter().flat_map(|it| &it.members).map(proto::Member::seat)
     }
 }
 
-fn encode_membership(membership: &Membership) -> proto::Membership {
+pub(crate) fn encode_membership(membership: &Membership) -> proto::Membership {
     let voters = membership.get_joint_config().iter();
     proto::Membership {
         voters: voters.map(|ids| proto::membership::Voters { ids: ids.iter().copied().collect() }).collect(),
-        members: members(membership.nodes()),
+        members: (membership.nodes())
+            .map(|(id, seat)| proto::Member { id: *id, name: seat.name.clone(), address: seat.address.clone() })
+            .collect(),
     }
 }
 
-fn decode_membership(membership: proto::Membership) -> io::Result<Membership> {
+pub(crate) fn decode_membership(membership: proto::Membership) -> io::Result<Membership> {
     let voters = membership.voters.into_iter().map(|voters| voters.ids.into_iter().collect()).collect();
-    Membership::new(voters, names(membership.members)).map_err(malformed)
+    let seats: std::collections::BTreeMap<_, _> = membership.members.iter().map(proto::Member::seat).collect();
+    Membership::new(voters, seats).map_err(malformed)
 }
 
 pub(crate) fn encode_mark(position: &Position) -> Bytes {

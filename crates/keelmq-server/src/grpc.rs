@@ -6,9 +6,9 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use keelmq_model::{
-    AcknowledgeRequest, AcknowledgeResponse, ClientFrame, CopyChunk, CopyRequest, GetRequest, GetResponse, PutRequest,
-    PutResponse, ServerFrame, StatusRequest, StatusResponse, SwitchoverRequest, SwitchoverResponse, WatchRequest,
-    WatchResponse, limits,
+    AcknowledgeRequest, AcknowledgeResponse, ChangeMembersRequest, ChangeMembersResponse, ClientFrame, CopyChunk,
+    CopyRequest, GetRequest, GetResponse, PutRequest, PutResponse, ServerFrame, StatusRequest, StatusResponse,
+    SwitchoverRequest, SwitchoverResponse, WatchRequest, WatchResponse, limits,
 };
 use keelmq_proto::{QueueManager, QueueManagerServer};
 use tokio::net::TcpListener;
@@ -98,6 +98,10 @@ impl QueueManager for Service {
     }
 
     async fn switchover(&self, request: Request<SwitchoverRequest>) -> Answer<SwitchoverResponse> {
+        Call::route(&self.unary, request).await
+    }
+
+    async fn change_members(&self, request: Request<ChangeMembersRequest>) -> Answer<ChangeMembersResponse> {
         Call::route(&self.unary, request).await
     }
 

@@ -8,6 +8,7 @@ mod grpc;
 mod http;
 mod machine;
 mod member;
+pub mod offline;
 mod routing;
 mod script;
 mod space;

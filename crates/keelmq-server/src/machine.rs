@@ -43,7 +43,9 @@ impl EngineMachine {
         work: impl FnOnce(&RocksStore) -> Result<T, StoreError> + Send + 'static,
     ) -> io::Result<T> {
         let store = self.store.clone();
-        tokio::task::spawn_blocking(move || work(&store)).await?.map_err(io::Error::other)
+        tokio::task::spawn_blocking(move || work(&store)).await?.map_err(|error| {
+            io::Error::new(if error.is_damage() { io::ErrorKind::InvalidData } else { io::ErrorKind::Other }, error)
+        })
     }
 }
 
@@ -66,8 +68,15 @@ impl Machine for EngineMachine {
         self.with_store(move |store| store.export(&directory)).await
     }
 
+    async fn verify(&self, directory: PathBuf) -> io::Result<Bytes> {
+        self.with_store(move |_| RocksStore::verify(&directory)).await
+    }
+
     async fn install(&self, directory: PathBuf) -> io::Result<()> {
         let loaded = self.with_store(move |store| store.install(&directory).and_then(|()| store.load())).await?;
         self.order(Order::Reload(loaded.rows)).await
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -9,6 +9,7 @@ use keelmq_engine::{Engine, StateError};
 use keelmq_raft::{DataDirectory, DirectoryError, Failure, Leadership, Replica, StartError};
 use keelmq_store::{RocksStore, Store, StoreError};
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 use tokio::time::timeout;
 
 use crate::driver::Driver;
@@ -17,6 +18,8 @@ use crate::routing::Router;
 use crate::space::Space;
 use crate::{ReplicaSettings, Script, grpc, http};
 
+/// The threads for file work, which each run of the member has to itself.
+const BLOCKING_THREADS: usize = 16;
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Settings {
@@ -51,6 +54,10 @@ pub enum Error {
     Start(#[from] StartError),
     #[error(transparent)]
     Replication(#[from] Failure),
+    #[error("cannot start a runtime: {0}")]
+    Runtime(io::Error),
+    #[error("{failure}; and the data directory cannot be marked so: {cause}")]
+    Unrecorded { failure: Failure, cause: io::Error },
     #[error("stopped without closing the recovery log, because the disk does not answer")]
     HungDisk,
     #[error("{0} stopped unexpectedly")]
@@ -66,6 +73,54 @@ pub(crate) struct Member {
 
 /// Runs a member until `stop` resolves. If it is active then, it first hands over to a standby.
 pub async fn serve(settings: Settings, stop: impl Future<Output = ()>) -> Result<(), Error> {
+    let (stopping, is_stopping) = watch::channel(false);
+    let member = std::thread::Builder::new().name("member".into());
+    let (done, ended) = tokio::sync::oneshot::channel();
+    member.spawn(move || drop(done.send(run_repeatedly(&settings, &is_stopping)))).map_err(Error::Runtime)?;
+    let relay = async {
+        stop.await;
+        stopping.send_replace(true);
+        // Far longer than a hand-over and a shutdown, so the member's thread is stuck in the disk.
+        tokio::time::sleep(SHUTDOWN_TIMEOUT * 2).await;
+    };
+    tokio::select! {
+        ended = ended => ended.unwrap_or(Err(Error::Stopped("the member's thread"))),
+        () = relay => Err(Error::HungDisk),
+    }
+}
+
+/// A member starts again when it gives up its data or takes a new id. Each run has a runtime of its own, whose end
+/// closes every connection and file of that run.
+fn run_repeatedly(settings: &Settings, is_stopping: &watch::Receiver<bool>) -> Result<(), Error> {
+    while !*is_stopping.borrow() {
+        // One thread is the fastest: a second costs more in wake-ups than it gains.
+        let mut builder = tokio::runtime::Builder::new_current_thread();
+        let runtime = builder.enable_all().max_blocking_threads(BLOCKING_THREADS).build().map_err(Error::Runtime)?;
+        let ended = runtime.block_on(run(settings, is_stopping.clone())).map_err(|error| match error {
+            Error::Store(StoreError::Damaged(_)) => Failure::Unsound(error.to_string()).into(),
+            Error::Start(StartError::Damaged(cause)) => Failure::Unsound(cause).into(),
+            error => error,
+        });
+        let ended = match ended {
+            Err(Error::Replication(failure)) => match failure.record(&settings.replica.directory) {
+                Ok(()) if !failure.is_fatal() => {
+                    tracing::warn!("{failure}");
+                    runtime.shutdown_timeout(SHUTDOWN_TIMEOUT);
+                    continue;
+                }
+                Ok(()) => Err(failure.into()),
+                Err(cause) => Err(Error::Unrecorded { failure, cause }),
+            },
+            ended => ended,
+        };
+        // A read of a hung disk may never end.
+        runtime.shutdown_background();
+        return ended;
+    }
+    Ok(())
+}
+
+async fn run(settings: &Settings, mut is_stopping: watch::Receiver<bool>) -> Result<(), Error> {
     let listen = resolve(&settings.listen, settings.insecure).await?;
     let http_listen = match &settings.http {
         Some(address) => Some(resolve(address, settings.insecure).await?),
@@ -80,11 +135,12 @@ pub async fn serve(settings: Settings, stop: impl Future<Output = ()>) -> Result
 
     let ReplicaSettings { queue_manager, name, .. } = &settings.replica;
     let data = &settings.replica.directory;
-    let free_bytes = Space::new(data).watch().map_err(Error::Space)?;
+    let own_space = Space::new(data).watch().map_err(Error::Space)?;
+    let (least_space, free_bytes) = watch::channel(*own_space.borrow());
     let store = Arc::new(RocksStore::open(&directory.state_path())?);
     let engine = Engine::load(queue_manager, store.load()?.rows)?;
     let (machine, orders) = EngineMachine::new(store.clone());
-    let (mut driver, router) = Driver::new(engine, store, orders, settings.script, data, free_bytes);
+    let (mut driver, router) = Driver::new(engine, store, orders, settings.script.clone(), data, free_bytes);
     // Starting may apply entries, so the driver must be taking them already.
     let replica = tokio::select! {
         started = Replica::start(directory, settings.replica.clone(), Arc::new(machine)) => started?,
@@ -92,28 +148,49 @@ pub async fn serve(settings: Settings, stop: impl Future<Output = ()>) -> Result
     };
     tracing::info!("member {name} of {queue_manager} listens on {}", settings.listen);
 
-    let member = Arc::new(Member { settings: settings.replica, replica: replica.clone(), router });
+    let member = Arc::new(Member { settings: settings.replica.clone(), replica: replica.clone(), router });
     let mut tasks = tokio::task::JoinSet::new();
     tasks.spawn(driver.run(replica.clone()));
+    tasks.spawn(share_space(replica.clone(), own_space, least_space));
     tasks.spawn(grpc::serve(member.clone(), listener));
     if let Some(listener) = http_listener {
         tasks.spawn(http::serve(member.clone(), listener));
     }
-    tokio::select! {
-        failure = replica.stopped() => return Err(failure.into()),
-        Some(ended) = tasks.join_next() => return Err(ended.unwrap_or(Error::Stopped("a task"))),
-        () = stop => {}
+    let ended = tokio::select! {
+        biased;
+        Some(ended) = tasks.join_next() => Err(match ended.unwrap_or(Error::Stopped("a task")) {
+            Error::Store(damage @ StoreError::Damaged(_)) => Failure::Damaged(damage.to_string()).into(),
+            error => error,
+        }),
+        failure = replica.stopped() => Err(failure.into()),
+        _ = is_stopping.wait_for(|is_stopping| *is_stopping) => Ok(()),
+    };
+    if ended.as_ref().is_err_and(|error| !matches!(error, Error::Replication(failure) if !failure.is_fatal())) {
+        return ended;
     }
     let leading = matches!(*replica.leadership().borrow(), Leadership::Leading(_));
-    if leading && member.settings.members.len() > 1 {
+    if leading && !replica.other_voters().is_empty() {
         match replica.hand_over(None).await {
             Ok(successor) => tracing::info!("handed over to {successor}"),
             Err(error) => tracing::warn!("stopping without a successor: {error}"),
         }
     }
     timeout(SHUTDOWN_TIMEOUT, replica.shutdown()).await.map_err(|_| Error::HungDisk)?;
-    tracing::info!("stopped");
-    Ok(())
+    ended.inspect(|()| tracing::info!("stopped"))
+}
+
+/// Puts stop for the fullest disk, before they can end the standby that has it.
+async fn share_space(
+    replica: Replica<EngineMachine>,
+    mut own: watch::Receiver<u64>,
+    least: watch::Sender<u64>,
+) -> Error {
+    loop {
+        least.send_replace(replica.share_free_bytes(*own.borrow_and_update()));
+        if own.changed().await.is_err() {
+            return Error::Stopped("the watch on disk space");
+        }
+    }
 }
 
 async fn resolve(address: &str, insecure: bool) -> Result<Vec<SocketAddr>, Error> {

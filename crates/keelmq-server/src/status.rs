@@ -22,6 +22,10 @@ pub(crate) async fn status(member: &Member) -> StatusResponse {
         term: member.term,
         last_index: member.last_index,
         applied_index: member.applied_index,
+        id: member.id,
+        free_bytes: member.free_bytes,
+        preferred: member.preferred,
+        problem: member.problem.unwrap_or_default(),
     };
     StatusResponse {
         queue_manager: member.settings.queue_manager.clone(),
@@ -33,14 +37,15 @@ pub(crate) async fn status(member: &Member) -> StatusResponse {
 }
 
 pub fn status_json(status: &StatusResponse) -> serde_json::Value {
-    let member = |member: &MemberStatus| {
-        let MemberStatus { name, address, role, in_sync, term, last_index, applied_index } = member;
+    let unless_empty = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
+    let member = |it: &MemberStatus| {
         json!({
-            "name": name, "address": address, "role": role, "in_sync": in_sync,
-            "term": term, "last_index": last_index, "applied_index": applied_index,
+            "name": it.name, "address": it.address, "role": it.role, "in_sync": it.in_sync,
+            "term": it.term, "last_index": it.last_index, "applied_index": it.applied_index,
+            "id": format!("{:016x}", it.id), "free_bytes": it.free_bytes, "preferred": it.preferred,
+            "problem": unless_empty(&it.problem),
         })
     };
-    let unless_empty = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
     json!({
         "qmgr": status.queue_manager,
         "identity": unless_empty(&status.identity),

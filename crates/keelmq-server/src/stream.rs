@@ -65,8 +65,7 @@ fn serve_here(member: &Member, term: u64, first: ClientFrame, mut incoming: Stre
         Ok(())
     })
     .fuse();
-    let others = member.settings.members.iter().filter(|(name, _)| *name != member.settings.name);
-    let mut standbys = Some(others.map(|(_, address)| address.clone()).collect());
+    let mut standbys = Some(member.replica.other_voters());
     let frames = stream::poll_fn(move |context| {
         if let Poll::Ready(Err(status)) = forward.poll_unpin(context) {
             return Poll::Ready(Some(Err(status)));

@@ -1,9 +1,11 @@
 //! The `keelmq` command.
 
+mod backup;
 mod connect;
 mod demo;
 mod dev;
 mod get;
+mod member;
 mod mqsc;
 mod operate;
 mod put;
@@ -43,6 +45,8 @@ enum Command {
     Status(status::Arguments),
     /// Make another member the active one
     Switchover(status::SwitchoverArguments),
+    /// List, add, remove or replace members
+    Member(member::Arguments),
     /// Refuse new connections, and let open work finish
     Quiesce(operate::QuiesceArguments),
     /// End quiescing
@@ -51,6 +55,10 @@ enum Command {
     Delivery(operate::DeliveryArguments),
     /// Check that every member has the same state
     Verify(verify::Arguments),
+    /// Write a consistent copy of the queue manager to a file, or check one
+    Backup(backup::Arguments),
+    /// Make a new queue manager from a backup
+    Restore(backup::RestoreArguments),
     /// Run MQSC commands from a file, standard input or a prompt
     Mqsc(mqsc::Arguments),
     /// Put one message for each line of input
@@ -89,6 +97,9 @@ fn main() -> ExitCode {
         Command::Resume(connect) => block_on(operate::resume(connect)),
         Command::Delivery(arguments) => block_on(operate::delivery(arguments)),
         Command::Verify(arguments) => block_on(verify::run(arguments)),
+        Command::Member(arguments) => block_on(member::run(arguments)),
+        Command::Backup(arguments) => block_on(backup::run(arguments)),
+        Command::Restore(arguments) => backup::restore(&arguments).map(|()| 0),
         Command::Switchover(arguments) => block_on(status::switch_over(arguments)),
         Command::Drill { connect, arguments } => {
             block_on(async { keelmq_drill::run(arguments, connect.options()?).await })
@@ -103,7 +114,6 @@ fn main() -> ExitCode {
     }))
 }
 
-/// One thread is the fastest for a member too: a second costs more in wake-ups than it gains.
 fn block_on(command: impl Future<Output = Result<()>>) -> Result<u8> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(16).build()?;
     let result = runtime.block_on(command);

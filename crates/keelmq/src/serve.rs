@@ -39,6 +39,12 @@ pub(crate) struct Arguments {
     /// All 1, 3 or 5 members, as a=ADDR,b=ADDR,c=ADDR [default: this one alone]
     #[arg(long, env = "KEELMQ_MEMBERS", value_name = "LIST")]
     members: Option<Members>,
+    /// Members of an existing queue manager, as ADDR,ADDR. This one waits for `keelmq member add`, and never forms one
+    #[arg(long, env = "KEELMQ_JOIN", value_name = "LIST")]
+    join: Option<String>,
+    /// The member that is active whenever it can be [default: none]
+    #[arg(long, env = "KEELMQ_PREFERRED", value_name = "NAME")]
+    preferred: Option<String>,
     /// An MQSC script that runs once for each new content
     #[arg(long, env = "KEELMQ_MQSC", value_name = "FILE")]
     mqsc: Option<PathBuf>,
@@ -142,6 +148,8 @@ impl Arguments {
             listen: self.listen.or(file.listen),
             http: self.http.or(file.http),
             members: self.members.or(file.members),
+            join: self.join.or(file.join),
+            preferred: self.preferred.or(file.preferred),
             mqsc: self.mqsc.or(file.mqsc.map(beside_file)),
             insecure: self.insecure.or(file.insecure),
             log_format: self.log_format.or(file.log_format),
@@ -159,8 +167,10 @@ impl Arguments {
         let queue_manager = self.qmgr.ok_or_else(|| missing("qmgr"))?;
         check_name(&queue_manager).map_err(|cause| anyhow!("bad qmgr: {cause}"))?;
         let members = self.members.map(Members::parse).transpose()?;
-        let name =
-            member_name(&self.name.or_else(|| members.is_none().then(|| "a".into())).ok_or_else(|| missing("name"))?)?;
+        let join = self.join.iter().flat_map(|list| list.split(',')).filter(|address| !address.trim().is_empty());
+        let join = join.map(parse_address).collect::<Result<Vec<_>, _>>().context("bad join")?;
+        let is_alone = members.is_none() && join.is_empty();
+        let name = member_name(&self.name.or_else(|| is_alone.then(|| "a".into())).ok_or_else(|| missing("name"))?)?;
         let own_address = members.iter().flatten().find(|(member, _)| *member == name).map(|(_, address)| address);
         let listen = self.listen.as_ref().or(own_address).map_or(DEFAULT_LISTEN, String::as_str);
         let listen = parse_address(listen).context("bad listen")?;
@@ -180,6 +190,8 @@ impl Arguments {
                 directory: self.data.ok_or_else(|| missing("data"))?,
                 members: members.unwrap_or_else(|| vec![(name.clone(), listen.clone())]),
                 name,
+                join,
+                preferred: self.preferred.as_deref().map(member_name).transpose().context("bad preferred")?,
                 tuning,
             },
             listen,

@@ -51,17 +51,29 @@ pub(crate) fn table(status: &StatusResponse) -> String {
         Mode { delivery_held: true, .. } => "serving, with delivery held until `keelmq delivery release`".into(),
         _ => "serving".into(),
     };
-    let mut rows = vec![["MEMBER", "ADDRESS", "ROLE", "IN SYNC", "TERM", "APPLIED"].map(String::from)];
+    let mut rows = vec![["MEMBER", "ADDRESS", "ROLE", "IN SYNC", "TERM", "APPLIED", "FREE"].map(String::from)];
     for member in &status.members {
         let known = |number: u64| if member.role == "unreachable" { "-".into() } else { number.to_string() };
         let in_sync = if member.in_sync { "yes" } else { "no" }.into();
         let [name, address, role] = [&member.name, &member.address, &member.role].map(String::clone);
-        rows.push([name, address, role, in_sync, known(member.term), known(member.applied_index)]);
+        let free =
+            member.free_bytes.map_or("-".into(), |bytes| format!("{:.1} GiB", bytes as f64 / f64::from(1 << 30)));
+        rows.push([name, address, role, in_sync, known(member.term), known(member.applied_index), free]);
     }
     let width = |column: usize| rows.iter().map(|row| row[column].len() + 2).max().unwrap_or(0);
-    let line = |row: &[String; 6]| {
+    let line = |row: &[String; 7]| {
         let cells: String = row.iter().enumerate().map(|(column, cell)| format!("{cell:0$}", width(column))).collect();
         format!("{}\n", cells.trim_end())
     };
-    format!("Queue manager {} is {state}.\n{}", status.queue_manager, rows.iter().map(line).collect::<String>())
+    let mut text = format!("Queue manager {} is {state}.\n", status.queue_manager);
+    text.extend(rows.iter().map(line));
+    for member in &status.members {
+        if !member.problem.is_empty() && !state.contains(&member.problem) {
+            text += &format!("Member {}.\n", member.problem);
+        }
+        if member.preferred {
+            text += &format!("Member {} is preferred.\n", member.name);
+        }
+    }
+    text
 }

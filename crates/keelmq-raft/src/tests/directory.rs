@@ -2,7 +2,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use super::group::Group;
-use crate::{DataDirectory, DirectoryError, Settings};
+use crate::{DataDirectory, Settings};
 
 fn refusal(settings: &Settings) -> String {
     DataDirectory::open(settings).unwrap_err().to_string()
@@ -34,7 +34,7 @@ fn refuses_another_owner() {
 }
 
 #[test]
-fn refuses_a_newer_or_damaged_identity_file() {
+fn refuses_a_newer_identity_file_and_notices_a_damaged_one() {
     let group = Group::new(1);
     let settings = &group.settings[0];
     DataDirectory::open(settings).unwrap();
@@ -42,10 +42,10 @@ fn refuses_a_newer_or_damaged_identity_file() {
     let sound = fs::read(&path).unwrap();
     for position in 0..sound.len() {
         let mut flipped = sound.clone();
-        flipped[position] ^= 1;
+        flipped[position] ^= 2;
         for damaged in [&flipped[..], &sound[..position]] {
             fs::write(&path, damaged).unwrap();
-            assert!(matches!(DataDirectory::open(settings), Err(DirectoryError::Damaged { .. })), "at {position}");
+            assert!(DataDirectory::open(settings).unwrap().unfit.is_some(), "at {position}");
             assert_eq!(fs::read(&path).unwrap(), damaged);
         }
     }
@@ -74,7 +74,7 @@ fn refuses_bad_settings_before_creating_anything() {
         assert!(refusal(&settings).contains(expected), "{}", refusal(&settings));
         assert!(!settings.directory.exists());
     };
-    check(|it| it.members.truncate(2), "1, 3 or 5 members, not 2");
+    check(|it| it.members = [&it.members[..]; 3].concat(), "1, 3 or 5 members, not 9");
     check(|it| it.members[2].0 = "b".to_owned(), "b is listed twice");
     check(|it| it.name = "z".to_owned(), "z, is not among the members a, b, c");
     check(|it| it.members[1].1 = "localhost".to_owned(), "is not host:port");

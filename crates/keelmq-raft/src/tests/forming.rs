@@ -6,7 +6,7 @@ use tonic::{Code, Request};
 
 use super::group::{Group, free_address, until, until_true};
 use crate::peers::Client;
-use crate::{DataDirectory, Leadership, Role, StartError, Status, proto, wire};
+use crate::{DataDirectory, Failure, Leadership, Role, StartError, Status, proto, wire};
 
 async fn awaiting(group: &Group, index: usize, words: &str) -> Status {
     let says = |status: &Status| status.awaiting.as_ref().is_some_and(|awaiting| awaiting.contains(words));
@@ -115,12 +115,17 @@ async fn a_wiped_member_does_not_vote() {
 
     group.start(holder).await;
     until_true("the stale member to catch up", || group[stale].machine.contents() == written).await;
+    assert_eq!(group[wiped].replica.stopped().await, Failure::Admitted);
     assert_eq!((group[wiped].replica.identity(), group.leadership(wiped)), (None, Leadership::Unknown));
     assert_eq!(group[wiped].replica.member.log.last(), None);
+    group.kill(wiped);
+    group.start(wiped).await;
+    group.settled().await;
+    assert_eq!(group[wiped].machine.contents(), written);
 }
 
 async fn ask_for_vote(group: &Group, index: usize, protocol: u32, identity: u128, target: u64) -> tonic::Result<()> {
-    let route = proto::Route { protocol, identity: wire::identity_bytes(identity), target, sender: "test".to_owned() };
+    let route = proto::Route { protocol, identity: wire::identity_bytes(identity), target, ..<_>::default() };
     let mut request = Request::new(proto::VoteRequest { ballot: Some(<_>::default()), trial: true, ..<_>::default() });
     request.metadata_mut().insert_bin(wire::ROUTE_KEY, BinaryMetadataValue::from_bytes(&route.encode_to_vec()));
     Client::connect(format!("http://{}", group.listen[index])).await.unwrap().vote(request).await.map(drop)
@@ -142,21 +147,14 @@ async fn calls_for_anyone_else_are_refused() {
 }
 
 #[tokio::test]
-async fn a_directory_that_contradicts_itself_or_the_settings_is_refused() {
+async fn a_directory_that_contradicts_itself_is_refused() {
     let mut group = Group::new(1);
     let identity_file = group.settings[0].directory.join("identity");
     DataDirectory::open(&group.settings[0]).unwrap();
     let unformed = fs::read(&identity_file).unwrap();
-    let mut group_of_three = group.settings[0].members.clone();
-    group_of_three.extend(["b", "c"].map(|name| (name.to_owned(), free_address())));
     group.start(0).await;
     group.write(1, 8).await;
     group.kill(0);
-
-    let alone = std::mem::replace(&mut group.settings[0].members, group_of_three);
-    let refusal = group.try_start(0).await.unwrap_err().to_string();
-    assert_eq!(refusal, "the queue manager was formed with members a, but the settings name a, b, c");
-    group.settings[0].members = alone;
 
     let formed = fs::read(&identity_file).unwrap();
     fs::write(&identity_file, unformed).unwrap();

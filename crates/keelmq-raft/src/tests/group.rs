@@ -89,6 +89,8 @@ impl Group {
             name: (*name).to_owned(),
             directory: root.path().join(name),
             members: members.clone(),
+            join: Vec::new(),
+            preferred: None,
             tuning: Tuning { log: log.clone(), ..Tuning::default() },
         });
         let (running, settings) = (settings.clone().map(|_| None).collect(), settings.collect());

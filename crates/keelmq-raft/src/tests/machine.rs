@@ -86,6 +86,10 @@ impl Machine for Checksums {
         Ok(self.mark.lock().clone().unwrap())
     }
 
+    async fn verify(&self, directory: PathBuf) -> io::Result<Bytes> {
+        Ok(Self::open(&directory).mark.lock().clone().unwrap())
+    }
+
     async fn install(&self, directory: PathBuf) -> io::Result<()> {
         assert!(fs::read(directory.join("ballast"))? == vec![7; BALLAST]);
         assert!(fs::read(directory.join("empty"))?.is_empty());

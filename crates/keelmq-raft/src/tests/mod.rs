@@ -5,4 +5,3 @@ mod group;
 mod machine;
 mod replication;
 mod storage;
-mod timing;

@@ -104,6 +104,23 @@ impl Database {
         Ok(())
     }
 
+    /// Reads every block, so that RocksDB checks it, and returns the mark. Changes nothing.
+    pub(super) fn verify(path: &Path) -> Result<bytes::Bytes> {
+        expect_database(path)?;
+        let (catalog_options, body_options) = (catalog_options(), body_options());
+        let families = families(&catalog_options, &body_options);
+        let rocks = DB::open_cf_with_opts_for_read_only(&catalog_options, path, families, false)?;
+        let database = Self { rocks, readers: RwLock::new(()), catalog_options, body_options, staged: PathBuf::new() };
+        for mut cursor in [database.rocks.raw_iterator(), database.rocks.raw_iterator_cf(database.bodies()?)] {
+            cursor.seek_to_first();
+            while cursor.valid() {
+                cursor.next();
+            }
+            cursor.status()?;
+        }
+        Ok(super::read::mark(&database)?.unwrap_or_default())
+    }
+
     pub(super) fn open(path: &Path, staged: PathBuf) -> Result<Self> {
         expect_database(path)?;
         let (catalog_options, body_options) = (catalog_options(), body_options());

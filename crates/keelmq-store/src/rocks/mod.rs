@@ -114,6 +114,11 @@ impl RocksStore {
         Ok(read::mark(&database)?.unwrap_or_default())
     }
 
+    /// Checks all that an export holds against its checksums, and returns its mark.
+    pub fn verify(directory: &Path) -> Result<Bytes> {
+        Database::verify(directory)
+    }
+
     /// Replaces the whole store with an export on the same file system, which it consumes. After a crash the store is
     /// the old one or the new one. A directory that does not open as a store is refused, and changes nothing.
     pub fn install(&self, directory: &Path) -> Result<()> {
