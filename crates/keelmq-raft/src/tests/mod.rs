@@ -3,5 +3,6 @@ mod failover;
 mod forming;
 mod group;
 mod machine;
+mod membership;
 mod replication;
 mod storage;
