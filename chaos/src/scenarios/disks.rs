@@ -18,7 +18,15 @@ use crate::workloads::{self, SCRATCH};
 pub(super) fn power_off_all(run: &mut Run) -> Result<()> {
     for fault in [Fault::KillAll, Fault::PowerLossAll, Fault::KillAll] {
         let active = run.active()?;
-        run.survive(fault, active)?;
+        run.inject(fault, active)?;
+        // It is never synced, so it may go too. Were it left, members that had lost writes would refuse to serve.
+        for member in &run.cluster.local.members {
+            let witness = member.data.join("witness");
+            if witness.exists() {
+                fs::remove_file(witness)?;
+            }
+        }
+        run.heal()?;
     }
     Ok(())
 }
