@@ -132,16 +132,22 @@ async fn a_damaged_member_keeps_its_files_until_a_majority_admits_it() {
 async fn damage_that_is_found_in_service_ends_the_member_and_is_remembered() {
     let (mut fixture, session) = Fixture::started_with(3, &SHORT_LOG).await;
     bury_needle(&fixture, &session).await;
-    let old = id(&mut fixture, 0).await;
-    fixture.members[0].kill();
-    assert!(flip(&fixture.members[0].data.join("state"), "needle"));
-    fixture.start_all().await.unwrap();
-    fixture.make_active(0).await;
-    assert_drains(&session, "OUT", ["needle"]).await;
-    assert_eq!(fixture.members[0].await_exit().await.unwrap().code(), Some(1));
-    assert_contains(&fixture.members[0].last_log_line(), "the store is damaged");
-    fixture.start(0).unwrap();
-    await_rebuilt(&mut fixture, 0, old).await;
+    for is_found_by_verify in [true, false] {
+        let old = id(&mut fixture, 0).await;
+        fixture.members[0].kill();
+        assert!(flip(&fixture.members[0].data.join("state"), "needle"));
+        fixture.start_all().await.unwrap();
+        if is_found_by_verify {
+            command(&fixture, "verify").await.fails(1, "not every member could be checked");
+        } else {
+            fixture.make_active(0).await;
+            assert_drains(&session, "OUT", ["needle"]).await;
+        }
+        assert_eq!(fixture.members[0].await_exit().await.unwrap().code(), Some(1));
+        assert_contains(&fixture.members[0].last_log_line(), "the store is damaged");
+        fixture.start(0).unwrap();
+        await_rebuilt(&mut fixture, 0, old).await;
+    }
 }
 
 #[tokio::test]

@@ -50,8 +50,9 @@ fn names(formation: &Formation) -> Vec<String> {
 /// Waits until this empty member belongs to a queue manager, and its disk says so.
 pub(crate) async fn form(member: &Member, directory: Arc<DataDirectory>) -> io::Result<Formation> {
     let formation = loop {
-        let ask = async |peer: Arc<Peer>| (peer.clone(), rounds::ask(&member.settings, &peer).await);
-        let survey = join_all(member.peers.contacts().into_iter().map(ask)).await;
+        let peers = member.peers.contacts();
+        let answers = join_all(peers.iter().map(|peer| rounds::ask(&member.settings, peer))).await;
+        let survey = peers.into_iter().zip(answers).collect();
         if keelmq_faults::is_mutant(Mutant::WipedMemberVotes) {
             pose_as_old_self(member, &survey).await?;
         }

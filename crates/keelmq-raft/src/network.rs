@@ -81,7 +81,7 @@ impl<'a> Target<'a> {
     }
 
     fn failed(&self, status: Status) -> RPCError<Types> {
-        failed(&self.peer, status)
+        failed(&self.peer, self.id, status)
     }
 
     async fn open(&self, client: &Client) -> Result<Appends, Status> {
@@ -120,18 +120,19 @@ impl<'a> Target<'a> {
         // connection that has stalled. Dropping the set ends the task.
         let mut feeder = JoinSet::new();
         feeder.spawn(feed(self.network.log.log.clone(), input, requests, sent));
+        let id = self.id;
         let answers = stream::unfold((responses, unanswered, feeder, self.peer), move |mut state| async move {
             let response = state.0.message().await.transpose()?;
             drop(state.1.try_recv());
             let result = response.and_then(|response| Ok(wire::decode_appended(response)?));
-            Some((result.map_err(|status| failed(&state.3, status)), state))
+            Some((result.map_err(|status| failed(&state.3, id, status)), state))
         });
         Ok(answers.boxed())
     }
 }
 
-fn failed(peer: &Peer, status: Status) -> RPCError<Types> {
-    peer.failed(&status);
+fn failed(peer: &Peer, id: u64, status: Status) -> RPCError<Types> {
+    peer.failed(id, &status);
     Unreachable::from_string(status.message()).into()
 }
 
@@ -217,7 +218,7 @@ impl RaftNetworkV2<Types> for Link {
             None => target.open(&target.peer.control).await.map_err(|status| target.failed(status))?,
         };
         let result = within(CALL_TIMEOUT, appends.exchange(request)).await.map_err(|status| target.failed(status))?;
-        target.peer.answered();
+        target.peer.answered(target.id);
         *self.heartbeats.get_mut() = result.is_ok().then_some(appends);
         Ok(result)
     }
@@ -317,7 +318,7 @@ mod tests {
         };
         assert_eq!(after_answers(0), [0, 2, 4]);
         assert_eq!(after_answers(2), [5]);
-        assert_eq!(after_answers(1), []);
+        assert_eq!(after_answers(1), [0u64; 0]);
         assert_eq!(after_answers(1), [6]);
     }
 

@@ -32,7 +32,8 @@ pub(crate) struct Peer {
     pub snapshots: Client,
     /// The last snapshot that it was sent. The log after that must outlast the transfer.
     pub snapshot: Mutex<Option<SentSnapshot>>,
-    trouble: Mutex<Option<Code>>,
+    /// By Raft id: while a member replaces its old self, one id answers and the other is refused.
+    trouble: Mutex<HashMap<u64, Code>>,
     caller: DescribeRequest,
 }
 
@@ -84,17 +85,17 @@ impl Peer {
     }
 
     /// Logs a failed call, unless the last one failed in the same way.
-    pub(crate) fn failed(&self, status: &Status) {
+    pub(crate) fn failed(&self, id: u64, status: &Status) {
         let refused = status.code() == Code::FailedPrecondition;
-        let trouble = Some(if refused { Code::FailedPrecondition } else { Code::Unavailable });
-        if std::mem::replace(&mut *self.trouble.lock(), trouble) != trouble {
+        let trouble = if refused { Code::FailedPrecondition } else { Code::Unavailable };
+        if self.trouble.lock().insert(id, trouble) != Some(trouble) {
             let what = if refused { "refuses replication" } else { "is unreachable" };
             tracing::warn!("member {} at {} {what}: {}", self.name, self.address, cause(status));
         }
     }
 
-    pub(crate) fn answered(&self) {
-        if self.trouble.lock().take().is_some() {
+    pub(crate) fn answered(&self, id: u64) {
+        if self.trouble.lock().remove(&id).is_some() {
             tracing::info!("member {} is answering", self.name);
         }
     }

@@ -105,6 +105,11 @@ impl<M: Machine> Replica<M> {
         others.filter_map(|it| it.sound()?.free_bytes).fold(own, u64::min)
     }
 
+    /// Ends the replica, soon, with [`Failure::Damaged`].
+    pub fn report_damage(&self, cause: &str) {
+        self.member.log.damage.get_or_init(|| cause.to_owned());
+    }
+
     /// Takes the next step of a change. Call it, on whichever member is active, until it succeeds or is refused.
     pub async fn change_members(&self, change: &Change) -> Result<(), ChangeError> {
         crate::change::step(&self.member, change).await

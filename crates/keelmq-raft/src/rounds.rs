@@ -46,15 +46,16 @@ pub(crate) async fn find(member: &Member, id: u64, seat: &Seat) -> Sighting {
     let Some(usual) = member.peers.resolve(id, seat) else {
         return sighting("", Err(format!("{} has no known address", seat.name)));
     };
-    let try_at = async |peer: &Arc<Peer>| sighting(&peer.address, ask(&member.settings, peer).await);
-    let first = try_at(&usual).await;
+    let first = sighting(&usual.address, ask(&member.settings, &usual).await);
     if first.sound().is_some() {
         return first;
     }
-    let others = member.peers.candidates(id, seat).into_iter().filter(|peer| peer.address != usual.address);
-    let others = join_all(others.map(async |peer| try_at(&peer).await)).await;
+    let mut peers = member.peers.candidates(id, seat);
+    peers.retain(|peer| peer.address != usual.address);
+    let answers = join_all(peers.iter().map(|peer| ask(&member.settings, peer))).await;
+    let others = peers.iter().zip(answers).map(|(peer, answer)| sighting(&peer.address, answer));
     let rank = |it: &Sighting| (it.sound().is_none(), it.answer.is_err(), it.address != seat.address);
-    let best = others.into_iter().fold(first, |best, other| if rank(&other) < rank(&best) { other } else { best });
+    let best = others.fold(first, |best, other| if rank(&other) < rank(&best) { other } else { best });
     if best.sound().is_some() {
         member.peers.choose(id, &best.address);
     }

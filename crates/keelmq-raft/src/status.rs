@@ -53,7 +53,8 @@ async fn membership(member: &Member) -> Option<Membership> {
     if own.as_ref().is_some_and(|own| own.get_node(&member.id).is_some()) {
         return own;
     }
-    let answers = join_all(member.peers.contacts().into_iter().map(async |peer| peer.describe().await)).await;
+    let contacts = member.peers.contacts();
+    let answers = join_all(contacts.iter().map(|peer| peer.describe())).await;
     let is_ours = |it: &Description| {
         it.queue_manager == member.settings.queue_manager
             && member.identity().is_none_or(|identity| it.identity() == Some(identity))
@@ -105,7 +106,7 @@ pub(crate) async fn status(member: &Member) -> Status {
             seats.push((0, Seat { name: name.clone(), address: address.clone() }));
         }
     }
-    let sightings = join_all(seats.iter().map(async |(id, seat)| {
+    let sightings = join_all(seats.iter().map(|(id, seat)| async move {
         let is_us = seat.name == settings.name && !is_member;
         Sighting { id: *id, ..rounds::find(member, if is_us { member.id } else { *id }, seat).await }
     }));

@@ -82,7 +82,7 @@ type Answer<T> = Result<Response<T>, Status>;
 #[tonic::async_trait]
 impl QueueManager for Service {
     type SessionStream = BoxStream<'static, Result<ServerFrame, Status>>;
-    type CopyStream = ReceiverStream<Result<CopyChunk, Status>>;
+    type CopyStream = BoxStream<'static, Result<CopyChunk, Status>>;
     type WatchStream = BoxStream<'static, Result<WatchResponse, Status>>;
 
     async fn put(&self, request: Request<PutRequest>) -> Answer<PutResponse> {
@@ -110,7 +110,17 @@ impl QueueManager for Service {
     }
 
     async fn copy(&self, request: Request<CopyRequest>) -> Answer<Self::CopyStream> {
-        Ok(Response::new(self.member.router.copy(request.into_inner()).into()))
+        let replica = self.member.replica.clone();
+        let chunks = ReceiverStream::new(self.member.router.copy(request.into_inner())).inspect(move |chunk| {
+            // Without a majority of others to be rebuilt from, stopping would only put the sound messages out of reach.
+            if let Err(status) = chunk
+                && status.code() == tonic::Code::DataLoss
+                && replica.other_voters().len() > 1
+            {
+                replica.report_damage(status.message());
+            }
+        });
+        Ok(Response::new(chunks.boxed()))
     }
 
     async fn session(&self, request: Request<Streaming<ClientFrame>>) -> Answer<Self::SessionStream> {

@@ -58,7 +58,9 @@ impl Copies {
             let (store, changes, turn, data) = (store.clone(), engine.changes(), writes.next_turn(), self.data.clone());
             std::thread::spawn(move || {
                 if let Err(error) = make_copy(&store, changes, turn, &data, &order) {
-                    let _ = order.chunks.blocking_send(Err(Status::internal(error.to_string())));
+                    let is_damage = matches!(&error, CopyError::Store(cause) if cause.is_damage());
+                    let status = if is_damage { Status::data_loss } else { Status::internal };
+                    let _ = order.chunks.blocking_send(Err(status(error.to_string())));
                 }
                 drop(permit);
             });
