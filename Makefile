@@ -1,4 +1,4 @@
-.PHONY: build demo test lint bench-peers setup
+.PHONY: build demo test chaos lint bench-peers setup
 
 build: setup
 	cargo build --locked --release --package keelmq
@@ -8,6 +8,10 @@ demo: build
 
 test: setup
 	cargo test --locked --workspace
+	scripts/chaos.sh --short --jobs 2
+
+chaos:
+	scripts/chaos.sh
 
 lint: setup
 	scripts/lint.sh

@@ -4,8 +4,8 @@
 
 mod backup;
 mod command_line;
-mod durability;
 mod drill;
+mod durability;
 mod failover;
 mod grpc;
 mod member;

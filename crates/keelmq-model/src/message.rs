@@ -38,7 +38,7 @@ impl Id {
     }
 
     /// Client and member both work it out, so a resent put keeps its id.
-    fn generated(session: u128, request: u64) -> Self {
+    pub fn generated(session: u128, request: u64) -> Self {
         let mut id = Self::NONE;
         id.0[..16].copy_from_slice(&session.to_be_bytes());
         id.0[16..].copy_from_slice(&request.to_be_bytes());

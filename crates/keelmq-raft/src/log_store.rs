@@ -26,11 +26,13 @@ pub(crate) struct LogStore {
     pub log: Log,
     /// Damage to this member's files, which openraft's errors would not tell from any other failure.
     pub damage: Arc<OnceLock<String>>,
+    /// The latest membership entry that was appended. Only one change is ever in progress.
+    last_change: Arc<parking_lot::Mutex<Option<Entry>>>,
 }
 
 impl LogStore {
     pub(crate) fn new(log: Log) -> Self {
-        Self { log, damage: Arc::default() }
+        Self { log, damage: Arc::default(), last_change: Arc::default() }
     }
 
     pub(crate) fn voted_term(&self) -> Option<u64> {
@@ -116,8 +118,9 @@ impl RaftLogReader<Types> for LogStore {
         self.read(start..end).await
     }
 
-    /// openraft collects this stream before it applies any of it, and looks only at the indexes. Beyond a few small
-    /// entries it therefore gets stand-ins, which the state machine replaces as it goes.
+    /// openraft collects this stream before it applies any of it. Beyond a few small entries it therefore gets
+    /// stand-ins, which the state machine replaces as it goes. It looks only at their indexes, except that it builds
+    /// the answer to a membership change from that change's entry.
     async fn entries_stream<R>(&mut self, range: R) -> impl Stream<Item = io::Result<Entry>> + Send
     where
         R: RangeBounds<u64> + Clone + Debug + Send,
@@ -128,8 +131,10 @@ impl RaftLogReader<Types> for LogStore {
             loaded.clear();
         }
         let rest = loaded.last().map_or(start, |last| last.index + 1)..end;
-        let stand_in = move |index| {
-            Ok(Entry { log_id: wire::log_id(0, 0, index), payload: EntryPayload::Normal(Payload::InLog { end }) })
+        let change = self.last_change.lock().clone();
+        let stand_in = move |index| match &change {
+            Some(change) if change.log_id.index == index => Ok(change.clone()),
+            _ => Ok(Entry { log_id: wire::log_id(0, 0, index), payload: EntryPayload::Normal(Payload::InLog { end }) }),
         };
         stream::iter(loaded.into_iter().map(wire::from_stored).chain(rest.map(stand_in)))
     }
@@ -159,13 +164,19 @@ impl RaftLogStorage<Types> for LogStore {
         I: IntoIterator<Item = Entry> + Send,
         I::IntoIter: Send,
     {
-        let entries = entries.into_iter().map(wire::to_stored).collect::<io::Result<_>>()?;
+        let note_change = |entry: &Entry| {
+            if matches!(entry.payload, EntryPayload::Membership(_)) {
+                *self.last_change.lock() = Some(entry.clone());
+            }
+        };
+        let entries = entries.into_iter().inspect(note_change).map(wire::to_stored).collect::<io::Result<_>>()?;
         let done: Done = Box::new(move |result| flushed.io_completed(result.map_err(io::Error::other)));
         self.log.append(entries, done).map_err(io::Error::other)
     }
 
     /// Waits for the disk: a checkpoint of the entries that replace these must not become durable first.
     async fn truncate_after(&mut self, last: Option<LogId>) -> io::Result<()> {
+        self.last_change.lock().take_if(|change| change.log_id.index >= last.next_index());
         durably(|done| self.log.truncate_from(last.next_index(), done)).await
     }
 
@@ -180,5 +191,28 @@ impl RaftLogStorage<Types> for LogStore {
         });
         self.log.purge_through(EntryId { index, term, leader }, done);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::TryStreamExt;
+
+    use super::*;
+    use crate::types::{Membership, Seat};
+
+    #[tokio::test]
+    async fn a_membership_change_behind_a_large_entry_is_no_stand_in() {
+        let mut store = LogStore::new(Log::open_on(keelmq_log::faults::FaultyDisk::new(1), <_>::default()).unwrap());
+        let entry = |index, payload| Entry { log_id: wire::log_id(1, 1, index), payload };
+        let large = |index| entry(index, EntryPayload::Normal(Payload::Loaded(vec![0; 2 * WAITING_BYTES].into())));
+        let seats = std::collections::BTreeMap::from([(1, Seat { name: "a".into(), address: "a:1".into() })]);
+        let change = entry(1, EntryPayload::Membership(Membership::new(vec![[1].into()], seats).unwrap()));
+        for (second, is_change) in [(change, true), (large(1), false)] {
+            store.truncate_after(None).await.unwrap();
+            store.append([large(0), second], IOFlushed::noop()).await.unwrap();
+            let entries: Vec<_> = store.entries_stream(0..2).await.try_collect().await.unwrap();
+            assert_eq!(matches!(entries[1].payload, EntryPayload::Membership(_)), is_change);
+        }
     }
 }
