@@ -21,9 +21,9 @@ with_faults=$built/keelmq-with-faults
 cargo build --locked --profile $profile --package keelmq --features faults
 mv -f "$built/keelmq" "$with_faults"
 cargo build --locked --profile $profile --package keelmq
-cargo build --locked --profile $profile --package keelmq-chaos
+cargo build --locked --profile $profile --package keelmq-chaos --examples
 
-chaos() { "$built/keelmq-chaos" --output "${CARGO_TARGET_DIR:-target}/chaos" "$@"; }
+chaos() { "$built/examples/keelmq-chaos" --output "${CARGO_TARGET_DIR:-target}/chaos" "$@"; }
 
 if (($#)); then
     chaos --program "$with_faults" "$@"

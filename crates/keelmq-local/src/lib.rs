@@ -210,7 +210,12 @@ impl Member {
     }
 
     pub fn last_log_line(&self) -> String {
-        fs::read_to_string(&self.log).unwrap_or_default().lines().last().unwrap_or_default().into()
+        let log = fs::read_to_string(&self.log).unwrap_or_default();
+        // A panic's last line only says how to get a backtrace.
+        match log.rfind("panicked at") {
+            Some(start) => log[start..].lines().take(2).collect::<Vec<_>>().join(" "),
+            None => log.lines().last().unwrap_or_default().into(),
+        }
     }
 }
 

@@ -55,6 +55,7 @@ impl Term {
     }
 }
 
+#[derive(Clone)]
 pub(crate) enum Payload {
     Loaded(Bytes),
     /// Left in the log until it is applied, because openraft holds a whole range of entries at once, however long.
