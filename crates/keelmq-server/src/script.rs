@@ -10,6 +10,7 @@ use sha2::{Digest, Sha256};
 /// A script is one log entry.
 const MAX_COMMANDS: usize = 100_000;
 
+#[derive(Clone)]
 pub struct Script {
     /// Of the commands, so that comments and line endings do not make it another script.
     digest: Bytes,
