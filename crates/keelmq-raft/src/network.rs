@@ -278,7 +278,8 @@ impl RaftNetworkV2<Types> for Link {
     }
 
     fn backoff(&self) -> Option<Backoff> {
-        Some(Backoff::new(pauses(Duration::from_millis(200))))
+        // Short, because a member that has just come back may be needed for the very next commit.
+        Some(Backoff::new(pauses(Duration::from_millis(25))))
     }
 }
 

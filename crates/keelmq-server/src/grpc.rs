@@ -110,14 +110,12 @@ impl QueueManager for Service {
     }
 
     async fn copy(&self, request: Request<CopyRequest>) -> Answer<Self::CopyStream> {
-        let replica = self.member.replica.clone();
+        let member = self.member.clone();
         let chunks = ReceiverStream::new(self.member.router.copy(request.into_inner())).inspect(move |chunk| {
-            // Without a majority of others to be rebuilt from, stopping would only put the sound messages out of reach.
             if let Err(status) = chunk
                 && status.code() == tonic::Code::DataLoss
-                && replica.other_voters().len() > 1
             {
-                replica.report_damage(status.message());
+                member.found_damage(status.message());
             }
         });
         Ok(Response::new(chunks.boxed()))

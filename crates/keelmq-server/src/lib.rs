@@ -11,6 +11,7 @@ mod member;
 pub mod offline;
 mod routing;
 mod script;
+mod scrub;
 mod space;
 mod status;
 mod stream;

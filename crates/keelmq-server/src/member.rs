@@ -16,7 +16,7 @@ use crate::driver::Driver;
 use crate::machine::EngineMachine;
 use crate::routing::Router;
 use crate::space::Space;
-use crate::{ReplicaSettings, Script, grpc, http};
+use crate::{ReplicaSettings, Script, grpc, http, scrub};
 
 /// The threads for file work, which each run of the member has to itself.
 const BLOCKING_THREADS: usize = 16;
@@ -69,6 +69,18 @@ pub(crate) struct Member {
     pub(crate) settings: ReplicaSettings,
     pub(crate) replica: Replica<EngineMachine>,
     pub(crate) router: Router,
+}
+
+impl Member {
+    /// For damage that has not yet harmed any client.
+    pub(crate) fn found_damage(&self, cause: &str) {
+        // Without a majority of others to be rebuilt from, stopping would only put the sound messages out of reach.
+        if self.replica.other_voters().len() > 1 {
+            self.replica.report_damage(cause);
+        } else {
+            tracing::error!("{cause}; there are too few other members to rebuild this one from");
+        }
+    }
 }
 
 /// Runs a member until `stop` resolves. If it is active then, it first hands over to a standby.
@@ -140,7 +152,7 @@ async fn run(settings: &Settings, mut is_stopping: watch::Receiver<bool>) -> Res
     let store = Arc::new(RocksStore::open(&directory.state_path())?);
     let engine = Engine::load(queue_manager, store.load()?.rows)?;
     let (machine, orders) = EngineMachine::new(store.clone());
-    let (mut driver, router) = Driver::new(engine, store, orders, settings.script.clone(), data, free_bytes);
+    let (mut driver, router) = Driver::new(engine, store.clone(), orders, settings.script.clone(), data, free_bytes);
     // Starting may apply entries, so the driver must be taking them already.
     let replica = tokio::select! {
         started = Replica::start(directory, settings.replica.clone(), Arc::new(machine)) => started?,
@@ -152,6 +164,7 @@ async fn run(settings: &Settings, mut is_stopping: watch::Receiver<bool>) -> Res
     let mut tasks = tokio::task::JoinSet::new();
     tasks.spawn(driver.run(replica.clone()));
     tasks.spawn(share_space(replica.clone(), own_space, least_space));
+    tasks.spawn(scrub::run(member.clone(), store));
     tasks.spawn(grpc::serve(member.clone(), listener));
     if let Some(listener) = http_listener {
         tasks.spawn(http::serve(member.clone(), listener));

@@ -13,7 +13,7 @@ use keelmq_model::storage::{Checkpoint, Fetch, Page};
 pub use memory::MemoryStore;
 pub use page::MAX_PAGE_MESSAGES;
 #[cfg(feature = "rocksdb")]
-pub use rocks::RocksStore;
+pub use rocks::{RocksStore, Scrub};
 
 pub trait Store: Send + Sync {
     /// Reads all that a start needs, in a time that does not depend on the depth of the queues.

@@ -80,6 +80,10 @@ fn make_copy(
     let exported = scratch.path().join("export");
     store.export(&exported)?;
     drop(turn);
+    if order.summary_only {
+        // Damage among messages that are gone harms no backup, but it would stop this member sending a snapshot.
+        RocksStore::verify(&exported)?;
+    }
     let private = RocksStore::open(&scratch.path().join("state"))?;
     private.install(&exported)?;
     private.write(&changes)?;

@@ -111,13 +111,7 @@ impl Database {
         let families = families(&catalog_options, &body_options);
         let rocks = DB::open_cf_with_opts_for_read_only(&catalog_options, path, families, false)?;
         let database = Self { rocks, readers: RwLock::new(()), catalog_options, body_options, staged: PathBuf::new() };
-        for mut cursor in [database.rocks.raw_iterator(), database.rocks.raw_iterator_cf(database.bodies()?)] {
-            cursor.seek_to_first();
-            while cursor.valid() {
-                cursor.next();
-            }
-            cursor.status()?;
-        }
+        super::scrub::all(&database)?;
         Ok(super::read::mark(&database)?.unwrap_or_default())
     }
 

@@ -40,6 +40,7 @@ mod ledger;
 mod read;
 mod repack;
 mod run;
+mod scrub;
 #[cfg(test)]
 mod tests;
 mod write;
@@ -57,6 +58,8 @@ use parking_lot::{MappedRwLockReadGuard, Mutex, MutexGuard, RwLock, RwLockReadGu
 use self::database::Database;
 use self::ledger::Ledger;
 use crate::{Loaded, Store, StoreError};
+
+pub use scrub::Scrub;
 
 type Result<T, E = StoreError> = std::result::Result<T, E>;
 
@@ -112,6 +115,11 @@ impl RocksStore {
         let database = self.shared.database()?;
         rocksdb::checkpoint::Checkpoint::new(&database.rocks)?.create_checkpoint(directory)?;
         Ok(read::mark(&database)?.unwrap_or_default())
+    }
+
+    /// Checks about `bytes` more of the store against its checksums. Returns `None` when it has checked all.
+    pub fn scrub(&self, from: Scrub, bytes: usize) -> Result<Option<Scrub>> {
+        scrub::step(&*self.shared.database()?, from, bytes)
     }
 
     /// Checks all that an export holds against its checksums, and returns its mark.

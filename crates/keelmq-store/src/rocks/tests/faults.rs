@@ -115,3 +115,26 @@ fn damage_to_any_file_is_reported_as_damage() {
         }
     }
 }
+
+#[test]
+fn a_scrub_finds_damage_that_no_read_has_reached() {
+    let root = tempfile::tempdir().unwrap();
+    create(root.path(), 3000);
+    let steps = || {
+        let store = RocksStore::open(root.path())?;
+        let (mut next, mut steps) = (Some(crate::Scrub::default()), 0);
+        while let Some(from) = next {
+            (next, steps) = (store.scrub(from, 1)?, steps + 1);
+        }
+        Ok::<_, StoreError>(steps)
+    };
+    assert!(steps().unwrap() > 4);
+    let tables = files(&root.path().join(CURRENT)).into_iter().map(|(_, path)| path);
+    let tables = tables.filter(|path| path.extension().is_some_and(|extension| extension == "sst"));
+    let bundle = tables.max_by_key(|path| path.metadata().unwrap().len()).unwrap();
+    let mut bytes = fs::read(&bundle).unwrap();
+    let middle = bytes.len() / 2;
+    bytes[middle] ^= 1;
+    fs::write(bundle, bytes).unwrap();
+    assert!(steps().unwrap_err().is_damage());
+}
