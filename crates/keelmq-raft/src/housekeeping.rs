@@ -22,14 +22,14 @@ pub(crate) async fn run(member: Arc<Member>, raft: Raft, backlog: Arc<Backlog>) 
 
 async fn keep_house(member: &Member, raft: &Raft, backlog: &Backlog) -> Result<(), Fatal<Types>> {
     let mut checkpoints = raft.watch_snapshot_progress();
-    let (mut applied, mut quiet_since) = (None, Instant::now());
+    let (mut checkpointed, mut clean_at) = (None, Instant::now());
     loop {
         let metrics = raft.metrics().borrow_watched().clone();
-        if applied != metrics.last_applied {
-            (applied, quiet_since) = (metrics.last_applied, Instant::now());
+        if backlog.entries() == 0 || checkpointed != metrics.snapshot {
+            (checkpointed, clean_at) = (metrics.snapshot, Instant::now());
         }
-        let idle = backlog.entries() > 0 && quiet_since.elapsed() >= member.settings.tuning.checkpoint_idle;
-        if idle || backlog.is_due() {
+        // Disk space comes back only at a checkpoint, and a trickle of refused puts must not put that off.
+        if clean_at.elapsed() >= member.settings.tuning.checkpoint_age || backlog.is_due() {
             raft.trigger().snapshot().await?;
         }
         if let Some(index) = trimmable(member, &metrics).filter(|index| Some(*index) > metrics.purged.index()) {

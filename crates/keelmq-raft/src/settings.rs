@@ -27,8 +27,8 @@ pub struct Tuning {
     pub checkpoint_bytes: u64,
     /// ...or this many entries...
     pub checkpoint_entries: u64,
-    /// ...or anything at all, followed by this much quiet.
-    pub checkpoint_idle: Duration,
+    /// ...or anything at all, this long ago.
+    pub checkpoint_age: Duration,
     /// Log that is never trimmed, so that a member can return without needing a snapshot.
     pub keep_bytes: u64,
     /// The most log that is kept for a member that is answering but behind, plus the size of its snapshot, if any.
@@ -51,7 +51,7 @@ impl Default for Tuning {
         Self {
             checkpoint_bytes: 48 << 20,
             checkpoint_entries: 100_000,
-            checkpoint_idle: Duration::from_secs(5),
+            checkpoint_age: Duration::from_secs(5),
             keep_bytes: 64 << 20,
             catch_up_bytes: 1 << 30,
             catch_up_patience: Duration::from_secs(2),
