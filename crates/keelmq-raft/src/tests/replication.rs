@@ -63,7 +63,7 @@ async fn a_restart_replays_the_log_after_the_checkpoint() {
 }
 
 #[tokio::test]
-async fn quiet_brings_one_checkpoint_of_everything() {
+async fn time_brings_one_checkpoint_of_everything() {
     let mut group = Group::new(1).tuned(|tuning| tuning.checkpoint_age = Duration::from_millis(50)).started().await;
     group.write(3, 8).await;
     let marked = || wire::decode_mark(group[0].machine.mark.lock().clone()?).unwrap().last_log_id;

@@ -86,6 +86,8 @@ impl Ledger {
         }
         ledger.next_bundle = files.last().map_or(0, |last| last + 1);
         ledger.peak_bytes = ledger.live_bytes();
+        // So that a member that keeps being restarted still gets its space back.
+        ledger.end_interval();
         ledger.delete_unused(database, &files)?;
         Ok(ledger)
     }

@@ -66,6 +66,8 @@ type Result<T, E = StoreError> = std::result::Result<T, E>;
 /// A bundle is repacked only after a whole interval, in which a drain usually empties it.
 const TIDY_INTERVAL: Duration = Duration::from_secs(3);
 
+const FIRST_TIDY: Duration = Duration::from_millis(250);
+
 pub struct RocksStore {
     shared: Arc<Shared>,
     /// Dropping the sender stops the thread.
@@ -97,7 +99,8 @@ impl RocksStore {
         let (stop, stopped) = mpsc::channel();
         let background = Arc::clone(&shared);
         let tidy = move || {
-            while stopped.recv_timeout(TIDY_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+            let mut pause = FIRST_TIDY;
+            while stopped.recv_timeout(std::mem::replace(&mut pause, TIDY_INTERVAL)) == Err(RecvTimeoutError::Timeout) {
                 if let Err(error) = background.tidy(|| stopped.try_recv() == Err(TryRecvError::Empty)) {
                     tracing::warn!(%error, "cannot reclaim disk space");
                 }
