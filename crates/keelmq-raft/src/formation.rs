@@ -100,7 +100,10 @@ async fn start_afresh(member: &Member, identity: u128, id: u64) -> io::Result<()
 /// The deliberate bug of `Mutant::WipedMemberVotes`: an empty member takes the id that its name has had.
 async fn pose_as_old_self(member: &Member, survey: &Survey) -> io::Result<()> {
     for it in survey.iter().filter_map(|(_, answer)| answer.as_ref().ok()) {
-        let old = it.members().find(|(id, seat)| seat.name == member.settings.name && *id != member.id);
+        // One that has just restarted may not know of any committed membership yet.
+        let founders = it.formation.iter().flat_map(|formation| &formation.founders).map(|founder| founder.seat());
+        let mut known = it.members().chain(founders);
+        let old = known.find(|(id, seat)| seat.name == member.settings.name && *id != member.id);
         if let Some(((id, _), identity)) = old.zip(it.identity()) {
             return start_afresh(member, identity, id).await;
         }

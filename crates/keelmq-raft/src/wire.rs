@@ -59,7 +59,7 @@ pub(crate) fn leader_vote(ballot: Option<proto::Ballot>) -> io::Result<Vote> {
 }
 
 impl proto::Member {
-    fn seat(&self) -> (u64, Seat) {
+    pub(crate) fn seat(&self) -> (u64, Seat) {
         (self.id, Seat { name: self.name.clone(), address: self.address.clone() })
     }
 }
