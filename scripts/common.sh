@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # Helpers for the scripts that install things.
+# shellcheck disable=SC2034 # Used by the scripts that source this one.
 CACHE=${KEELMQ_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/keelmq}
 
 say() { echo "keelmq: $*" >&2; }
