@@ -84,6 +84,7 @@ enum Command {
 fn main() -> ExitCode {
     let command = Arguments::parse().command;
     let failure = if matches!(command, Command::Mqsc(_)) { keelmq_mqsc::EXIT_COULD_NOT_RUN } else { 1 };
+    let is_member = matches!(command, Command::Serve(_));
     let result = match command {
         // These two block on their input or output, so the session needs the client's own thread.
         Command::Mqsc(arguments) => mqsc::run(&arguments),
@@ -108,10 +109,18 @@ fn main() -> ExitCode {
             block_on(async { keelmq_bench::run(arguments, connect.options()?).await })
         }
     };
-    ExitCode::from(result.unwrap_or_else(|error| {
+    let code = result.unwrap_or_else(|error| {
         eprintln!("keelmq: {error:#}");
         failure
-    }))
+    });
+    if is_member { exit_at_once(code) } else { ExitCode::from(code) }
+}
+
+/// A member may leave threads inside RocksDB, which crash if a normal exit runs its static destructors under them.
+#[allow(unsafe_code, reason = "the standard library cannot exit without running them")]
+fn exit_at_once(code: u8) -> ! {
+    // SAFETY: `_exit` has no preconditions. A member writes only to standard error, which is not buffered.
+    unsafe { libc::_exit(code.into()) }
 }
 
 fn block_on(command: impl Future<Output = Result<()>>) -> Result<u8> {

@@ -121,8 +121,8 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
     if arguments.end_with_input {
         std::thread::spawn(|| {
             let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
-            // As safe as any crash, and a plain exit would run RocksDB's destructors under its threads.
-            rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::KILL)
+            // As safe as any crash.
+            crate::exit_at_once(1)
         });
     }
     start_logging(arguments.log_format.unwrap_or(LogFormat::Text), arguments.log_level.as_deref().unwrap_or("info"))?;
