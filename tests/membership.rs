@@ -83,6 +83,8 @@ async fn bury_needle(fixture: &Fixture, session: &Session) {
         let stored = || files(&member.data.join("state")).iter().flat_map(fs::metadata).map(|it| it.len()).sum::<u64>();
         until("checkpoints", async || stored() > 3_600_000).await;
     }
+    // A checkpoint's file is there before the checkpoint counts. Each running member finishes that before it verifies.
+    assert_contains(&command(fixture, "verify").await.output, " messages");
 }
 
 #[tokio::test]
