@@ -19,7 +19,9 @@ with_faults=$built/keelmq-with-faults
 
 # Cargo gives both builds one name. Moving this one away at once keeps it from passing for a release.
 cargo build --locked --profile $profile --package keelmq --features faults
-mv -f "$built/keelmq" "$with_faults"
+# After an earlier run the two are links to one file, which mv refuses.
+rm -f "$with_faults"
+mv "$built/keelmq" "$with_faults"
 cargo build --locked --profile $profile --package keelmq
 cargo build --locked --profile $profile --package keelmq-chaos --examples
 
