@@ -1,5 +1,6 @@
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let files = ["message", "admin", "session", "service", "records"].map(|name| format!("keelmq/{name}.proto"));
+    let files =
+        ["message", "admin", "session", "service", "channel", "records"].map(|name| format!("keelmq/{name}.proto"));
     for file in &files {
         println!("cargo:rerun-if-changed=../../proto/{file}");
     }
@@ -10,6 +11,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .boxed(".keelmq.v1.Request.call.command")
         .boxed(".keelmq.v1.ClientFrame.hello")
         .boxed(".keelmq.v1.Put.key")
+        .boxed(".keelmq.v1.Put.target")
+        .boxed(".keelmq.v1.Open.target")
         .compile_fds(protox::compile(files, ["../../proto"])?)?;
     Ok(())
 }

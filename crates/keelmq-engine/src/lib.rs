@@ -21,7 +21,7 @@ use keelmq_model::{ClientFrame, Command, Mode, Refusal};
 use prost::Message;
 
 use leader::Leader;
-pub use output::{ConnectionId, Outgoing, Output, Ticket};
+pub use output::{ConnectionId, LinkId, LinkOrder, Outgoing, Output, Ticket};
 use state::State;
 pub use state::{Outline, StateError, queues_in, restore_row};
 
@@ -178,6 +178,20 @@ impl Engine {
     pub fn disconnected(&mut self, connection: ConnectionId) {
         self.with_leader(|leader, _| leader.disconnected(connection));
     }
+
+    /// Says where this queue manager's members are, for partners that know only one of them.
+    pub fn set_members(&mut self, _addresses: Vec<String>) {}
+
+    /// Whether there is room for a transfer. If not, the driver keeps it, and reads no more from its stream.
+    pub fn admits_transfer(&self) -> bool {
+        true
+    }
+
+    /// Takes a frame from another queue manager, on a stream that began in this incarnation.
+    pub fn link_frame(&mut self, _link: LinkId, _frame: keelmq_model::ChannelFrame) {}
+
+    /// The stream is gone, or a dial has failed. Not needed after [`LinkOrder::Close`].
+    pub fn link_closed(&mut self, _link: LinkId, _cause: &str) {}
 
     /// A majority has confirmed, since [`Output::confirm`] asked, that this member leads.
     pub fn confirmed(&mut self) {

@@ -4,11 +4,35 @@ use bytes::Bytes;
 use foldhash::HashMap;
 use keelmq_model::response::Event;
 use keelmq_model::storage::Fetch;
-use keelmq_model::{Accepted, Refusal, Refused, Response};
+use keelmq_model::{Accepted, ChannelFrame, Refusal, Refused, Response};
 
 /// Names one client stream. The driver never reuses one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ConnectionId(pub u64);
+
+/// Names one stream to or from another queue manager, within an incarnation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum LinkId {
+    /// Numbered by the engine.
+    Dialed(u64),
+    /// Numbered by the driver, which never reuses a number.
+    Accepted(u64),
+}
+
+#[derive(Clone, Debug)]
+pub enum LinkOrder {
+    /// Find the partner's active member, and send it `first`. Nothing more is sent until that has been answered.
+    Dial {
+        /// From `CONNAME`.
+        addresses: Vec<String>,
+        /// The partner's other members, for when those lead nowhere.
+        learned: Vec<String>,
+        first: ChannelFrame,
+    },
+    Send(ChannelFrame),
+    /// End the stream, after what has been sent.
+    Close,
+}
 
 /// Names one read of the store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -22,6 +46,10 @@ pub struct Output {
     pub fetches: Vec<(Ticket, Fetch)>,
     /// Ask a majority whether this member still leads, then call [`crate::Engine::confirmed`].
     pub confirm: bool,
+    /// In order.
+    pub links: Vec<(LinkId, LinkOrder)>,
+    /// What an operator should know.
+    pub warnings: Vec<String>,
 }
 
 #[derive(Default)]

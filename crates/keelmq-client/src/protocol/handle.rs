@@ -73,7 +73,8 @@ impl SessionState {
     /// Starts an open. The number returned is also the handle.
     pub fn open(&mut self, queue: &str, options: OpenOptions) -> u64 {
         let (handle, access) = (self.last_number + 1, options.access.into());
-        let open = Open { handle, queue: queue.into(), access, fail_if_quiescing: self.fail_if_quiescing };
+        let open =
+            Open { handle, queue: queue.into(), access, fail_if_quiescing: self.fail_if_quiescing, target: None };
         let read_ahead = options.read_ahead.min(limits::READ_AHEAD_MESSAGES);
         self.handles.insert(open.handle, Handle { open: open.clone(), read_ahead, ..Handle::default() });
         self.submit(Call::Open(open))

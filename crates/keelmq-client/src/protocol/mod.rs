@@ -158,6 +158,7 @@ impl SessionState {
             chain: if syncpoint { 0 } else { self.chain },
             fail_if_quiescing: self.fail_if_quiescing,
             key: key.map(Box::new),
+            target: None,
         };
         let id = given_id.or(put.default_id(self.id, number));
         if syncpoint {
@@ -269,7 +270,8 @@ impl SessionState {
         for event in frame.responses.into_iter().filter_map(|response| response.event) {
             match event {
                 Event::Welcome(welcome) => self.welcomed(welcome),
-                Event::Redirect(_) => {}
+                Event::Redirect(_) | Event::Move(_) => {}
+                Event::Opened(opened) => self.settle(opened.number, None),
                 Event::Rejected(refusal) => self.end(refusal),
                 Event::Accepted(run) => {
                     let end = run.first.saturating_add(run.count).min(self.last_number + 1);

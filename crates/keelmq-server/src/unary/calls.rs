@@ -47,6 +47,7 @@ impl Call for PutRequest {
         let key = self.idempotency_key.map(Box::new);
         // Each call is like a new connection.
         let put = Put {
+            target: None,
             queue: self.queue.into(),
             descriptor,
             body: message.body,
@@ -77,8 +78,13 @@ impl Call for GetRequest {
 
     async fn serve(self, unary: &Unary) -> Result<GetResponse, Failure> {
         let mut session = LocalSession::open(&unary.member.router).await?;
-        let open =
-            Open { handle: HANDLE, queue: self.queue, access: Access::InputShared.into(), fail_if_quiescing: true };
+        let open = Open {
+            handle: HANDLE,
+            queue: self.queue,
+            access: Access::InputShared.into(),
+            fail_if_quiescing: true,
+            target: None,
+        };
         unless_refused(session.call(SessionCall::Open(open)).await?)?;
         let Self { message_id, correlation_id, .. } = self;
         let get = Get {
