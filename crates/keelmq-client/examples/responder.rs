@@ -15,7 +15,9 @@ async fn main() -> keelmq_client::Result<()> {
     loop {
         let request = requests.get().await?;
         // Backing out a request that cannot be answered would only bring it back, so keep it for an operator.
-        if let Err(error) = session.put(request.reply_to(), request.reply(request.body.to_ascii_uppercase())).await {
+        if let Err(error) =
+            session.put(request.reply_destination(), request.reply(request.body.to_ascii_uppercase())).await
+        {
             eprintln!("cannot answer {}: {error}", request.id());
             session.put("SYSTEM.DEAD.LETTER.QUEUE", request).await?;
         }

@@ -5,7 +5,7 @@
 //! let session = keelmq_client::blocking::Session::connect("mq1:1414,mq2:1414,mq3:1414")?;
 //! let mut requests = session.open("REQUESTS")?;
 //! let request = requests.get()?;
-//! session.put(request.reply_to(), request.reply("done"))?;
+//! session.put(request.reply_destination(), request.reply("done"))?;
 //! session.commit()?;
 //! # Ok(()) }
 //! ```
@@ -18,7 +18,8 @@ use std::thread::{self, Thread};
 use tokio::runtime::Handle;
 
 use crate::{
-    Command, GetOptions, Id, IdempotencyKey, Message, Object, OpenOptions, Options, Output, Result, background,
+    Binding, Command, Destination, GetOptions, Id, IdempotencyKey, Message, Object, OpenOptions, Options, Result,
+    background,
 };
 
 /// Unlike `Runtime::block_on`, this does not panic inside another runtime, where a session may well be dropped.
@@ -68,30 +69,34 @@ impl Session {
         block_on(self.0.open_with(queue, options)).map(Input)
     }
 
-    pub fn open_output(&self, queue: &str) -> Result<Output> {
-        block_on(self.0.open_output(queue))
+    pub fn open_output<'a>(&self, queue: impl Into<Destination<'a>>) -> Result<Output> {
+        block_on(self.0.open_output(queue)).map(Output)
     }
 
-    pub fn put(&self, queue: impl AsRef<str>, message: impl Into<Message>) -> Result<Id> {
+    pub fn open_output_with<'a>(&self, queue: impl Into<Destination<'a>>, binding: Binding) -> Result<Output> {
+        block_on(self.0.open_output_with(queue, binding)).map(Output)
+    }
+
+    pub fn put<'a>(&self, queue: impl Into<Destination<'a>>, message: impl Into<Message>) -> Result<Id> {
         block_on(self.0.put(queue, message))
     }
 
-    pub fn send(&self, queue: impl AsRef<str>, message: impl Into<Message>) -> Result<Id> {
+    pub fn send<'a>(&self, queue: impl Into<Destination<'a>>, message: impl Into<Message>) -> Result<Id> {
         block_on(self.0.send(queue, message))
     }
 
-    pub fn put_once(
+    pub fn put_once<'a>(
         &self,
-        queue: impl AsRef<str>,
+        queue: impl Into<Destination<'a>>,
         key: impl Into<IdempotencyKey>,
         message: impl Into<Message>,
     ) -> Result<Id> {
         block_on(self.0.put_once(queue, key, message))
     }
 
-    pub fn send_once(
+    pub fn send_once<'a>(
         &self,
-        queue: impl AsRef<str>,
+        queue: impl Into<Destination<'a>>,
         key: impl Into<IdempotencyKey>,
         message: impl Into<Message>,
     ) -> Result<Id> {
@@ -106,11 +111,11 @@ impl Session {
         block_on(self.0.backout())
     }
 
-    pub fn start_put(&self, queue: impl AsRef<str>, message: impl Into<Message>) -> Pending<Id> {
+    pub fn start_put<'a>(&self, queue: impl Into<Destination<'a>>, message: impl Into<Message>) -> Pending<Id> {
         Pending(block_on(self.0.start_put(queue, message)))
     }
 
-    pub fn start_send(&self, queue: impl AsRef<str>, message: impl Into<Message>) -> Pending<Id> {
+    pub fn start_send<'a>(&self, queue: impl Into<Destination<'a>>, message: impl Into<Message>) -> Pending<Id> {
         Pending(block_on(self.0.start_send(queue, message)))
     }
 
@@ -156,6 +161,43 @@ impl Input {
 
     pub fn receive(&mut self, options: impl Into<GetOptions>) -> Result<Option<Message>> {
         block_on(self.0.receive(options))
+    }
+
+    pub fn close(self) -> Result<()> {
+        block_on(self.0.close())
+    }
+}
+
+/// See [`crate::Output`].
+pub struct Output(crate::Output);
+
+impl Output {
+    pub fn bound_to(&self) -> Option<String> {
+        self.0.bound_to()
+    }
+
+    pub fn put(&self, message: impl Into<Message>) -> Result<Id> {
+        block_on(self.0.put(message))
+    }
+
+    pub fn send(&self, message: impl Into<Message>) -> Result<Id> {
+        block_on(self.0.send(message))
+    }
+
+    pub fn put_once(&self, key: impl Into<IdempotencyKey>, message: impl Into<Message>) -> Result<Id> {
+        block_on(self.0.put_once(key, message))
+    }
+
+    pub fn send_once(&self, key: impl Into<IdempotencyKey>, message: impl Into<Message>) -> Result<Id> {
+        block_on(self.0.send_once(key, message))
+    }
+
+    pub fn start_put(&self, message: impl Into<Message>) -> Pending<Id> {
+        Pending(block_on(self.0.start_put(message)))
+    }
+
+    pub fn start_send(&self, message: impl Into<Message>) -> Pending<Id> {
+        Pending(block_on(self.0.start_send(message)))
     }
 
     pub fn close(self) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Open queues.
+//! Queues that are open for input.
 
 use std::sync::Arc;
 use std::task::Poll;
@@ -23,7 +23,7 @@ impl Handle {
         Some(Ticket::new(self.shared.clone(), close))
     }
 
-    async fn close(self) -> Result<()> {
+    pub(crate) async fn close(self) -> Result<()> {
         let Some(ticket) = self.start_close() else { return Ok(()) };
         ticket.outcome().await.map(drop).map_err(|failure| failure.refusal)
     }
@@ -32,28 +32,6 @@ impl Handle {
 impl Drop for Handle {
     fn drop(&mut self) {
         self.start_close();
-    }
-}
-
-/// A queue that is open for output. Pass a reference to it wherever a queue's name is wanted.
-pub struct Output {
-    handle: Handle,
-    queue: String,
-}
-
-impl Output {
-    pub(crate) fn new(handle: Handle, queue: &str) -> Self {
-        Self { handle, queue: queue.into() }
-    }
-
-    pub async fn close(self) -> Result<()> {
-        self.handle.close().await
-    }
-}
-
-impl AsRef<str> for Output {
-    fn as_ref(&self) -> &str {
-        &self.queue
     }
 }
 

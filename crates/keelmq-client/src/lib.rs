@@ -6,7 +6,7 @@
 //! let session = keelmq_client::Session::connect("mq1:1414,mq2:1414,mq3:1414").await?;
 //! let mut requests = session.open("REQUESTS").await?;
 //! let request = requests.get().await?;
-//! session.put(request.reply_to(), request.reply("done")).await?;
+//! session.put(request.reply_destination(), request.reply("done")).await?;
 //! session.commit().await?;
 //! # Ok(()) }
 //! ```
@@ -20,13 +20,17 @@ pub mod blocking;
 mod connection;
 mod input;
 mod options;
+mod output;
 pub mod protocol;
 mod session;
 mod shared;
 
-pub use input::{Input, Output};
-pub use keelmq_model::{Access, Command, Descriptor, Id, IdempotencyKey, Message, Object, Reason, message_type};
+pub use input::Input;
+pub use keelmq_model::{
+    Access, Binding, Command, Descriptor, Id, IdempotencyKey, Message, Object, Reason, message_type,
+};
 pub use options::{DEV_ADDRESSES, Event, GetOptions, OpenOptions, Options};
+pub use output::{Destination, Output};
 pub use session::{Pending, Session};
 
 /// Why a call failed: an IBM MQ [`Reason`], and the cause in words.

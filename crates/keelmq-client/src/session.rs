@@ -4,12 +4,12 @@ use std::task::Poll;
 use std::time::Duration;
 
 use keelmq_model::operation::Action;
-use keelmq_model::{Access, Command, Condition, Displayed, Hello, Id, IdempotencyKey, Message, Object, Reason};
+use keelmq_model::{Binding, Command, Condition, Displayed, Hello, Id, IdempotencyKey, Message, Object, Reason};
 
 use crate::input::Handle;
 use crate::protocol::{Failure, SessionState};
 use crate::shared::Shared;
-use crate::{Input, OpenOptions, Options, Output, Result, background, connection};
+use crate::{Destination, Input, OpenOptions, Options, Output, Result, background, connection};
 
 /// The read-ahead of [`Session::consume`].
 const DEFAULT_READ_AHEAD: u32 = 256;
@@ -71,18 +71,24 @@ impl Session {
     }
 
     pub async fn open_with(&self, queue: &str, options: OpenOptions) -> Result<Input> {
-        self.open_handle(queue, options).await.map(Input::new)
+        self.open_handle(|state| state.open(queue, options)).await.map(Input::new)
     }
 
-    /// Checks that a queue exists, and keeps it from being deleted. Puts work without this.
-    pub async fn open_output(&self, queue: &str) -> Result<Output> {
-        let handle = self.open_handle(queue, OpenOptions { access: Access::Output, read_ahead: 0 }).await?;
-        Ok(Output::new(handle, queue))
+    /// Opens a queue for output. Puts work without this, but only a handle is bound as the queue's DEFBIND says.
+    pub async fn open_output<'a>(&self, queue: impl Into<Destination<'a>>) -> Result<Output> {
+        self.open_output_with(queue, Binding::AsQueue).await
     }
 
-    async fn open_handle(&self, queue: &str, options: OpenOptions) -> Result<Handle> {
+    /// [`Self::open_output`], saying when an instance of a cluster queue is chosen.
+    pub async fn open_output_with<'a>(&self, queue: impl Into<Destination<'a>>, binding: Binding) -> Result<Output> {
+        let destination = queue.into();
+        let target = destination.target(binding).unwrap_or_default();
+        self.open_handle(|state| state.open_output(&destination.queue, target.clone())).await.map(Output::new)
+    }
+
+    async fn open_handle(&self, open: impl Fn(&mut SessionState) -> u64) -> Result<Handle> {
         loop {
-            let ticket = self.start(|state| (state.open(queue, options), ())).await.ticket;
+            let ticket = self.start(|state| (open(state), ())).await.ticket;
             // Made first, so that a caller who gives up closes it.
             let handle = Handle { shared: self.shared.clone(), number: ticket.number };
             match ticket.outcome().await {
@@ -94,31 +100,31 @@ impl Session {
     }
 
     /// Puts a message in the unit of work, and returns its id. If it is refused, the unit carries on without it.
-    pub async fn put(&self, queue: impl AsRef<str>, message: impl Into<Message>) -> Result<Id> {
+    pub async fn put<'a>(&self, queue: impl Into<Destination<'a>>, message: impl Into<Message>) -> Result<Id> {
         self.start_put(queue, message).await.await
     }
 
     /// Puts a message outside the unit of work. On return a majority of the members have it on disk.
-    pub async fn send(&self, queue: impl AsRef<str>, message: impl Into<Message>) -> Result<Id> {
+    pub async fn send<'a>(&self, queue: impl Into<Destination<'a>>, message: impl Into<Message>) -> Result<Id> {
         self.start_send(queue, message).await.await
     }
 
     /// [`Self::put`], except that the commit queues nothing if this queue has seen `key` before.
-    pub async fn put_once(
+    pub async fn put_once<'a>(
         &self,
-        queue: impl AsRef<str>,
+        queue: impl Into<Destination<'a>>,
         key: impl Into<IdempotencyKey>,
         message: impl Into<Message>,
     ) -> Result<Id> {
-        self.start(|state| state.put(queue.as_ref(), message.into(), true, Some(key.into()))).await.await
+        self.start_put_to(queue.into(), message.into(), true, Some(key.into())).await.await
     }
 
     /// [`Self::send`], except that it queues nothing if this queue has seen `key` before.
     ///
     /// Failovers need no key. It is for an application that has itself restarted, and does not know what it sent.
-    pub async fn send_once(
+    pub async fn send_once<'a>(
         &self,
-        queue: impl AsRef<str>,
+        queue: impl Into<Destination<'a>>,
         key: impl Into<IdempotencyKey>,
         message: impl Into<Message>,
     ) -> Result<Id> {
@@ -136,23 +142,23 @@ impl Session {
     }
 
     /// [`Self::put`] without waiting for the answer. If it is refused and you have not seen that, the commit fails.
-    pub async fn start_put(&self, queue: impl AsRef<str>, message: impl Into<Message>) -> Pending<Id> {
-        self.start(|state| state.put(queue.as_ref(), message.into(), true, None)).await
+    pub async fn start_put<'a>(&self, queue: impl Into<Destination<'a>>, message: impl Into<Message>) -> Pending<Id> {
+        self.start_put_to(queue.into(), message.into(), true, None).await
     }
 
     /// [`Self::send`] without waiting for the answer. It waits only while 16,384 requests or 16 MiB are in flight.
-    pub async fn start_send(&self, queue: impl AsRef<str>, message: impl Into<Message>) -> Pending<Id> {
-        self.start(|state| state.put(queue.as_ref(), message.into(), false, None)).await
+    pub async fn start_send<'a>(&self, queue: impl Into<Destination<'a>>, message: impl Into<Message>) -> Pending<Id> {
+        self.start_put_to(queue.into(), message.into(), false, None).await
     }
 
     /// [`Self::send_once`] without waiting for the answer.
-    pub async fn start_send_once(
+    pub async fn start_send_once<'a>(
         &self,
-        queue: impl AsRef<str>,
+        queue: impl Into<Destination<'a>>,
         key: impl Into<IdempotencyKey>,
         message: impl Into<Message>,
     ) -> Pending<Id> {
-        self.start(|state| state.put(queue.as_ref(), message.into(), false, Some(key.into()))).await
+        self.start_put_to(queue.into(), message.into(), false, Some(key.into())).await
     }
 
     /// [`Self::commit`] without waiting for the answer. Gets wait for it, but puts do not.
@@ -195,13 +201,18 @@ impl Session {
     }
 
     async fn start<T>(&self, request: impl FnOnce(&mut SessionState) -> (u64, T)) -> Pending<T> {
-        let mut request = Some(request);
-        let started = self.shared.until(|state| match request.take_if(|_| state.has_room()) {
-            Some(request) => Poll::Ready(request(state)),
-            None => Poll::Pending,
-        });
-        let (number, value) = started.await;
-        Pending { ticket: Ticket::new(self.shared.clone(), number), value }
+        Pending::start(&self.shared, request).await
+    }
+
+    async fn start_put_to(
+        &self,
+        destination: Destination<'_>,
+        message: Message,
+        syncpoint: bool,
+        key: Option<IdempotencyKey>,
+    ) -> Pending<Id> {
+        let target = destination.target(Binding::AsQueue);
+        self.start(|state| state.put_to(&destination.queue, target, message, syncpoint, key)).await
     }
 }
 
@@ -225,6 +236,17 @@ pub struct Pending<T> {
 }
 
 impl<T> Pending<T> {
+    /// Makes a request, once there is room for it.
+    pub(crate) async fn start(shared: &Arc<Shared>, request: impl FnOnce(&mut SessionState) -> (u64, T)) -> Self {
+        let mut request = Some(request);
+        let started = shared.until(|state| match request.take_if(|_| state.has_room()) {
+            Some(request) => Poll::Ready(request(state)),
+            None => Poll::Pending,
+        });
+        let (number, value) = started.await;
+        Self { ticket: Ticket::new(shared.clone(), number), value }
+    }
+
     /// What the call returns if it succeeds: for a put, the message's id.
     pub fn value(&self) -> &T {
         &self.value

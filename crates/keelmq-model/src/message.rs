@@ -144,6 +144,11 @@ impl Message {
         &self.descriptor().reply_to_queue
     }
 
+    /// The queue and the queue manager that a reply goes to.
+    pub fn reply_destination(&self) -> (&str, &str) {
+        (self.reply_to(), &self.descriptor().reply_to_queue_manager)
+    }
+
     pub fn backout_count(&self) -> u32 {
         self.descriptor().backout_count
     }

@@ -5,10 +5,11 @@ use std::task::{Poll, ready};
 
 use keelmq_model::request::Call;
 use keelmq_model::{
-    Cancel, Close, Commit, Credit, Delivery, Get, Hold, Id, Message, Open, Reason, Refusal, Request, limits,
+    Access, Cancel, Close, Commit, Credit, Delivery, Get, Hold, Id, Message, Open, Opened, Reason, Refusal, Request,
+    Target, limits,
 };
 
-use super::SessionState;
+use super::{SessionState, unless_default};
 use crate::{GetOptions, OpenOptions, Result};
 
 #[derive(Default)]
@@ -72,9 +73,29 @@ impl Handle {
 impl SessionState {
     /// Starts an open. The number returned is also the handle.
     pub fn open(&mut self, queue: &str, options: OpenOptions) -> u64 {
+        self.start_open(queue, options, None)
+    }
+
+    /// [`Self::open`] for output.
+    pub fn open_output(&mut self, queue: &str, target: Target) -> u64 {
+        self.start_open(queue, OpenOptions { access: Access::Output, read_ahead: 0 }, unless_default(target))
+    }
+
+    /// What the puts of an output handle carry, unless that is the default.
+    pub fn target(&self, handle: u64) -> Option<&Target> {
+        self.handles.get(&handle)?.open.target.as_deref()
+    }
+
+    pub(super) fn opened(&mut self, Opened { number, target }: Opened) {
+        if let Some(handle) = self.handles.get_mut(&number) {
+            handle.open.target = target.and_then(unless_default);
+        }
+        self.settle(number, None);
+    }
+
+    fn start_open(&mut self, queue: &str, options: OpenOptions, target: Option<Box<Target>>) -> u64 {
         let (handle, access) = (self.last_number + 1, options.access.into());
-        let open =
-            Open { handle, queue: queue.into(), access, fail_if_quiescing: self.fail_if_quiescing, target: None };
+        let open = Open { handle, queue: queue.into(), access, fail_if_quiescing: self.fail_if_quiescing, target };
         let read_ahead = options.read_ahead.min(limits::READ_AHEAD_MESSAGES);
         self.handles.insert(open.handle, Handle { open: open.clone(), read_ahead, ..Handle::default() });
         self.submit(Call::Open(open))

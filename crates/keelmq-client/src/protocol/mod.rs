@@ -13,7 +13,7 @@ use keelmq_model::request::Call;
 use keelmq_model::response::Event;
 use keelmq_model::{
     Backout, ClientFrame, Command, Commit, Disconnect, Displayed, Hello, Hold, Id, IdempotencyKey, Message, Operation,
-    Put, Reason, Refusal, Refused, Request, ServerFrame, limits,
+    Put, Reason, Refusal, Refused, Request, ServerFrame, Target, limits,
 };
 use prost::Message as _;
 
@@ -145,9 +145,46 @@ impl SessionState {
 
     /// Starts a put. Returns the request's number and the message's id.
     pub fn put(&mut self, queue: &str, message: Message, syncpoint: bool, key: Option<IdempotencyKey>) -> (u64, Id) {
-        if self.last_queue != queue.as_bytes() {
-            self.last_queue = Bytes::copy_from_slice(queue.as_bytes());
-        }
+        self.put_to(queue, None, message, syncpoint, key)
+    }
+
+    /// [`Self::put`], for a given queue manager or with a given binding.
+    pub fn put_to(
+        &mut self,
+        queue: &str,
+        target: Option<Target>,
+        message: Message,
+        syncpoint: bool,
+        key: Option<IdempotencyKey>,
+    ) -> (u64, Id) {
+        name_queue(&mut self.last_queue, queue);
+        self.put_on_last_queue(target.and_then(unless_default), message, syncpoint, key)
+    }
+
+    /// [`Self::put`] through a handle that is open for output.
+    pub fn put_through(
+        &mut self,
+        handle: u64,
+        message: Message,
+        syncpoint: bool,
+        key: Option<IdempotencyKey>,
+    ) -> (u64, Id) {
+        let Some(Handle { open, .. }) = self.handles.get(&handle) else {
+            let number = self.next_number();
+            self.outcomes.insert(number, Outcome::Refused { refusal: Reason::HOBJ_ERROR.into(), transient: false });
+            return (number, Id::NONE);
+        };
+        name_queue(&mut self.last_queue, &open.queue);
+        self.put_on_last_queue(open.target.clone(), message, syncpoint, key)
+    }
+
+    fn put_on_last_queue(
+        &mut self,
+        target: Option<Box<Target>>,
+        message: Message,
+        syncpoint: bool,
+        key: Option<IdempotencyKey>,
+    ) -> (u64, Id) {
         let (number, given_id) = (self.last_number + 1, message.id());
         let put = Put {
             queue: self.last_queue.clone(),
@@ -158,7 +195,7 @@ impl SessionState {
             chain: if syncpoint { 0 } else { self.chain },
             fail_if_quiescing: self.fail_if_quiescing,
             key: key.map(Box::new),
-            target: None,
+            target,
         };
         let id = given_id.or(put.default_id(self.id, number));
         if syncpoint {
@@ -271,7 +308,7 @@ impl SessionState {
             match event {
                 Event::Welcome(welcome) => self.welcomed(welcome),
                 Event::Redirect(_) | Event::Move(_) => {}
-                Event::Opened(opened) => self.settle(opened.number, None),
+                Event::Opened(opened) => self.opened(opened),
                 Event::Rejected(refusal) => self.end(refusal),
                 Event::Accepted(run) => {
                     let end = run.first.saturating_add(run.count).min(self.last_number + 1);
@@ -330,8 +367,8 @@ impl SessionState {
                     put.body.len(),
                     limits::MESSAGE_BYTES
                 ))),
-                _ if put.queue.len() + put.descriptor.len() > limits::DESCRIPTOR_BYTES => {
-                    Some(Reason::MD_ERROR.because("the queue name or a field of the descriptor is too long"))
+                _ if put.queue.len() + put.descriptor.len() + target_bytes(put) > limits::DESCRIPTOR_BYTES => {
+                    Some(Reason::MD_ERROR.because("a name or a field of the descriptor is too long"))
                 }
                 _ => put.key.as_ref().and_then(|key| key.check().err()),
             },
@@ -396,6 +433,20 @@ impl SessionState {
             self.abandon(number);
         }
     }
+}
+
+fn name_queue(last_queue: &mut Bytes, queue: &str) {
+    if *last_queue != queue.as_bytes() {
+        *last_queue = Bytes::copy_from_slice(queue.as_bytes());
+    }
+}
+
+fn unless_default(target: Target) -> Option<Box<Target>> {
+    (target != Target::default()).then(|| Box::new(target))
+}
+
+fn target_bytes(put: &Put) -> usize {
+    put.target.as_ref().map_or(0, |target| target.encoded_len())
 }
 
 fn body_bytes(call: &Call) -> usize {
