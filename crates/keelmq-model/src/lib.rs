@@ -7,13 +7,16 @@ mod idempotency;
 pub mod limits;
 mod message;
 mod name;
+mod properties;
 mod reason;
 pub mod storage;
 
 pub use address::{InvalidAddress, parse_address, parse_connection_list};
 pub use message::{Id, InvalidId, MalformedMessage, PackedMessage, message_type};
 pub use name::check_name;
+pub use properties::{canonical_property_name, check_properties, is_reserved_word, is_word_character};
 pub use reason::Reason;
+pub use v1::property::Value as PropertyValue;
 pub use v1::*;
 
 /// The types of the client protocol.

@@ -10,6 +10,10 @@ pub const UNIT_BYTES: usize = 128 << 20;
 pub const UNIT_MESSAGES: usize = 250_000;
 /// One encoded descriptor. Every field at its longest takes about a quarter of this.
 pub const DESCRIPTOR_BYTES: usize = 2048;
+/// The encoded properties of one message.
+pub const PROPERTY_BYTES: usize = 4 << 20;
+/// The properties of one message.
+pub const PROPERTIES: usize = 4096;
 /// Where frames are cut. One request or response may take a frame past it.
 pub const FRAME_TARGET_BYTES: usize = 512 << 10;
 /// One frame, or one unary call.

@@ -237,6 +237,11 @@ impl PackedMessage {
         Some(u64::from_le_bytes(self.field(EXPIRY_OFFSET))).filter(|time| *time != 0)
     }
 
+    /// The encoded descriptor, less the ids, the expiry and the backout count.
+    pub fn descriptor_bytes(&self) -> &[u8] {
+        &self.0[HEADER_BYTES..self.body_offset()]
+    }
+
     fn body_offset(&self) -> usize {
         HEADER_BYTES + u32::from_le_bytes(self.field(LENGTH_OFFSET)) as usize
     }

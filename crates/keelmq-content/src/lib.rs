@@ -1,0 +1,4 @@
+//! What is inside messages: headers, character sets, selectors and topics. Nothing here does I/O or reads a clock.
+
+mod charset;
+pub mod headers;
