@@ -112,7 +112,7 @@ async fn health_follows_the_majority_and_reflection_lists_the_services() {
         answers.message().await.unwrap().unwrap().message_response.unwrap()
     };
     let services = format!("{:?}", ask(MessageRequest::ListServices(String::new())).await);
-    for service in ["keelmq.v1.QueueManager", "grpc.health.v1.Health"] {
+    for service in ["keelmq.v1.QueueManager", "keelmq.v1.Channels", "grpc.health.v1.Health"] {
         assert_contains(&services, service);
         let file = ask(MessageRequest::FileContainingSymbol(service.into())).await;
         assert!(matches!(file, MessageResponse::FileDescriptorResponse(_)), "{file:?}");

@@ -3,11 +3,15 @@ use std::path::PathBuf;
 use prost::Message;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    for name in ["message", "admin", "session", "service"] {
+    for name in ["message", "admin", "session", "service", "channel"] {
         println!("cargo:rerun-if-changed=../../proto/keelmq/{name}.proto");
     }
-    let descriptors = protox::compile(["keelmq/service.proto"], ["../../proto"])?;
+    let descriptors = protox::compile(["keelmq/service.proto", "keelmq/channel.proto"], ["../../proto"])?;
     std::fs::write(PathBuf::from(std::env::var("OUT_DIR")?).join("descriptors.bin"), descriptors.encode_to_vec())?;
-    tonic_prost_build::configure().extern_path(".keelmq.v1", "::keelmq_model").compile_fds(descriptors)?;
+    // The generated constructor would clash with the call `Connect`.
+    tonic_prost_build::configure()
+        .build_transport(false)
+        .extern_path(".keelmq.v1", "::keelmq_model")
+        .compile_fds(descriptors)?;
     Ok(())
 }

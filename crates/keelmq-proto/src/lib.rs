@@ -1,6 +1,7 @@
-//! The gRPC service for clients, and the transport settings that both of its ends use.
+//! The gRPC services for clients and channels, and the transport settings that both of their ends use.
 
 mod status;
+mod successor;
 
 use std::time::Duration;
 
@@ -9,10 +10,13 @@ use tonic::transport::{Channel, Endpoint};
 
 include!(concat!(env!("OUT_DIR"), "/keelmq.v1.rs"));
 
+pub use channels_server::{Channels, ChannelsServer};
 pub use queue_manager_server::{QueueManager, QueueManagerServer};
 pub use status::{NoAnswer, ask_status};
+pub use successor::await_successor;
 
 pub type QueueManagerClient = queue_manager_client::QueueManagerClient<Channel>;
+pub type ChannelsClient = channels_client::ChannelsClient<Channel>;
 
 /// The service's description, for reflection.
 pub const FILE_DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
@@ -28,16 +32,35 @@ pub const HTTP2_FRAME_BYTES: u32 = 1 << 20;
 pub const PING_INTERVAL: Duration = Duration::from_secs(1);
 pub const PING_TIMEOUT: Duration = Duration::from_secs(4);
 
-/// Connects to the member at `host:port`.
+/// A connection to one member, for either service.
+#[derive(Clone)]
+pub struct Connection(Channel);
+
+impl Connection {
+    /// Connects to the member at `host:port`.
+    pub async fn open(address: &str) -> Result<Self, tonic::transport::Error> {
+        let endpoint = Endpoint::from_shared(format!("http://{address}"))?
+            .tcp_nodelay(true)
+            .initial_stream_window_size(WINDOW_BYTES)
+            .initial_connection_window_size(WINDOW_BYTES)
+            .max_frame_size(HTTP2_FRAME_BYTES)
+            .http2_keep_alive_interval(PING_INTERVAL)
+            .keep_alive_timeout(PING_TIMEOUT);
+        endpoint.connect().await.map(Self)
+    }
+
+    pub fn queue_manager(&self) -> QueueManagerClient {
+        QueueManagerClient::new(self.0.clone()).max_decoding_message_size(limits::FRAME_BYTES)
+    }
+
+    pub fn channels(&self) -> ChannelsClient {
+        ChannelsClient::new(self.0.clone()).max_decoding_message_size(limits::FRAME_BYTES)
+    }
+}
+
+/// Connects to the member at `host:port`, as a client.
 pub async fn connect(address: &str) -> Result<QueueManagerClient, tonic::transport::Error> {
-    let endpoint = Endpoint::from_shared(format!("http://{address}"))?
-        .tcp_nodelay(true)
-        .initial_stream_window_size(WINDOW_BYTES)
-        .initial_connection_window_size(WINDOW_BYTES)
-        .max_frame_size(HTTP2_FRAME_BYTES)
-        .http2_keep_alive_interval(PING_INTERVAL)
-        .keep_alive_timeout(PING_TIMEOUT);
-    Ok(QueueManagerClient::new(endpoint.connect().await?).max_decoding_message_size(limits::FRAME_BYTES))
+    Ok(Connection::open(address).await?.queue_manager())
 }
 
 /// What went wrong, in words: the outer layers of a transport error say only "transport error".

@@ -8,6 +8,7 @@ use openraft::ReadPolicy;
 use tokio::sync::watch;
 
 use crate::member::{Life, Member};
+use crate::peers::is_wildcard;
 use crate::types::{Payload, Receipt};
 use crate::{Change, ChangeError, DataDirectory, Leadership, Machine, ReplicationService, Settings, Status, Term};
 use crate::{Failure, HandOverError, MAX_PAYLOAD_BYTES, NotLeading, StartError, Stopped};
@@ -95,6 +96,12 @@ impl<M: Machine> Replica<M> {
         let voters = metrics.membership_config.voter_ids().filter_map(|id| self.member.peers.with_id(id, &metrics));
         let addresses: std::collections::BTreeSet<_> = voters.map(|peer| peer.address.clone()).collect();
         addresses.into_iter().collect()
+    }
+
+    /// The addresses of all the members that vote. This one's is left out if nobody could call it there.
+    pub fn voters(&self) -> Vec<String> {
+        let own = Some(self.member.settings.own_address()).filter(|own| !own.is_empty() && !is_wildcard(own));
+        self.other_voters().into_iter().chain(own.map(String::from)).collect()
     }
 
     /// Tells the others how much room this member's disk has, and returns the least among all that answer.

@@ -8,6 +8,7 @@ use prost::Message;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use crate::driver::CopyOrder;
+use crate::link::LinkEvent;
 
 /// What one connection may have waiting for the engine. A larger frame waits alone.
 const WAITING_BYTES: usize = 1 << 20;
@@ -17,6 +18,7 @@ const LEAST_FRAME_BYTES: usize = 16 << 10;
 /// The channel that carries these needs no limit of its own: frames hold a share of their connection's.
 pub(crate) enum DoorEvent {
     Client(ClientEvent),
+    Link(LinkEvent),
     Copy(CopyOrder),
 }
 
@@ -28,14 +30,34 @@ pub(crate) enum ClientEvent {
 
 pub(crate) struct Admitted {
     pub(crate) frame: ClientFrame,
-    _room: Option<OwnedSemaphorePermit>,
+    _room: Share,
+}
+
+/// Limits the frames that one stream has waiting.
+pub(crate) struct Room {
+    free: Arc<Semaphore>,
+    bytes: usize,
+}
+
+/// Room that is taken until this is dropped.
+pub(crate) type Share = Option<OwnedSemaphorePermit>;
+
+impl Room {
+    pub(crate) fn new(bytes: usize) -> Self {
+        Self { free: Arc::new(Semaphore::new(bytes)), bytes }
+    }
+
+    /// A frame that is larger than the room waits until it is empty.
+    pub(crate) async fn take(&self, bytes: usize) -> Share {
+        self.free.clone().acquire_many_owned(bytes.clamp(LEAST_FRAME_BYTES, self.bytes) as u32).await.ok()
+    }
 }
 
 /// The way in. Dropping it tells the engine that the client is gone.
 pub(crate) struct Requests {
     id: ConnectionId,
     events: mpsc::UnboundedSender<DoorEvent>,
-    room: Arc<Semaphore>,
+    room: Room,
 }
 
 /// The way out. It holds only answers to admitted frames, so a door that stops reading it must stop sending.
@@ -43,7 +65,7 @@ pub(crate) type Responses = mpsc::UnboundedReceiver<ServerFrame>;
 
 pub(crate) fn open(id: ConnectionId, events: mpsc::UnboundedSender<DoorEvent>) -> (Requests, Responses) {
     let (sender, responses) = mpsc::unbounded_channel();
-    let requests = Requests { id, events, room: Arc::new(Semaphore::new(WAITING_BYTES)) };
+    let requests = Requests { id, events, room: Room::new(WAITING_BYTES) };
     requests.tell(ClientEvent::Opened(id, sender));
     (requests, responses)
 }
@@ -51,8 +73,7 @@ pub(crate) fn open(id: ConnectionId, events: mpsc::UnboundedSender<DoorEvent>) -
 impl Requests {
     /// Waits while the engine has too much of this connection's still to do.
     pub(crate) async fn send(&self, frame: ClientFrame) {
-        let share = frame.encoded_len().clamp(LEAST_FRAME_BYTES, WAITING_BYTES) as u32;
-        let room = self.room.clone().acquire_many_owned(share).await.ok();
+        let room = self.room.take(frame.encoded_len()).await;
         self.tell(ClientEvent::Frame(self.id, Admitted { frame, _room: room }));
     }
 

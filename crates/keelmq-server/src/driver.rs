@@ -2,6 +2,7 @@
 
 mod clients;
 mod copies;
+mod links;
 mod writes;
 
 use std::hash::{BuildHasher, RandomState};
@@ -19,7 +20,7 @@ use keelmq_raft::{Leadership, Replica, Term};
 use keelmq_store::{RocksStore, Store, StoreError};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::{JoinError, JoinSet};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
 
 use crate::connection::DoorEvent;
 use crate::machine::{EngineMachine, Order};
@@ -29,6 +30,7 @@ use crate::{Error, Script};
 use clients::Clients;
 use copies::Copies;
 pub(crate) use copies::CopyOrder;
+use links::Links;
 use writes::Writes;
 
 /// A member whose checkpoints fall this far behind stops applying until they catch up. The active member makes puts
@@ -38,6 +40,8 @@ const APPLY_WAITS_AT_YOUNG_BYTES: usize = 192 << 20;
 const RESTART_PAUSE_MS: u64 = 5;
 /// Client events between two polls of the engine.
 const EVENTS_PER_TURN: usize = 1024;
+/// How soon the engine hears of a change in the members.
+const MEMBERS_INTERVAL: Duration = Duration::from_secs(1);
 const NEVER: u64 = u32::MAX as u64 * 1000;
 
 /// The result of work done off this task.
@@ -54,6 +58,9 @@ pub(crate) struct Driver {
     orders: mpsc::Receiver<Order>,
     events: mpsc::UnboundedReceiver<DoorEvent>,
     clients: Clients,
+    links: Links,
+    /// Whether a waiting transfer goes before a waiting put.
+    links_turn: bool,
     copies: Copies,
     writes: Writes,
     space: Space,
@@ -90,6 +97,8 @@ impl Driver {
             orders,
             events,
             clients: Clients::default(),
+            links: Links::new(event_sender.clone()),
+            links_turn: false,
             copies: Copies::new(data.into()),
             writes: Writes::default(),
             space: Space::new(data),
@@ -133,6 +142,8 @@ impl Driver {
         self.free_bytes.mark_changed();
         let mut alarm = pin!(sleep_until(self.started));
         let mut alarm_ms = 0;
+        let mut members_due = interval(MEMBERS_INTERVAL);
+        members_due.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             let may_apply = self.may_apply();
             // The rare events go first, or steady traffic would starve them.
@@ -142,7 +153,9 @@ impl Driver {
                     self.leadership = leadership.borrow_and_update().clone();
                     self.next_start_ms = 0;
                     self.end_incarnation();
+                    self.links.note_members(replica.voters(), &mut self.engine);
                 }
+                _ = members_due.tick() => self.links.note_members(replica.voters(), &mut self.engine),
                 Ok(()) = rejections.changed() => self.restart_incarnation(),
                 Some(finished) = self.background.join_next() => self.finish(finished)?,
                 Ok(()) = self.free_bytes.changed() => self.engine.set_room(space::room(*self.free_bytes.borrow())),
@@ -163,7 +176,7 @@ impl Driver {
                 let Ok(event) = self.events.try_recv() else { break };
                 self.handle(event);
             }
-            self.clients.admit_waiting(&mut self.engine);
+            self.admit_waiting();
             self.act(replica).await;
 
             let restart = (self.term().is_some() && self.incarnation.is_none()).then_some(self.next_start_ms);
@@ -178,8 +191,21 @@ impl Driver {
 
     fn handle(&mut self, event: DoorEvent) {
         match event {
-            DoorEvent::Client(event) => self.clients.handle(event, &mut self.engine),
+            DoorEvent::Client(event) => self.clients.handle(event, &mut self.engine, self.links.is_held_up()),
+            DoorEvent::Link(event) => self.links.handle(event, &mut self.engine, self.clients.is_held_up()),
             DoorEvent::Copy(order) => self.copies.await_mark(order),
+        }
+    }
+
+    /// Clients and channels take turns at whatever room there is.
+    fn admit_waiting(&mut self) {
+        let mut refusals = 0;
+        while refusals < 2 {
+            let engine = &mut self.engine;
+            let admitted =
+                if self.links_turn { self.links.admit_next(engine) } else { self.clients.admit_next(engine) };
+            refusals = if admitted { 0 } else { refusals + 1 };
+            self.links_turn = !self.links_turn;
         }
     }
 
@@ -266,10 +292,11 @@ impl Driver {
         self.publish(self.term().map_or(Active::Unknown, |term| Active::Here { term: term.number() }));
     }
 
-    /// Clients lose their streams, and resume at whichever member is active next.
+    /// Clients and channels lose their streams, and resume at whichever member is active next.
     fn end_incarnation(&mut self) {
         self.engine.step_down();
         self.incarnation = None;
+        self.links.dismiss();
         match &self.leadership {
             Leadership::Following { address, term, .. } => {
                 self.clients.dismiss(address);
@@ -320,6 +347,10 @@ impl Driver {
             }
         }
         self.clients.send(output.outgoing);
+        self.links.obey(output.links);
+        for warning in output.warnings {
+            tracing::warn!("{warning}");
+        }
         for (ticket, fetch) in output.fetches {
             let store = self.store.clone();
             self.background.spawn_blocking(move || Finished::Read { incarnation, ticket, page: store.fetch(&fetch) });

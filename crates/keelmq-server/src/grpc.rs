@@ -10,7 +10,7 @@ use keelmq_model::{
     CopyRequest, GetRequest, GetResponse, PutRequest, PutResponse, ServerFrame, StatusRequest, StatusResponse,
     SwitchoverRequest, SwitchoverResponse, WatchRequest, WatchResponse, limits,
 };
-use keelmq_proto::{QueueManager, QueueManagerServer};
+use keelmq_proto::{ChannelsServer, QueueManager, QueueManagerServer};
 use tokio::net::TcpListener;
 use tokio_stream::wrappers::{ReceiverStream, WatchStream};
 use tonic::transport::Server;
@@ -21,7 +21,7 @@ use tonic_health::ServingStatus;
 use crate::member::Member;
 use crate::routing::Active;
 use crate::unary::{Call, Unary};
-use crate::{Error, status, stream};
+use crate::{Error, door, link, status};
 
 const STREAMS_PER_CONNECTION: u32 = 1024;
 const HEALTH_INTERVAL: Duration = Duration::from_millis(250);
@@ -45,6 +45,9 @@ pub(crate) async fn serve(member: Arc<Member>, listener: TcpListener) -> Error {
         .http2_keepalive_interval(Some(keelmq_proto::PING_INTERVAL))
         .http2_keepalive_timeout(Some(keelmq_proto::PING_TIMEOUT))
         .add_service(QueueManagerServer::new(service).max_decoding_message_size(limits::FRAME_BYTES))
+        .add_service(
+            ChannelsServer::new(link::Service::new(member.clone())).max_decoding_message_size(limits::FRAME_BYTES),
+        )
         .add_service(member.replica.service())
         .add_service(health_service)
         .add_service(reflection)
@@ -122,14 +125,18 @@ impl QueueManager for Service {
     }
 
     async fn session(&self, request: Request<Streaming<ClientFrame>>) -> Answer<Self::SessionStream> {
-        stream::serve(&self.member, request.into_inner()).await.map(Response::new)
+        door::serve(&self.member, request).await.map(Response::new)
     }
 
     async fn watch(&self, _: Request<WatchRequest>) -> Answer<Self::WatchStream> {
-        let news = WatchStream::new(self.member.router.active()).filter_map(async |active| match active {
-            Active::Unknown => None,
-            Active::Here { term } => Some(Ok(WatchResponse { term, address: String::new() })),
-            Active::At { term, address } => Some(Ok(WatchResponse { term, address })),
+        let replica = self.member.replica.clone();
+        let news = tokio_stream::StreamExt::filter_map(WatchStream::new(self.member.router.active()), move |active| {
+            let (term, address) = match active {
+                Active::Unknown => return None,
+                Active::Here { term } => (term, String::new()),
+                Active::At { term, address } => (term, address),
+            };
+            Some(Ok(WatchResponse { term, address, identity: replica.identity().unwrap_or_default() as u64 }))
         });
         Ok(Response::new(news.boxed()))
     }

@@ -3,9 +3,11 @@
 pub mod backup;
 mod connection;
 mod copy;
+mod door;
 mod driver;
 mod grpc;
 mod http;
+mod link;
 mod machine;
 mod member;
 pub mod offline;

@@ -9,6 +9,7 @@ use tonic::Status;
 
 use crate::connection::{self, DoorEvent, Requests, Responses};
 use crate::driver::CopyOrder;
+use crate::link::{self, Inlet, Outlet};
 
 /// Where the active member is.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -69,6 +70,11 @@ impl Router {
         // Without a driver the chunks end before their summary, which tells the caller.
         let _ = self.events.send(DoorEvent::Copy(CopyOrder { mark, summary_only, chunks }));
         receiver
+    }
+
+    /// If this member is not active after all, the outlet ends at once.
+    pub(crate) fn accept_link(&self) -> (Inlet, Outlet) {
+        link::accept(self.last_connection.fetch_add(1, Ordering::Relaxed), self.events.clone())
     }
 
     /// If this member is not active after all, the responses end at once.

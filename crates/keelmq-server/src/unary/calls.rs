@@ -8,6 +8,7 @@ use keelmq_model::response::Event;
 use keelmq_model::{
     Access, AcknowledgeRequest, AcknowledgeResponse, Backout, Close, Commit, Get, GetRequest, GetResponse, Hello, Hold,
     Message, Open, PresentedHold, Put, PutRequest, PutResponse, Reason, Refused, SwitchoverRequest, SwitchoverResponse,
+    Target,
 };
 use keelmq_proto::QueueManagerClient;
 use prost::Message as _;
@@ -44,10 +45,10 @@ impl Call for PutRequest {
             None => LocalSession::open(&unary.member.router).await?,
         };
         let (given_id, descriptor) = (message.id(), message.descriptor().encode_to_vec().into());
-        let key = self.idempotency_key.map(Box::new);
+        let (key, queue_manager) = (self.idempotency_key.map(Box::new), self.queue_manager);
         // Each call is like a new connection.
         let put = Put {
-            target: None,
+            target: (!queue_manager.is_empty()).then(|| Box::new(Target { queue_manager, ..Target::default() })),
             queue: self.queue.into(),
             descriptor,
             body: message.body,

@@ -1,0 +1,80 @@
+//! The door through which other queue managers' channels come in.
+
+use std::sync::Arc;
+
+use futures_util::{FutureExt, Stream, StreamExt, stream};
+use keelmq_model::channel_frame::Body;
+use keelmq_model::{ChannelFrame, Redirect};
+use keelmq_proto::{Channels, Connection};
+use tokio::sync::Semaphore;
+use tonic::{Request, Response, Status, Streaming};
+
+use crate::door::{self, Approach, Frames, Inbound};
+use crate::member::Member;
+
+/// Streams that are served, relayed, or have yet to say what they want.
+const MOST_STREAMS: usize = 4096;
+
+pub(crate) struct Service {
+    member: Arc<Member>,
+    places: Arc<Semaphore>,
+}
+
+impl Service {
+    pub(crate) fn new(member: Arc<Member>) -> Self {
+        Self { member, places: Arc::new(Semaphore::new(MOST_STREAMS)) }
+    }
+}
+
+#[tonic::async_trait]
+impl Channels for Service {
+    type ConnectStream = Frames<ChannelFrame>;
+
+    async fn connect(
+        &self,
+        request: Request<Streaming<ChannelFrame>>,
+    ) -> Result<Response<Self::ConnectStream>, Status> {
+        let full =
+            |_| Status::resource_exhausted(format!("the member has its limit of {MOST_STREAMS} inbound channels"));
+        let place = self.places.clone().try_acquire_owned().map_err(full)?;
+        let frames = door::serve(&self.member, request).await?.inspect(move |_| {
+            let _kept_as_long_as_the_stream = &place;
+        });
+        Ok(Response::new(frames.boxed()))
+    }
+}
+
+impl Inbound for ChannelFrame {
+    type Outbound = Self;
+
+    fn approach(&mut self) -> Result<Approach<'_>, Status> {
+        if !matches!(self.body, Some(Body::Offer(_) | Body::Request(_) | Body::Ping(_))) {
+            return Err(Status::invalid_argument("a channel must begin with an offer, a request or a ping"));
+        }
+        Ok(Approach { unreachable: &self.unreachable, peer: &mut self.peer })
+    }
+
+    fn redirect(address: &str) -> Self {
+        Self { body: Some(Body::Redirect(Redirect { address: address.into() })), ..Self::default() }
+    }
+
+    /// One task serves both directions, which saves wake-ups.
+    fn serve_here(self, member: &Member, term: u64, rest: Streaming<Self>) -> Frames<Self> {
+        let (mut inlet, mut outlet) = member.router.accept_link();
+        let mut take_in = Box::pin(async move { inlet.take_in(self, rest).await }).fuse();
+        let frames = stream::poll_fn(move |context| {
+            // When it ends, the driver lets go of the link, and so ends the outlet.
+            let _ = take_in.poll_unpin(context);
+            outlet.frames.poll_next_unpin(context)
+        });
+        let mut term = Some(term);
+        frames.map(move |frame| Ok(Self { term: term.take().unwrap_or(0), ..frame })).boxed()
+    }
+
+    async fn call(
+        connection: Connection,
+        frames: impl Stream<Item = Self> + Send + 'static,
+    ) -> Result<Response<Streaming<Self>>, Status> {
+        connection.channels().connect(frames).await
+    }
+}
