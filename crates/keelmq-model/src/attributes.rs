@@ -1,22 +1,36 @@
 //! The attribute table: what each kind of object has, what values it takes, and what KeelMQ does about them.
 
+mod channels;
 mod filter;
+pub(crate) mod kinds;
+mod manager;
+mod parameters;
+mod queues;
+mod rows;
+mod statuses;
 mod tables;
 #[cfg(test)]
 mod tests;
+mod topics;
+mod values;
 
 use std::fmt;
 
 pub use filter::Condition;
+pub use parameters::{group, parameter, parameters};
+pub use tables::table;
 
-use crate::{Object, ObjectKind, Reason, Refusal, Value, check_name, value};
+use crate::{Object, ObjectKind, Reason, Refusal, check_name};
 
-/// The queue that gives DEFINE its defaults.
-pub const DEFAULT_LOCAL_QUEUE: &str = "SYSTEM.DEFAULT.LOCAL.QUEUE";
+/// The root of the topic tree, where `ASPARENT` ends.
+pub const BASE_TOPIC: &str = "SYSTEM.BASE.TOPIC";
+pub const CLUSTER_TRANSMIT_QUEUE: &str = "SYSTEM.CLUSTER.TRANSMIT.QUEUE";
+/// The initiation queue that starts channels.
+pub const CHANNEL_INITIATION_QUEUE: &str = "SYSTEM.CHANNEL.INITQ";
 /// The default of `DEADQ`.
 pub const DEAD_LETTER_QUEUE: &str = "SYSTEM.DEAD.LETTER.QUEUE";
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Attribute {
     pub keyword: &'static str,
     pub r#type: Type,
@@ -27,11 +41,11 @@ pub struct Attribute {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Type {
-    /// `word` is allowed too, and stands for its number.
+    /// `words` are allowed too, and each stands for its number.
     Integer {
         min: i64,
         max: i64,
-        word: Option<(&'static str, i64)>,
+        words: &'static [(&'static str, i64)],
     },
     /// At most so many bytes.
     Text {
@@ -40,6 +54,11 @@ pub enum Type {
     /// The name of an object, or blank.
     Name,
     Choice(&'static [&'static str]),
+    /// Up to `most` items with commas between them: some of the `words`, or any names if there are no words.
+    List {
+        words: &'static [&'static str],
+        most: usize,
+    },
     /// `YES` or `NO`, which MQSC writes as the bare keyword, or the keyword after `NO`.
     Flag,
 }
@@ -60,7 +79,7 @@ pub enum Standing {
     Unrestricted(&'static str),
 }
 
-/// A borrowed [`Value`].
+/// A borrowed [`Value`](crate::Value).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Setting<'a> {
     Integer(i64),
@@ -80,15 +99,6 @@ pub enum InvalidValue {
     Mismatch(&'static str, Type),
 }
 
-/// The attributes of a kind of object, sorted by keyword.
-pub fn table(kind: ObjectKind) -> &'static [Attribute] {
-    match kind {
-        ObjectKind::Unspecified => &[],
-        ObjectKind::QueueManager => tables::QUEUE_MANAGER,
-        ObjectKind::LocalQueue => tables::LOCAL_QUEUE,
-    }
-}
-
 pub fn find(kind: ObjectKind, keyword: &str) -> Option<&'static Attribute> {
     let rows = table(kind);
     rows.binary_search_by_key(&keyword, |row| row.keyword).ok().map(|index| &rows[index])
@@ -98,7 +108,7 @@ pub fn find(kind: ObjectKind, keyword: &str) -> Option<&'static Attribute> {
 pub fn lookup(kind: ObjectKind, keyword: &str) -> Result<&'static Attribute, Refusal> {
     find(kind, keyword).ok_or_else(|| {
         // Refusals are logged, so they never repeat much of what was sent.
-        Reason::SELECTOR_ERROR.because(format!("a {} has no attribute {:?}", kind.noun(), format!("{keyword:.32}")))
+        Reason::SELECTOR_ERROR.because(format!("the {} has no attribute {:?}", kind.noun(), format!("{keyword:.32}")))
     })
 }
 
@@ -109,10 +119,12 @@ impl Attribute {
         let fits = match (self.r#type, setting) {
             (Type::Integer { min, max, .. }, Setting::Integer(number)) => (min..=max).contains(&number),
             (_, Setting::Integer(_)) => false,
-            (Type::Integer { word, .. }, Setting::Text(text)) => word.is_some_and(|word| word.0 == text),
+            (Type::Integer { words, .. }, Setting::Text(text)) => words.iter().any(|word| word.0 == text),
             (Type::Choice(words), Setting::Text(text)) => words.contains(&text),
             (Type::Flag, _) => setting == Setting::flag(true) || setting == Setting::flag(false),
-            (Type::Text { .. } | Type::Name, Setting::Text(text)) if text.bytes().all(|byte| byte == b' ') => {
+            (Type::Text { .. } | Type::Name | Type::List { words: [], .. }, Setting::Text(text))
+                if text.bytes().all(|byte| byte == b' ') =>
+            {
                 return Ok(Setting::Text(""));
             }
             (Type::Text { longest }, Setting::Text(text)) => {
@@ -124,6 +136,12 @@ impl Attribute {
                 }
                 true
             }
+            (Type::List { most, .. }, Setting::Text(text)) if text.split(',').nth(most).is_some() => false,
+            (Type::List { words: [], .. }, Setting::Text(text)) => {
+                text.split(',').try_for_each(check_name).map_err(|cause| InvalidValue::Name(keyword, cause))?;
+                true
+            }
+            (Type::List { words, .. }, Setting::Text(text)) => text.split(',').all(|item| words.contains(&item)),
             (Type::Name, Setting::Text(text)) => {
                 let name = text.trim_end_matches(' ');
                 check_name(name).map_err(|cause| InvalidValue::Name(keyword, cause))?;
@@ -166,8 +184,9 @@ impl Attribute {
     /// Turns a word such as `DEFAULT` into the number that it stands for.
     pub fn resolve<'a>(&self, setting: Setting<'a>) -> Setting<'a> {
         match self.r#type {
-            Type::Integer { word: Some((word, number)), .. } if setting == Setting::Text(word) => {
-                Setting::Integer(number)
+            Type::Integer { words, .. } => {
+                let word = words.iter().find(|word| setting == Setting::Text(word.0));
+                word.map_or(setting, |word| Setting::Integer(word.1))
             }
             _ => setting,
         }
@@ -191,8 +210,16 @@ impl Attribute {
 impl fmt::Display for Type {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
-            Self::Integer { min, max, word: None } => write!(formatter, "{min} to {max}"),
-            Self::Integer { min, max, word: Some((word, _)) } => write!(formatter, "{min} to {max}, or {word}"),
+            Self::Integer { min, max, words } => {
+                write!(formatter, "{min} to {max}")?;
+                let last = words.len().saturating_sub(1);
+                let mut words = words.iter().enumerate();
+                words.try_for_each(|(index, word)| {
+                    write!(formatter, ", {}{}", if index == last { "or " } else { "" }, word.0)
+                })
+            }
+            Self::List { words: [], most } => write!(formatter, "up to {most} names"),
+            Self::List { words, most } => write!(formatter, "up to {most} of {}", words.join(", ")),
             Self::Text { longest } => write!(formatter, "text of up to {longest} bytes"),
             Self::Name => formatter.write_str("a name"),
             Self::Choice([others @ .., last]) if !others.is_empty() => {
@@ -200,67 +227,6 @@ impl fmt::Display for Type {
             }
             Self::Choice(words) => formatter.write_str(&words.concat()),
             Self::Flag => formatter.write_str("YES or NO"),
-        }
-    }
-}
-
-impl<'a> Setting<'a> {
-    pub const fn flag(on: bool) -> Self {
-        Self::Text(if on { "YES" } else { "NO" })
-    }
-
-    /// `None` if the value is of no known type.
-    pub fn of(value: &'a Value) -> Option<Self> {
-        Some(match value.value.as_ref()? {
-            value::Value::Integer(number) => Self::Integer(*number),
-            value::Value::Text(text) => Self::Text(text),
-        })
-    }
-
-    /// Zero for text.
-    pub fn integer(self) -> i64 {
-        if let Self::Integer(number) = self { number } else { 0 }
-    }
-
-    /// Empty for an integer.
-    pub fn text(self) -> &'a str {
-        if let Self::Text(text) = self { text } else { "" }
-    }
-}
-
-impl fmt::Display for Setting<'_> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Integer(number) => number.fmt(formatter),
-            Self::Text("") => formatter.write_str(" "),
-            Self::Text(text) => text.fmt(formatter),
-        }
-    }
-}
-
-impl From<Setting<'_>> for Value {
-    fn from(setting: Setting<'_>) -> Self {
-        let value = match setting {
-            Setting::Integer(number) => value::Value::Integer(number),
-            Setting::Text(text) => value::Value::Text(text.into()),
-        };
-        Self { value: Some(value) }
-    }
-}
-
-impl Object {
-    /// An attribute that this object carries. [`Attribute::of`] falls back to the default.
-    pub fn get(&self, keyword: &str) -> Option<Setting<'_>> {
-        self.attributes.get(keyword).and_then(Setting::of)
-    }
-}
-
-impl ObjectKind {
-    pub fn noun(self) -> &'static str {
-        match self {
-            Self::Unspecified => "object",
-            Self::QueueManager => "queue manager",
-            Self::LocalQueue => "queue",
         }
     }
 }

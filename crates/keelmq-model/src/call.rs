@@ -8,7 +8,7 @@ impl Call {
         match self {
             Self::Put(put) => !put.syncpoint,
             Self::Commit(_) | Self::Backout(_) => true,
-            Self::Command(command) => command.verb() != Verb::Display,
+            Self::Command(command) => !matches!(command.verb(), Verb::Display | Verb::Ping),
             Self::Operation(operation) => !matches!(operation.action, Some(Action::Inquire(_))),
             Self::Open(_) | Self::Close(_) | Self::Get(_) | Self::Credit(_) | Self::Cancel(_) | Self::Disconnect(_) => {
                 false

@@ -12,8 +12,9 @@ mod reason;
 pub mod storage;
 
 pub use address::{InvalidAddress, parse_address, parse_connection_list};
+pub use attributes::kinds::Namespace;
 pub use message::{Id, InvalidId, MalformedMessage, PackedMessage, message_type};
-pub use name::check_name;
+pub use name::{QUEUE_MANAGER_INSERT, check_name};
 pub use properties::{canonical_property_name, check_properties, is_reserved_word, is_word_character};
 pub use reason::Reason;
 pub use v1::property::Value as PropertyValue;

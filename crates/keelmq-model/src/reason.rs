@@ -94,7 +94,9 @@ reasons! {
     2549 CALL_INTERRUPTED "the outcome of the call is unknown",
     2556 RECONNECT_TIMED_OUT "the time for reconnecting ran out",
     3008 COMMAND_FAILED "the command failed",
+    3065 CHL_STATUS_NOT_FOUND "the channel has no status",
     3150 FILTER_ERROR "the filter is not valid",
+    4002 OBJECT_WRONG_TYPE "the object is of another type",
     4005 ATTR_VALUE_ERROR "an attribute's value is not valid",
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use keelmq_model::attributes::{self, Attribute, Condition, InvalidValue, Setting, Standing, Type};
-use keelmq_model::{Command, Filter, ObjectKind, Operator, Verb, check_name};
+use keelmq_model::{Command, Filter, ObjectKind, Operator, Verb};
 
 use crate::Action;
 use crate::error::Fault;
@@ -29,7 +29,12 @@ pub(crate) fn parse(text: &str) -> Result<Action, Fault> {
 
     let title = format!("{verb} {}", object_type.keywords[0]);
     Ok(match (object_type.support, Verb::from_str_name(&format!("VERB_{verb}"))) {
-        (Support::Kind(kind), Some(verb)) => return build(verb, kind, &title, object, rest),
+        (Support::Kind(ObjectKind::Channel), Some(verb @ (Verb::Define | Verb::Alter))) => {
+            return typed_channel(verb, &title, object, rest);
+        }
+        (Support::Kind(kind), Some(verb)) if attributes::parameters(verb, kind).is_some() => {
+            Action::Run(build(verb, kind, &title, object, rest)?)
+        }
         (Support::Kind(_) | Support::Absent, _) => Action::Unsupported(format!("KeelMQ does not support {title}")),
         (Support::Refused(why), _) => Action::Unsupported(format!("KeelMQ does not support {title}: {why}")),
         (Support::NoMeaning(why), _) => Action::NoMeaning(format!("{title} has no meaning here: {why}")),
@@ -79,54 +84,88 @@ fn check_repeats(parameters: &[Parameter]) -> Result<(), Fault> {
     Ok(())
 }
 
-/// The keywords of a command other than attributes.
+/// DEFINE or ALTER CHANNEL, whose attributes depend on its CHLTYPE.
+fn typed_channel(verb: Verb, title: &str, object: &Parameter, rest: &[Parameter]) -> Result<Action, Fault> {
+    let Some(parameter) = rest.iter().find(|parameter| parameter.name() == "CHLTYPE") else {
+        return Err(object.fault(format!("{title} needs CHLTYPE")));
+    };
+    let word = parameter.value()?;
+    let title = format!("{title} with CHLTYPE({})", word.text);
+    let types =
+        || ObjectKind::all().filter(|kind| kind.is_channel()).filter_map(|kind| Some((kind, kind.type_attribute()?.1)));
+    match types().find(|(_, r#type)| *r#type == word.text) {
+        Some((kind, _)) => build(verb, kind, &title, object, rest).map(Action::Run),
+        None if ["AMQP", "MQTT"].contains(&&*word.text) => {
+            Ok(Action::Unsupported(format!("KeelMQ does not support {title}")))
+        }
+        None => {
+            let fault = Fault::new(&word.span, format!("{} is not a type of channel", word.text)).with_id(Fault::VALUE);
+            Err(fault.suggesting(&word.text, types().map(|(_, r#type)| r#type)))
+        }
+    }
+}
+
+/// The keywords of a command that are neither attributes nor parameters.
 fn options(verb: Verb, kind: ObjectKind) -> &'static [&'static str] {
     match (verb, kind) {
         (Verb::Define, _) => &["LIKE", "REPLACE", "NOREPLACE"],
         (Verb::Alter, _) => &["FORCE"],
-        (Verb::Delete, _) => &["PURGE", "NOPURGE", "IGNSTATE", "AUTHREC"],
-        (Verb::Display, ObjectKind::QueueManager) => &["ALL", "CHINIT", "CLUSTER", "EVENT", "PUBSUB", "SYSTEM"],
-        (Verb::Display, _) => &["ALL", "WHERE", "CLUSINFO"],
-        (Verb::Clear | Verb::Unspecified, _) => &[],
+        (Verb::Delete, ObjectKind::LocalQueue) => &["PURGE", "NOPURGE", "IGNSTATE", "AUTHREC"],
+        (Verb::Delete, _) if kind.is_channel() => &["CHLTABLE", "IGNSTATE"],
+        (Verb::Delete, _) => &["IGNSTATE", "AUTHREC"],
+        (Verb::Display, ObjectKind::QueueManager) => &["ALL"],
+        (Verb::Display, _) => &["ALL", "WHERE"],
+        _ => &[],
     }
 }
 
-fn build(verb: Verb, kind: ObjectKind, title: &str, object: &Parameter, rest: &[Parameter]) -> Result<Action, Fault> {
+fn build(verb: Verb, kind: ObjectKind, title: &str, object: &Parameter, rest: &[Parameter]) -> Result<Command, Fault> {
     let mut command = Command { verb: verb.into(), kind: kind.into(), ..Command::default() };
-    if kind != ObjectKind::QueueManager {
-        command.name = name(object.value()?, verb == Verb::Display)?;
+    let by_id = object.values.is_empty() && rest.iter().any(|parameter| parameter.name() == "SUBID");
+    if kind != ObjectKind::QueueManager && !by_id {
+        command.name = name(verb, kind, object.value()?)?;
     }
-    // Reported last, so that a syntax error anywhere comes first.
-    let mut unsupported = None;
+    // A DISPLAY TOPIC can show cluster topics, which have more attributes.
+    let shown = if kind == ObjectKind::Topic { ObjectKind::ClusterTopic } else { kind };
+    let clustered = rest.iter().any(|parameter| ["CLUSINFO", "TYPE"].contains(&parameter.name()));
+    let table = if verb == Verb::Display && clustered { shown } else { kind };
     for parameter in rest {
-        let keyword = canonical(parameter.name());
-        let supported = if options(verb, kind).contains(&keyword) {
-            option(&mut command, parameter)?
-        } else {
-            match (verb, attribute(kind, keyword)) {
-                (Verb::Display, Some(attribute)) => choose(&mut command, attribute, parameter)?,
-                (Verb::Define | Verb::Alter, Some(attribute)) => {
-                    set(&mut command, attribute, parameter)?;
-                    true
-                }
-                _ => return Err(unknown_keyword(&command, title, &parameter.keyword)),
-            }
+        let keyword = match canonical(parameter.name()) {
+            "TYPE" if verb == Verb::Display && kind == ObjectKind::Channel => "CHLTYPE",
+            keyword => keyword,
         };
-        if !supported {
-            let value = parameter.values.first().map(|value| format!("({})", value.text)).unwrap_or_default();
-            unsupported.get_or_insert(format!("KeelMQ does not support {title} with {keyword}{value}"));
+        let bare = parameter.values.is_empty();
+        // In a DISPLAY, a keyword selects objects if it has a value, and is shown if it has none.
+        let taken = attributes::parameter(verb, kind, keyword)
+            .filter(|row| verb != Verb::Display || !bare || row.r#type == Type::Flag);
+        match (verb, taken, attribute(table, keyword)) {
+            _ if options(verb, kind).contains(&keyword) => option(&mut command, table, parameter)?,
+            (_, Some(row), _) => set(&mut command, row, parameter)?,
+            (Verb::Display, _, row) if row.is_some() || attributes::group(kind, keyword).is_some() => {
+                parameter.bare()?;
+                command.keywords.push(row.map_or(keyword, |row| row.keyword).into());
+            }
+            (Verb::Define | Verb::Alter, ..) if restates_type(kind, parameter) => {}
+            (Verb::Define | Verb::Alter, _, Some(row)) => set(&mut command, row, parameter)?,
+            _ => return Err(unknown_keyword(&command, title, &parameter.keyword)),
         }
     }
-    Ok(unsupported.map_or(Action::Run(command), Action::Unsupported))
+    Ok(command)
 }
 
-fn name(word: &Word, may_be_generic: bool) -> Result<String, Fault> {
-    let name = word.text.trim_end_matches(' ');
-    let checked = match name.strip_suffix('*') {
-        Some(_) if !may_be_generic => Err("only DISPLAY takes a generic name".into()),
-        Some("") => Ok(()),
-        Some(prefix) => check_name(prefix),
-        None => check_name(name),
+fn restates_type(kind: ObjectKind, parameter: &Parameter) -> bool {
+    parameter.value().is_ok_and(|word| kind.type_attribute() == Some((parameter.name(), &word.text)))
+}
+
+fn name(verb: Verb, kind: ObjectKind, word: &Word) -> Result<String, Fault> {
+    let is_topic = matches!(kind, ObjectKind::TopicString | ObjectKind::TopicStatus);
+    let name = if is_topic { &word.text } else { word.text.trim_end_matches(' ') };
+    let checked = match (verb, name) {
+        (Verb::Refresh, "*") => Ok(()),
+        (Verb::Display, _) => kind.check_generic_name(name),
+        _ => kind
+            .check_name(name)
+            .map_err(|cause| if name.ends_with('*') { "only DISPLAY takes a generic name".into() } else { cause }),
     };
     checked.map(|()| name.into()).map_err(|cause| Fault::new(&word.span, cause))
 }
@@ -140,6 +179,7 @@ fn attribute(kind: ObjectKind, keyword: &str) -> Option<&'static Attribute> {
 fn unknown_keyword(command: &Command, title: &str, word: &Word) -> Fault {
     let (verb, kind) = (command.verb(), command.kind());
     let mut candidates: Vec<String> = options(verb, kind).iter().map(|option| option.to_string()).collect();
+    candidates.extend(attributes::parameters(verb, kind).unwrap_or_default().iter().map(|row| row.keyword.into()));
     for row in attributes::table(kind) {
         if verb == Verb::Display || (matches!(verb, Verb::Define | Verb::Alter) && row.standing != Standing::Status) {
             candidates.push(row.keyword.into());
@@ -149,46 +189,27 @@ fn unknown_keyword(command: &Command, title: &str, word: &Word) -> Fault {
     Fault::new(&word.span, format!("{title} does not take {}", word.text)).suggesting(&word.text, candidates)
 }
 
-/// Applies one of [`options`], and says whether it is supported.
-fn option(command: &mut Command, parameter: &Parameter) -> Result<bool, Fault> {
+/// Applies one of [`options`].
+fn option(command: &mut Command, table: ObjectKind, parameter: &Parameter) -> Result<(), Fault> {
     match parameter.name() {
-        "LIKE" => command.like = name(parameter.value()?, false)?,
-        "WHERE" => command.filter = Some(filter(command.kind(), parameter).map_err(|f| f.with_id(Fault::FILTER))?),
-        "IGNSTATE" => command.ignore_state = parameter.yes_or_no()?,
+        "LIKE" => command.like = name(command.verb(), command.kind(), parameter.value()?)?,
+        "WHERE" => command.filter = Some(filter(table, parameter).map_err(|fault| fault.with_id(Fault::FILTER))?),
+        "IGNSTATE" => command.ignore_state = parameter.either("YES", "NO")?,
         // There are no authority records to keep or delete.
-        "AUTHREC" => _ = parameter.yes_or_no()?,
+        "AUTHREC" => _ = parameter.either("YES", "NO")?,
+        "CHLTABLE" => {
+            let client = parameter.either("CLNTTBL", "QMGRTBL")?;
+            command.set_kind(if client { ObjectKind::ClientConnectionChannel } else { ObjectKind::Channel });
+        }
         keyword => {
             parameter.bare()?;
-            match keyword {
-                "REPLACE" => command.replace = true,
-                "FORCE" => command.force = true,
-                "PURGE" => command.purge = true,
-                "ALL" => command.all = true,
-                "NOREPLACE" | "NOPURGE" => {}
-                _ => return Ok(false),
-            }
+            command.replace |= keyword == "REPLACE";
+            command.force |= keyword == "FORCE";
+            command.purge |= keyword == "PURGE";
+            command.all |= keyword == "ALL";
         }
     }
-    Ok(true)
-}
-
-/// Takes an attribute in a DISPLAY, and says whether that use of it is supported.
-fn choose(command: &mut Command, attribute: &Attribute, parameter: &Parameter) -> Result<bool, Fault> {
-    // With a value, these few select objects.
-    match (attribute.keyword, parameter.values.as_slice()) {
-        ("TYPE", [value]) if value.text == "ALL" => Ok(true),
-        ("TYPE", [value]) => {
-            let object_type = OBJECT_TYPES.iter().find(|object_type| object_type.keywords.contains(&&*value.text));
-            let text = object_type.map_or(&*value.text, |object_type| object_type.keywords[0]);
-            Ok(checked(attribute, Setting::Text(text), value)? == attribute.default)
-        }
-        ("CLUSTER" | "CLUSNL" | "STGCLASS" | "CFSTRUCT" | "QSGDISP", [_]) => Ok(false),
-        _ => {
-            parameter.bare()?;
-            command.keywords.push(attribute.keyword.into());
-            Ok(true)
-        }
-    }
+    Ok(())
 }
 
 fn set(command: &mut Command, attribute: &Attribute, parameter: &Parameter) -> Result<(), Fault> {
@@ -200,12 +221,15 @@ fn set(command: &mut Command, attribute: &Attribute, parameter: &Parameter) -> R
             parameter.bare()?;
             Setting::flag(parameter.name() == attribute.keyword).into()
         }
-        // A few choices are combinations of words.
-        (Type::Choice(_), values @ [first, .., last]) => {
-            let mut texts: Vec<_> = values.iter().map(|value| value.text.as_str()).collect();
-            texts.sort_unstable();
-            let word = Word { text: texts.join(","), span: first.span.start..last.span.end };
+        (Type::List { .. }, values @ [first, .., last]) => {
+            let items: Vec<_> = values.iter().map(|value| value.text.trim_end_matches(' ')).collect();
+            let word = Word { text: items.join(","), span: first.span.start..last.span.end };
             checked(attribute, Setting::Text(&word.text), &word)?.into()
+        }
+        (Type::Choice(words), [word]) if words.contains(&"QLOCAL") => {
+            let synonym = OBJECT_TYPES.iter().find(|object_type| object_type.keywords.contains(&&*word.text));
+            let text = synonym.map_or(&*word.text, |object_type| object_type.keywords[0]);
+            checked(attribute, Setting::Text(text), word)?.into()
         }
         _ => {
             let word = parameter.value()?;
@@ -228,7 +252,9 @@ fn checked<'a>(attribute: &Attribute, setting: Setting<'a>, word: &Word) -> Resu
         let fault = Fault::new(&word.span, invalid.to_string()).with_id(Fault::VALUE);
         match invalid {
             InvalidValue::TooLong { .. } => fault.with_id(Fault::LENGTH),
-            InvalidValue::Mismatch(_, Type::Choice(words)) => fault.suggesting(&word.text, words),
+            InvalidValue::Mismatch(_, Type::Choice(words) | Type::List { words, .. }) => {
+                fault.suggesting(&word.text, words)
+            }
             _ => fault,
         }
     })
@@ -242,8 +268,9 @@ fn filter(kind: ObjectKind, parameter: &Parameter) -> Result<Filter, Fault> {
         let keywords = attributes::table(kind).iter().map(|row| row.keyword);
         Fault::new(&keyword.span, refusal.detail).suggesting(&keyword.text, keywords)
     })?;
-    let operator = Operator::from_str_name(&format!("OPERATOR_{}", operator.text))
-        .ok_or_else(|| Fault::new(&operator.span, "the operators are LT, GT, EQ, NE, LE, GE, LK and NL"))?;
+    let operator = Operator::from_str_name(&format!("OPERATOR_{}", operator.text)).ok_or_else(|| {
+        Fault::new(&operator.span, "the operators are LT, GT, EQ, NE, LE, GE, LK, NL, CT, EX, CTG and EXG")
+    })?;
     let value = Some(typed(attribute, value).into());
     let filter = Filter { keyword: attribute.keyword.into(), operator: operator.into(), value };
     Condition::new(kind, &filter).map_err(|refusal| parameter.fault(refusal.detail))?;

@@ -5,6 +5,7 @@
 
 mod error;
 mod grammar;
+mod inserts;
 #[cfg(test)]
 mod manual;
 mod parameters;
@@ -13,8 +14,10 @@ mod reader;
 mod tests;
 mod transcript;
 mod vocabulary;
+mod wording;
 
 pub use error::{Error, SyntaxError};
+pub use inserts::substitute;
 use keelmq_model::Command;
 pub use reader::{COMMAND_BYTES, LINE_CHARACTERS, Reader};
 pub use transcript::{EXIT_COULD_NOT_RUN, Transcript};

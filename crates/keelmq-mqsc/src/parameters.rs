@@ -40,13 +40,14 @@ impl Parameter {
         }
     }
 
-    pub(crate) fn yes_or_no(&self) -> Result<bool, Fault> {
+    /// Whether the value is the first of the only two that it may be.
+    pub(crate) fn either(&self, first: &str, second: &str) -> Result<bool, Fault> {
         let value = self.value()?;
-        match value.text.as_str() {
-            "YES" => Ok(true),
-            "NO" => Ok(false),
-            _ => Err(Fault::new(&value.span, format!("{} takes YES or NO", self.name())).with_id(Fault::VALUE)),
+        if value.text != first && value.text != second {
+            let message = format!("{} takes {first} or {second}", self.name());
+            return Err(Fault::new(&value.span, message).with_id(Fault::VALUE));
         }
+        Ok(value.text == first)
     }
 }
 
@@ -60,7 +61,7 @@ pub(crate) fn split(text: &str) -> Result<Vec<Parameter>, Fault> {
         let keyword = cursor.unquoted();
         let mut parameter = Parameter { span: keyword.span.clone(), keyword, values: Vec::new() };
         if cursor.next_character() == Some('(') {
-            parameter.values = cursor.values()?;
+            parameter.values = cursor.values(parameter.name() == "NAMES")?;
             parameter.span.end = cursor.offset;
         }
         parameters.push(parameter);
@@ -68,7 +69,7 @@ pub(crate) fn split(text: &str) -> Result<Vec<Parameter>, Fault> {
     Ok(parameters)
 }
 
-fn is_separator(character: char) -> bool {
+pub(crate) fn is_separator(character: char) -> bool {
     character.is_whitespace() || character == ','
 }
 
@@ -90,7 +91,7 @@ impl Cursor<'_> {
         Fault::new(&(self.offset..self.offset + 1), message)
     }
 
-    fn values(&mut self) -> Result<Vec<Word>, Fault> {
+    fn values(&mut self, may_be_empty: bool) -> Result<Vec<Word>, Fault> {
         let open = self.offset;
         self.offset += 1;
         let mut values = Vec::new();
@@ -98,6 +99,7 @@ impl Cursor<'_> {
             match self.next_character() {
                 None => return Err(Fault::new(&(open..self.offset), "this parenthesis is never closed")),
                 Some('(') => return Err(self.fault("a ) is missing before this, or the value needs quotes")),
+                Some(')') if values.is_empty() && may_be_empty => values.push(self.unquoted()),
                 Some(')') if values.is_empty() => return Err(self.fault("a value is missing; write a blank as ' '")),
                 Some(')') => {
                     self.offset += 1;

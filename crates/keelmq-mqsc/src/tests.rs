@@ -69,7 +69,16 @@ fn options_reach_the_command() {
 
 #[test]
 fn every_default_can_be_written_back() {
-    for (kind, start) in [(ObjectKind::LocalQueue, "ALTER QL(A)"), (ObjectKind::QueueManager, "ALTER QMGR")] {
+    for kind in ObjectKind::all().filter(|kind| attributes::parameters(Verb::Alter, *kind).is_some()) {
+        let start = match (kind, kind.type_attribute()) {
+            (_, Some(("CHLTYPE", word))) => format!("ALTER CHANNEL(A) CHLTYPE({word})"),
+            (ObjectKind::QueueManager, _) => "ALTER QMGR".into(),
+            _ => {
+                let names =
+                    |row: &&vocabulary::ObjectType| matches!(row.support, vocabulary::Support::Kind(of) if of == kind);
+                format!("ALTER {}(A)", vocabulary::OBJECT_TYPES.iter().find(names).unwrap().keywords[0])
+            }
+        };
         for row in attributes::table(kind).iter().filter(|row| row.standing != Standing::Status) {
             let parsed = command(&format!("{start} {}", row.default_parameter())).unwrap();
             assert_eq!(parsed.attributes[row.keyword], row.default.into());
@@ -134,12 +143,11 @@ fn errors_name_the_cause_and_the_near_miss() {
 fn what_keelmq_lacks_is_not_a_syntax_error() {
     let action = |text| statements(text).remove(0).action;
     for text in [
-        "DEFINE CHANNEL(TO.+QMNAME+) CHLTYPE(CLUSRCVR) CONNAME('h(1414)')",
+        "DEFINE CHANNEL(A) CHLTYPE(MQTT) PORT(1883)",
         "SET AUTHREC OBJTYPE(QMGR) AUTHADD(+CONNECT,INQ)",
         "DEFINE SERVICE(S) STARTCMD('/bin/true')",
-        "SUSPEND QMGR CLUSTER(C)",
-        "DIS Q(*) TYPE(QREMOTE)",
-        "DIS Q(*) CLUSTER(C)",
+        "REFRESH QMGR TYPE(EXPIRY)",
+        "MOVE QLOCAL(A) TOQLOCAL(B)",
     ] {
         assert!(matches!(action(text), Action::Unsupported(_)), "{text}");
     }
@@ -177,7 +185,7 @@ fn no_part_of_a_command_past_a_limit_is_run() {
 #[test]
 fn a_transcript_has_runmqscs_layout() {
     let script = "* Orders\nDEF QL(A) +\n  NPMCLASS(HIGH)\nDIS QL(A*) ALL\nDELETE QL(B)\nDEF QL(B) DEFPRTY(12) REPLACE\n\
-                  DEF TOPIC(T)\nREFRESH SECURITY\nALTER QMGR CHLAUTH(DISABLED)\nend";
+                  DEF COMMINFO(T)\nREFRESH SECURITY\nALTER QMGR CHLAUTH(DISABLED)\nend";
     let shown = queue(
         "A",
         &[
@@ -207,8 +215,8 @@ AMQ8405I: Syntax error detected at or near end of command segment below:-
 DEF QL(B) DEFPRTY(12
                   ^^
 AMQ8425E: Line 6: DEFPRTY takes 0 to 9.
-     5 : DEF TOPIC(T)
-AMQ8101E: KeelMQ does not support DEFINE TOPIC (2298 MQRC_FUNCTION_NOT_SUPPORTED).
+     5 : DEF COMMINFO(T)
+AMQ8101E: KeelMQ does not support DEFINE COMMINFO (2298 MQRC_FUNCTION_NOT_SUPPORTED).
      6 : REFRESH SECURITY
 KMQ0001I: REFRESH SECURITY has no meaning here: KeelMQ has no security cache.
      7 : ALTER QMGR CHLAUTH(DISABLED)

@@ -1,10 +1,10 @@
 //! Output in `runmqsc`'s layout, which people's scripts parse.
 
 use keelmq_model::attributes::{self, Setting};
-use keelmq_model::{Command, Object, ObjectKind, Reason, Refusal, Verb};
+use keelmq_model::{Command, Object, Reason, Refusal, Verb};
 
 use crate::error::{SyntaxError, printable};
-use crate::{Action, Statement};
+use crate::{Action, Statement, wording};
 
 /// The exit code when the queue manager cannot be reached, or the script cannot be read.
 pub const EXIT_COULD_NOT_RUN: u8 = 20;
@@ -97,8 +97,10 @@ impl Transcript {
 
     fn refused(&mut self, refusal: &Refusal) -> String {
         let id = match refusal.reason() {
-            Reason::UNKNOWN_OBJECT_NAME => "AMQ8147E",
+            Reason::UNKNOWN_OBJECT_NAME | Reason::UNKNOWN_CHANNEL_NAME => "AMQ8147E",
             Reason::OBJECT_ALREADY_EXISTS => "AMQ8150E",
+            Reason::OBJECT_WRONG_TYPE => "AMQ8151E",
+            Reason::CHL_STATUS_NOT_FOUND => "AMQ8420I",
             Reason::OBJECT_IN_USE => "AMQ8148E",
             Reason::Q_NOT_EMPTY => "AMQ8143E",
             Reason::NOT_AUTHORIZED => "AMQ8135E",
@@ -139,33 +141,30 @@ fn syntax_error(error: &SyntaxError) -> String {
 }
 
 fn done(command: &Command, objects: &[Object]) -> String {
-    let (id, participle) = match (command.verb(), command.kind()) {
-        (Verb::Display | Verb::Unspecified, _) => return objects.iter().map(details).collect(),
-        (Verb::Alter, ObjectKind::QueueManager) => ("AMQ8005I", "changed"),
-        (Verb::Define, _) => ("AMQ8006I", "created"),
-        (Verb::Delete, _) => ("AMQ8007I", "deleted"),
-        (Verb::Alter, _) => ("AMQ8008I", "changed"),
-        (Verb::Clear, _) => ("AMQ8022I", "cleared"),
-    };
-    message(id, &format!("KeelMQ {} {participle}", command.kind().noun()))
+    if command.verb() == Verb::Display {
+        return objects.iter().map(details).collect();
+    }
+    let (id, text) = wording::done(command.verb(), command.kind());
+    message(id, &text)
 }
 
 fn notices(command: &Command) -> String {
+    if !matches!(command.verb(), Verb::Define | Verb::Alter) {
+        return String::new();
+    }
     let notices = command.attributes.keys().filter_map(|keyword| attributes::find(command.kind(), keyword)?.notice());
     notices.map(|notice| message(NOTICE, &notice)).collect()
 }
 
 fn details(object: &Object) -> String {
-    let name = &object.name;
-    let (mut text, mut fields) = match object.kind() {
-        ObjectKind::QueueManager => {
-            (message("AMQ8408I", "Display Queue Manager details"), vec![format!("QMNAME({name})")])
-        }
-        ObjectKind::LocalQueue | ObjectKind::Unspecified => {
-            (message("AMQ8409I", "Display Queue details"), vec![format!("QUEUE({name})"), "TYPE(QLOCAL)".into()])
-        }
-    };
-    for keyword in object.attributes.keys().filter(|keyword| !matches!(keyword.as_str(), "QMNAME" | "TYPE")) {
+    let (id, heading, name_keyword) = wording::heading(object.kind());
+    let mut text = message(id, heading);
+    let mut fields = vec![format!("{name_keyword}({})", Setting::Text(&object.name))];
+    // The type comes straight after the name.
+    let r#type = object.kind().type_attribute().or_else(|| Some(("CHLTYPE", object.get("CHLTYPE")?.text())));
+    fields.extend(r#type.map(|(keyword, word)| format!("{keyword}({word})")));
+    let is_shown = |keyword: &str| keyword == name_keyword || r#type.is_some_and(|r#type| r#type.0 == keyword);
+    for keyword in object.attributes.keys().filter(|keyword| !is_shown(keyword)) {
         let setting = object.get(keyword).unwrap_or(Setting::Text(""));
         // A newer queue manager may have attributes that this table lacks.
         let row = attributes::find(object.kind(), keyword);

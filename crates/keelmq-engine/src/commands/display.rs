@@ -1,101 +1,209 @@
 //! DISPLAY.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::time::{Duration, UNIX_EPOCH};
 
-use keelmq_model::attributes::{self, Attribute, Condition, Setting};
-use keelmq_model::{Command, Object, ObjectKind, Reason, Refusal, Value, Verb, check_name};
+use keelmq_model::attributes::{self, Condition, Setting, Type};
+use keelmq_model::{Command, Namespace, Object, ObjectKind, Reason, Refusal, Value, Verb, parse_connection_list};
 
-use super::{Catalog, Usage, bad_name, check_options, no_queue, queue_manager, unknown_command};
+use super::{Catalog, Usage, checks, missing, subject};
 
 /// Bounds the memory of one answer, and keeps it within a frame. Every attribute of 10,000 queues fits.
 pub(super) const MAX_VALUES: usize = 750_000;
 
 /// The matching objects, by name, each with the attributes to show.
 pub(crate) fn display(command: &Command, catalog: &impl Catalog) -> Result<Vec<Object>, Refusal> {
-    check_options(command)?;
-    let name = &command.name;
-    match (command.verb(), command.kind(), name.strip_suffix('*')) {
-        (Verb::Display, ObjectKind::QueueManager, _) => {
-            show(command, false, [(queue_manager(command, catalog)?, Usage::default())].into_iter())
-        }
-        (Verb::Display, ObjectKind::LocalQueue, Some(prefix)) => {
-            if !prefix.is_empty() {
-                check_name(prefix).map_err(bad_name)?;
-            }
-            show(command, true, catalog.queues(prefix))
-        }
-        (Verb::Display, ObjectKind::LocalQueue, None) => {
-            check_name(name).map_err(bad_name)?;
-            show(command, false, [catalog.queue(name).ok_or_else(|| no_queue(name))?].into_iter())
-        }
-        _ => Err(unknown_command()),
+    if command.verb() != Verb::Display {
+        return Err(checks::unknown_command());
     }
-}
-
-fn show<'a>(
-    command: &Command,
-    generic: bool,
-    objects: impl Iterator<Item = (&'a Object, Usage)>,
-) -> Result<Vec<Object>, Refusal> {
+    checks::command(command)?;
     let kind = command.kind();
-    let condition = command.filter.as_ref().map(|filter| Condition::new(kind, filter)).transpose()?;
-    let mut chosen = BTreeMap::new();
-    for keyword in &command.keywords {
-        chosen.insert(keyword.as_str(), attributes::lookup(kind, keyword)?);
-    }
-    if command.all || (chosen.is_empty() && !generic) {
-        chosen.extend(attributes::table(kind).iter().map(|attribute| (attribute.keyword, attribute)));
-    }
-    chosen.extend(condition.map(|condition| (condition.attribute.keyword, condition.attribute)));
+    let status_kind = status_kind(command);
+    // Cluster topics have every attribute of local ones, and more.
+    let widest = status_kind.filter(|status| *status == ObjectKind::ClusterTopic).unwrap_or(kind);
+    let condition = command.filter.as_ref().map(|filter| Condition::new(widest, filter)).transpose()?;
+    let selectors = selectors(command);
+    let mut chosen = chosen(command, widest)?;
+    chosen.extend(condition.map(|condition| condition.attribute.keyword));
+    chosen.extend(
+        selectors.iter().map(|selector| selector.0).filter(|keyword| command.attributes.contains_key(*keyword)),
+    );
 
-    let matching: Vec<_> = objects
-        .filter(|(object, usage)| {
-            condition.is_none_or(|condition| {
-                Setting::of(&value(condition.attribute, object, *usage)).is_some_and(|value| condition.passes(value))
-            })
-        })
-        .collect();
+    let statuses = status_kind.map(|kind| catalog.statuses(kind, command)).transpose()?.unwrap_or_default();
+    let mut matching = stored(command, catalog)?;
+    let named = statuses.iter().filter(|status| is_named(command, status));
+    matching.extend(named.map(|status| (status, Usage::default())));
+    matching.retain(|(object, usage)| {
+        let test = |keyword, passes: &dyn Fn(Setting) -> bool| {
+            value(keyword, object, *usage).as_ref().and_then(Setting::of).is_some_and(passes)
+        };
+        selectors.iter().all(|(keyword, wanted)| test(keyword, &|actual| selects(keyword, wanted, actual.text())))
+            && condition.is_none_or(|condition| test(condition.attribute.keyword, &|actual| condition.passes(actual)))
+    });
     if matching.is_empty() {
-        let filtered = if condition.is_some() { " and passes the filter" } else { "" };
-        let name = if command.name.is_empty() { "*" } else { &command.name };
-        return Err(Reason::UNKNOWN_OBJECT_NAME.because(format!("no {} matches {name}{filtered}", kind.noun())));
+        return Err(no_match(command));
     }
-    if matching.len() * chosen.len() > MAX_VALUES {
+    matching.sort_by_key(|(object, _)| &object.name);
+
+    let most = |object: &Object| chosen.len().min(attributes::table(object.kind()).len());
+    if matching.iter().map(|(object, _)| most(object)).sum::<usize>() > MAX_VALUES {
         return Err(Reason::RESOURCE_PROBLEM.because(format!(
             "{} attributes of {} objects are more than the limit of {MAX_VALUES} values; ask for fewer of either",
             chosen.len(),
             matching.len()
         )));
     }
-    let shown = matching.into_iter().map(|(object, usage)| Object {
-        kind: object.kind,
-        name: object.name.clone(),
-        attributes: chosen.values().map(|row| (row.keyword.into(), value(row, object, usage))).collect(),
-        ..Object::default()
+    let shown = matching.into_iter().map(|(object, usage)| {
+        let values = chosen.iter().filter_map(|keyword| Some((keyword.to_string(), value(keyword, object, usage)?)));
+        let shown = Object { attributes: values.collect(), ..Object::new(object.kind(), &object.name) };
+        match kind {
+            ObjectKind::ChannelStatus => shown.with(if is_on(command, "SAVED") { "SAVED" } else { "CURRENT" }, true),
+            _ => shown,
+        }
     });
     Ok(shown.collect())
 }
 
-fn value(attribute: &Attribute, object: &Object, usage: Usage) -> Value {
-    let count = |count: u64| Setting::Integer(count.try_into().unwrap_or(i64::MAX)).into();
-    let text = |text: &str| Setting::Text(text).into();
-    match attribute.keyword {
-        "CURDEPTH" => count(usage.depth),
-        "IPPROCS" => count(usage.inputs),
-        "OPPROCS" => count(usage.outputs),
-        "CRDATE" => text(&stamp(object.created_ms)[..10]),
-        "CRTIME" => text(&stamp(object.created_ms)[11..]),
-        "ALTDATE" => text(&stamp(object.altered_ms)[..10]),
-        "ALTTIME" => text(&stamp(object.altered_ms)[11..]),
-        "QMID" => text(&format!("{}_{}", object.name, stamp(object.created_ms))),
-        "QMNAME" => text(&object.name),
-        _ => attribute.of(object).into(),
+fn is_on(command: &Command, flag: &str) -> bool {
+    command.text(flag) == "YES"
+}
+
+fn is_stored(kind: ObjectKind) -> bool {
+    kind.namespace().is_some() || kind == ObjectKind::QueueManager
+}
+
+/// The display-only kind that the command asks for, alone or beside stored objects.
+fn status_kind(command: &Command) -> Option<ObjectKind> {
+    let (kind, r#type) = (command.kind(), command.text("TYPE"));
+    let known = is_on(command, "CLUSINFO");
+    match kind.namespace() {
+        Some(Namespace::Queue) if known || r#type == "QCLUSTER" => Some(ObjectKind::ClusterQueue),
+        Some(Namespace::Topic) if known || ["CLUSTER", "ALL"].contains(&r#type) => Some(ObjectKind::ClusterTopic),
+        _ => (!is_stored(kind)).then_some(kind),
     }
 }
 
+/// The start of the names that the command matches, if its name is generic.
+fn prefix(command: &Command) -> Option<&str> {
+    if command.name.is_empty() { Some("") } else { command.name.strip_suffix('*') }
+}
+
+fn stored<'a>(command: &Command, catalog: &'a impl Catalog) -> Result<Vec<(&'a Object, Usage)>, Refusal> {
+    let kind = command.kind();
+    if kind == ObjectKind::QueueManager {
+        return Ok(vec![subject(command, catalog)?]);
+    }
+    let mut found = Vec::new();
+    for namespace in
+        kind.namespace().into_iter().chain((kind == ObjectKind::Channel).then_some(Namespace::ClientChannel))
+    {
+        match prefix(command) {
+            Some(prefix) => found.extend(catalog.objects(namespace, prefix)),
+            None => found.extend(catalog.object(namespace, &command.name)),
+        }
+    }
+    found.retain(|(object, _)| kind.covers(object.kind()));
+    Ok(found)
+}
+
+fn is_named(command: &Command, status: &Object) -> bool {
+    // The name of a route or a topic status is a question, which the catalog has answered.
+    matches!(command.kind(), ObjectKind::Route | ObjectKind::TopicStatus)
+        || prefix(command).map_or(status.name == command.name, |prefix| status.name.starts_with(prefix))
+}
+
+/// The attributes by which the command selects objects, with what it wants of each.
+fn selectors(command: &Command) -> Vec<(&'static str, &str)> {
+    let kind = command.kind();
+    if matches!(kind, ObjectKind::Route | ObjectKind::TopicStatus) {
+        return Vec::new();
+    }
+    let rows = attributes::parameters(Verb::Display, kind).unwrap_or_default().iter();
+    let selectors = rows.filter_map(|row| match (row.r#type, command.text(row.keyword), row.default.text()) {
+        (Type::Flag, ..) | (_, "", "") | (Type::Choice(_), "ALL", _) | (Type::Choice(_), "", "ALL") => None,
+        (_, "", wanted) | (_, wanted, _) => Some((row.keyword, wanted)),
+    });
+    selectors.collect()
+}
+
+fn selects(keyword: &str, wanted: &str, actual: &str) -> bool {
+    match (keyword, wanted.strip_suffix('*')) {
+        (_, Some(prefix)) => !actual.is_empty() && actual.starts_with(prefix),
+        ("SUBTYPE", _) if wanted == "USER" => actual != "PROXY",
+        ("SUBID", _) => actual.eq_ignore_ascii_case(wanted),
+        ("CONNAME", _) if actual != wanted => {
+            let [wanted, actual] = [wanted, actual].map(|list| parse_connection_list(list).unwrap_or_default());
+            wanted.iter().any(|address| actual.contains(address))
+        }
+        _ => actual == wanted,
+    }
+}
+
+fn chosen(command: &Command, kind: ObjectKind) -> Result<BTreeSet<&'static str>, Refusal> {
+    use ObjectKind::*;
+    let mut chosen = BTreeSet::new();
+    for keyword in &command.keywords {
+        match attributes::group(kind, keyword) {
+            Some(rows) => chosen.extend(rows.map(|row| row.keyword)),
+            None => _ = chosen.insert(attributes::lookup(kind, keyword)?.keyword),
+        }
+    }
+    let all = match kind {
+        Route => true,
+        ChannelStatus => false,
+        QueueManager | ApplicationStatus | TopicStatus => chosen.is_empty(),
+        _ => chosen.is_empty() && !command.name.ends_with('*'),
+    };
+    if all || command.all {
+        chosen.extend(attributes::table(kind).iter().map(|row| row.keyword));
+    }
+    chosen.extend::<&[&str]>(match kind {
+        ChannelStatus => &["CHLTYPE", "CONNAME", "PROBLEM", "RQMNAME", "STATUS", "SUBSTATE", "XMITQ"],
+        ClusterQueueManager => &["CHANNEL", "CLUSTER"],
+        Subscription | SubscriptionStatus => &["SUBID"],
+        ApplicationStatus => &["TYPE"],
+        _ => &[],
+    });
+    Ok(chosen)
+}
+
+fn no_match(command: &Command) -> Refusal {
+    let (kind, name) = (command.kind(), if command.name.is_empty() { "*" } else { &command.name });
+    let narrowed = command.filter.is_some() || !command.attributes.is_empty();
+    if is_stored(kind) && !narrowed && prefix(command).is_none() {
+        return missing(kind, name);
+    }
+    let reason =
+        if kind == ObjectKind::ChannelStatus { Reason::CHL_STATUS_NOT_FOUND } else { Reason::UNKNOWN_OBJECT_NAME };
+    reason.because(format!(
+        "no {} matches {name:.64}{}",
+        kind.noun(),
+        if narrowed { " and passes the filter" } else { "" }
+    ))
+}
+
+fn value(keyword: &str, object: &Object, usage: Usage) -> Option<Value> {
+    let attribute = attributes::find(object.kind(), keyword)?;
+    Some(match keyword {
+        _ if object.get(keyword).is_some() => attribute.of(object).into(),
+        "TYPE" => attribute.default.into(),
+        _ if !is_stored(object.kind()) => return None,
+        "CURDEPTH" => usage.depth.into(),
+        "IPPROCS" => usage.inputs.into(),
+        "OPPROCS" => usage.outputs.into(),
+        "NAMCOUNT" => (object.list("NAMES").count() as u64).into(),
+        "CRDATE" => stamp(object.created_ms)[..10].into(),
+        "CRTIME" => stamp(object.created_ms)[11..].into(),
+        "ALTDATE" => stamp(object.altered_ms)[..10].into(),
+        "ALTTIME" => stamp(object.altered_ms)[11..].into(),
+        "QMID" => format!("{}_{}", object.name, stamp(object.created_ms)).into(),
+        "QMNAME" if object.kind() == ObjectKind::QueueManager => object.name.as_str().into(),
+        _ => attribute.default.into(),
+    })
+}
+
 /// Like `2025-04-22_03.01.06`, in UTC.
-fn stamp(time_ms: u64) -> String {
+pub(crate) fn stamp(time_ms: u64) -> String {
     // The end of the year 9999, past which the formatter fails.
     const LATEST_MS: u64 = 253_402_300_799_000;
     let time = humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(time_ms.min(LATEST_MS)));

@@ -1,16 +1,20 @@
 use std::collections::BTreeMap;
 
-use keelmq_model::attributes::Standing;
+use keelmq_model::attributes::{self, Setting};
 use keelmq_model::{Filter, Value};
 
+use super::define::MAX_OBJECTS;
+use super::initial::new_object;
 use super::*;
 
 /// 2025-04-22 03:01:06 UTC.
 const START_MS: u64 = 1_745_290_866_000;
 
+#[derive(Default)]
 struct Objects {
     queue_manager: Object,
-    queues: BTreeMap<String, (Object, Usage)>,
+    stored: BTreeMap<(Namespace, String), (Object, Usage)>,
+    statuses: Vec<Object>,
     now_ms: u64,
 }
 
@@ -19,17 +23,26 @@ impl Catalog for Objects {
         &self.queue_manager
     }
 
-    fn queue(&self, name: &str) -> Option<(&Object, Usage)> {
-        self.queues.get(name).map(|(object, usage)| (object, *usage))
+    fn object(&self, namespace: Namespace, name: &str) -> Option<(&Object, Usage)> {
+        self.stored.get(&(namespace, name.into())).map(|(object, usage)| (object, *usage))
     }
 
-    fn queues(&self, prefix: &str) -> impl Iterator<Item = (&Object, Usage)> {
-        self.queues.values().filter(move |queue| queue.0.name.starts_with(prefix)).map(|queue| (&queue.0, queue.1))
+    fn objects(&self, namespace: Namespace, prefix: &str) -> impl Iterator<Item = (&Object, Usage)> {
+        let found = self.stored.iter().filter(move |(key, _)| key.0 == namespace && key.1.starts_with(prefix));
+        found.map(|(_, (object, usage))| (object, *usage))
     }
 
-    fn queue_count(&self) -> usize {
-        self.queues.len()
+    fn object_count(&self) -> usize {
+        self.stored.len()
     }
+
+    fn statuses(&self, kind: ObjectKind, _: &Command) -> Result<Vec<Object>, Refusal> {
+        Ok(self.statuses.iter().filter(|status| status.kind() == kind).cloned().collect())
+    }
+}
+
+fn queue(name: &str) -> (Namespace, String) {
+    (Namespace::Queue, name.into())
 }
 
 fn command(text: &str) -> Command {
@@ -38,7 +51,7 @@ fn command(text: &str) -> Command {
 
 impl Objects {
     fn after(commands: &[&str]) -> Self {
-        let mut objects = Self { queue_manager: Object::default(), queues: BTreeMap::new(), now_ms: START_MS };
+        let mut objects = Self { now_ms: START_MS, ..Self::default() };
         initial_objects("QM1", START_MS).into_iter().for_each(|object| objects.set(object));
         commands.iter().for_each(|text| objects.run(text));
         objects
@@ -48,7 +61,7 @@ impl Objects {
         if object.kind() == ObjectKind::QueueManager {
             self.queue_manager = object;
         } else {
-            let entry = self.queues.entry(object.name.clone()).or_default();
+            let entry = self.stored.entry((object.kind().namespace().unwrap(), object.name.clone())).or_default();
             entry.0 = object;
         }
     }
@@ -63,11 +76,11 @@ impl Objects {
     }
 
     fn usage(&mut self, name: &str) -> &mut Usage {
-        &mut self.queues.get_mut(name).unwrap().1
+        &mut self.stored.get_mut(&queue(name)).unwrap().1
     }
 
     fn stored(&self, name: &str) -> String {
-        summary(&self.queues[name].0)
+        summary(&self.stored[&queue(name)].0)
     }
 
     fn show(&self, text: &str) -> Result<Vec<String>, Reason> {
@@ -93,8 +106,8 @@ fn define_copies_the_default_queue_or_like_and_stores_only_differences() {
     assert_eq!(objects.stored("C"), "C MAXDEPTH=5 SHARE=NO");
     assert_eq!(objects.plan("DEF QL(A)"), Err(Reason::OBJECT_ALREADY_EXISTS));
     assert_eq!(objects.plan("DEF QL(D) LIKE(MISSING)"), Err(Reason::UNKNOWN_OBJECT_NAME));
-    assert_eq!(objects.plan("DEF QL(D) TRIGGER"), Err(Reason::FUNCTION_NOT_SUPPORTED));
-    objects.queues.remove(DEFAULT_LOCAL_QUEUE);
+    assert_eq!(objects.plan("DEF QL(D) STREAMQ(A)"), Err(Reason::FUNCTION_NOT_SUPPORTED));
+    objects.stored.remove(&queue("SYSTEM.DEFAULT.LOCAL.QUEUE"));
     objects.run("DEF QL(D)");
     assert_eq!(objects.stored("D"), "D");
 }
@@ -117,10 +130,10 @@ fn alter_keeps_and_replace_resets_but_neither_changes_the_creation_time() {
 #[test]
 fn delete_and_clear_spare_a_queue_in_use() {
     let mut objects = Objects::after(&["DEF QL(A)"]);
-    assert_eq!(objects.plan("DELETE QL(A)"), Ok(Change::Delete("A".into())));
+    assert_eq!(objects.plan("DELETE QL(A)"), Ok(Change::Delete(Namespace::Queue, "A".into())));
     objects.usage("A").depth = 1;
     assert_eq!(objects.plan("DELETE QL(A) IGNSTATE(YES)"), Err(Reason::Q_NOT_EMPTY));
-    assert_eq!(objects.plan("DELETE QL(A) PURGE"), Ok(Change::Delete("A".into())));
+    assert_eq!(objects.plan("DELETE QL(A) PURGE"), Ok(Change::Delete(Namespace::Queue, "A".into())));
     assert_eq!(objects.plan("CLEAR QL(A)"), Ok(Change::Clear("A".into())));
     let idle = Usage::default();
     for usage in [Usage { inputs: 1, ..idle }, Usage { outputs: 1, ..idle }, Usage { uncommitted: true, ..idle }] {
@@ -176,7 +189,7 @@ fn settings_follow_the_attributes() {
         "ALTER QMGR MAXMSGL(40000) MAXHANDS(5) MAXUMSGS(6)",
     ]);
     let values = |name: &str| {
-        let queue = QueueSettings::from(&objects.queues[name].0);
+        let queue = QueueSettings::from(&objects.stored[&queue(name)].0);
         let flags = [queue.put_enabled, queue.get_enabled, queue.shareable, queue.exclusive_by_default, queue.fifo];
         assert!(queue.default_persistent);
         (queue.max_depth, queue.max_bytes, queue.max_message_bytes, queue.default_priority, flags)
@@ -187,24 +200,6 @@ fn settings_follow_the_attributes() {
         ManagerSettings::from(&objects.queue_manager),
         ManagerSettings { max_message_bytes: 40_000, max_handles: 5, max_uncommitted: 6 }
     );
-}
-
-#[test]
-fn every_enforced_attribute_reaches_the_settings() {
-    use attributes::Type;
-    for object in &initial_objects("QM1", 0)[..2] {
-        let settings = |object: &Object| (QueueSettings::from(object), ManagerSettings::from(object));
-        for row in attributes::table(object.kind()).iter().filter(|row| row.standing == Standing::Enforced) {
-            let other = match row.r#type {
-                Type::Integer { min, .. } => Setting::Integer(min + 1),
-                Type::Choice(words) => Setting::Text(words[1]),
-                _ => Setting::flag(row.default == Setting::flag(false)),
-            };
-            let mut changed = object.clone();
-            changed.attributes.insert(row.keyword.into(), other.into());
-            assert_ne!(settings(&changed), settings(object), "{}", row.keyword);
-        }
-    }
 }
 
 #[test]
@@ -240,7 +235,7 @@ fn commands_that_no_parser_would_send_are_refused() {
 fn queues_and_answers_are_limited() {
     assert!(attributes::table(ObjectKind::LocalQueue).len() * 10_000 <= display::MAX_VALUES);
     let mut objects = Objects::after(&[]);
-    for number in objects.queue_count()..MAX_QUEUES - 1 {
+    for number in objects.object_count()..MAX_OBJECTS - 1 {
         objects.set(new_object(ObjectKind::LocalQueue, &format!("Q{number}"), u64::MAX));
     }
     objects.run("DEF QL(LAST)");

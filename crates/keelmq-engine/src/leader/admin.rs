@@ -4,7 +4,7 @@ use bytes::Bytes;
 use keelmq_model::records::SetObject;
 use keelmq_model::records::record::Effect;
 use keelmq_model::response::Event;
-use keelmq_model::{Command, Displayed, Object, ObjectKind, Reason, Refusal, Verb, check_name, limits};
+use keelmq_model::{Command, Displayed, Namespace, Object, ObjectKind, Reason, Refusal, Verb, check_name, limits};
 use prost::Message;
 
 use super::journal::Followup;
@@ -31,17 +31,21 @@ impl Catalog for Objects<'_> {
         &self.0.manager
     }
 
-    fn queue(&self, name: &str) -> Option<(&Object, Usage)> {
-        self.by_id(self.0.names.get(name)?)
+    fn object(&self, namespace: Namespace, name: &str) -> Option<(&Object, Usage)> {
+        self.by_id(self.0.names.get(name).filter(|_| namespace == Namespace::Queue)?)
     }
 
-    fn queues(&self, prefix: &str) -> impl Iterator<Item = (&Object, Usage)> {
+    fn objects(&self, namespace: Namespace, prefix: &str) -> impl Iterator<Item = (&Object, Usage)> {
         let names = self.0.names.range(prefix.to_owned()..).take_while(move |(name, _)| name.starts_with(prefix));
-        names.filter_map(|(_, id)| self.by_id(id))
+        names.filter(move |_| namespace == Namespace::Queue).filter_map(|(_, id)| self.by_id(id))
     }
 
-    fn queue_count(&self) -> usize {
+    fn object_count(&self) -> usize {
         self.0.names.len()
+    }
+
+    fn statuses(&self, _: ObjectKind, _: &Command) -> Result<Vec<Object>, Refusal> {
+        Ok(Vec::new())
     }
 }
 
@@ -121,7 +125,8 @@ impl Leader {
 
     fn change(&mut self, change: Change) {
         match change {
-            Change::Nothing => {}
+            Change::Nothing | Change::Control => {}
+            Change::Set(object) if !matches!(object.kind(), ObjectKind::QueueManager | ObjectKind::LocalQueue) => {}
             Change::Set(object) => {
                 let known = match object.kind() {
                     ObjectKind::QueueManager => Some(self.manager_id).filter(|id| *id != 0),
@@ -132,7 +137,7 @@ impl Leader {
                 self.journal.record(Effect::SetObject(SetObject { id, object: Some(object.clone()) }));
                 self.remember(id, object);
             }
-            Change::Delete(name) => {
+            Change::Delete(_, name) => {
                 if let Some(id) = self.names.remove(&name) {
                     self.views.remove(&id);
                     self.journal.record(Effect::DeleteObject(id));

@@ -23,11 +23,14 @@ impl<'a> Condition<'a> {
         let operator = filter.operator();
         let operand = match (operator, attribute.r#type, operand) {
             (Unspecified, ..) => return refuse("the filter has no known operator".into()),
-            (Ct | Ex | Ctg | Exg, ..) => return refuse(format!("{keyword} is not a list")),
-            (Lk | Nl, Type::Text { .. } | Type::Name, Setting::Text(pattern)) => match pattern.strip_suffix('*') {
+            (Ct | Ex, Type::List { .. }, Setting::Text(_)) => operand,
+            (Lk | Nl, Type::Text { .. } | Type::Name, Setting::Text(pattern))
+            | (Ctg | Exg, Type::List { .. }, Setting::Text(pattern)) => match pattern.strip_suffix('*') {
                 Some(prefix) => Setting::Text(prefix),
-                None => return refuse("a pattern for LK or NL ends in *".into()),
+                None => return refuse("a pattern ends in *".into()),
             },
+            (_, Type::List { .. }, _) => return refuse(format!("{keyword} is a list, so it takes CT, EX, CTG or EXG")),
+            (Ct | Ex | Ctg | Exg, ..) => return refuse(format!("{keyword} is not a list")),
             (Lk | Nl, ..) => return refuse(format!("LK and NL are for text, and {keyword} is not given text")),
             (Lt | Gt | Le | Ge, Type::Choice(_) | Type::Flag, _) => {
                 return refuse(format!("{keyword} can only be compared with EQ or NE"));
@@ -50,7 +53,11 @@ impl<'a> Condition<'a> {
             Operator::Ge => left >= right,
             Operator::Lk => left.text().starts_with(right.text()),
             Operator::Nl => !left.text().starts_with(right.text()),
-            Operator::Unspecified | Operator::Ct | Operator::Ex | Operator::Ctg | Operator::Exg => false,
+            Operator::Ct => left.items().any(|item| item == right.text()),
+            Operator::Ex => !left.items().any(|item| item == right.text()),
+            Operator::Ctg => left.items().any(|item| item.starts_with(right.text())),
+            Operator::Exg => !left.items().any(|item| item.starts_with(right.text())),
+            Operator::Unspecified => false,
         }
     }
 }

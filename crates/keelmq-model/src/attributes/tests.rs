@@ -6,7 +6,7 @@ const MANAGER: ObjectKind = ObjectKind::QueueManager;
 
 #[test]
 fn tables_are_sorted_and_defaults_are_valid() {
-    for rows in [table(QUEUE), table(MANAGER)] {
+    for rows in ObjectKind::all().map(table) {
         for pair in rows.windows(2) {
             assert!(pair[0].keyword < pair[1].keyword, "{} is out of order", pair[1].keyword);
         }
@@ -21,9 +21,9 @@ fn only_the_default_of_an_unsupported_attribute_is_admitted() {
     let admit = |kind, keyword, text| {
         find(kind, keyword).unwrap().admit(Setting::Text(text)).map_err(|refusal| refusal.reason())
     };
-    assert_eq!(admit(QUEUE, "USAGE", "NORMAL"), Ok(Setting::Text("NORMAL")));
-    assert_eq!(admit(QUEUE, "USAGE", "XMITQ"), Err(Reason::FUNCTION_NOT_SUPPORTED));
-    assert_eq!(admit(QUEUE, "USAGE", "OTHER"), Err(Reason::ATTR_VALUE_ERROR));
+    assert_eq!(admit(QUEUE, "SCOPE", "QMGR"), Ok(Setting::Text("QMGR")));
+    assert_eq!(admit(QUEUE, "SCOPE", "CELL"), Err(Reason::FUNCTION_NOT_SUPPORTED));
+    assert_eq!(admit(QUEUE, "SCOPE", "OTHER"), Err(Reason::ATTR_VALUE_ERROR));
     assert_eq!(admit(QUEUE, "CRDATE", "2020-01-01"), Err(Reason::ATTR_VALUE_ERROR));
     assert_eq!(admit(QUEUE, "DESCR", "two\nlines"), Err(Reason::ATTR_VALUE_ERROR));
     assert_eq!(admit(MANAGER, "CONNAUTH", " "), Ok(Setting::Text("")));
@@ -35,7 +35,7 @@ fn only_the_default_of_an_unsupported_attribute_is_admitted() {
 fn refusals_stay_short_whatever_was_sent() {
     let long = "x".repeat(100_000);
     assert!(lookup(QUEUE, &long).unwrap_err().detail.len() < 200);
-    for row in table(QUEUE).iter().chain(table(MANAGER)) {
+    for row in ObjectKind::all().flat_map(table) {
         assert!(row.admit(Setting::Text(&long)).unwrap_err().detail.len() < 200, "{}", row.keyword);
     }
 }

@@ -1,0 +1,147 @@
+//! DEFINE and ALTER, and the rules that tie one attribute to another.
+
+use keelmq_model::attributes::{self, Standing};
+use keelmq_model::{Command, Object, ObjectKind, Reason, Refusal, parse_connection_list};
+
+use super::initial::{complete_base_topic, new_object};
+use super::{Catalog, Usage, checks, find, subject, title};
+
+pub(super) const MAX_OBJECTS: usize = 100_000;
+
+pub(super) fn define(command: &Command, catalog: &impl Catalog, now_ms: u64) -> Result<Object, Refusal> {
+    let (kind, name) = (command.kind(), &command.name);
+    let template = if command.like.is_empty() {
+        // If it has been deleted, the table's defaults apply.
+        kind.template().and_then(|template| find(kind, template, catalog).ok())
+    } else {
+        let bad_name = |cause| Reason::OBJECT_NAME_ERROR.because(format!("in LIKE, {cause}"));
+        kind.check_name(&command.like).map_err(bad_name)?;
+        Some(find(kind, &command.like, catalog)?)
+    };
+    let mut new = new_object(kind, name, now_ms);
+    if let Some((template, _)) = template {
+        copy(template, &mut new, |standing| standing != Standing::Status);
+    }
+    let mut new = altered(new, command, now_ms)?;
+    match find(kind, name, catalog) {
+        Ok(_) if !command.replace => {
+            let detail = format!("{} already exists; REPLACE redefines it", title(kind, name));
+            Err(Reason::OBJECT_ALREADY_EXISTS.because(detail))
+        }
+        Ok((old, usage)) => {
+            copy(old, &mut new, |standing| standing == Standing::Status);
+            new.created_ms = old.created_ms;
+            check_fixed(old, &new)?;
+            check_unforced(old, &new, usage)?;
+            Ok(new)
+        }
+        Err(refusal) if refusal.reason() == Reason::OBJECT_WRONG_TYPE => Err(refusal),
+        Err(_) if catalog.object_count() >= MAX_OBJECTS => {
+            Err(Reason::RESOURCE_PROBLEM.because(format!("a queue manager has at most {MAX_OBJECTS} objects")))
+        }
+        Err(_) => Ok(new),
+    }
+}
+
+pub(super) fn alter(command: &Command, catalog: &impl Catalog, now_ms: u64) -> Result<Object, Refusal> {
+    let (old, usage) = subject(command, catalog)?;
+    let new = altered(old.clone(), command, now_ms)?;
+    check_fixed(old, &new)?;
+    if !command.force {
+        check_unforced(old, &new, usage)?;
+    }
+    Ok(new)
+}
+
+fn copy(from: &Object, to: &mut Object, wanted: impl Fn(Standing) -> bool) {
+    for (keyword, value) in &from.attributes {
+        if attributes::find(from.kind(), keyword).is_some_and(|row| wanted(row.standing)) {
+            to.attributes.insert(keyword.clone(), value.clone());
+        }
+    }
+}
+
+fn altered(mut object: Object, command: &Command, now_ms: u64) -> Result<Object, Refusal> {
+    for (keyword, value) in &command.attributes {
+        if attributes::parameter(command.verb(), command.kind(), keyword).is_some() {
+            continue;
+        }
+        let attribute = attributes::lookup(object.kind(), keyword)?;
+        match checks::admit(attribute, value)? {
+            setting if setting == attribute.default => object.attributes.remove(keyword),
+            setting => object.attributes.insert(keyword.clone(), setting.into()),
+        };
+    }
+    object.altered_ms = now_ms;
+    complete_base_topic(&mut object);
+    check_whole(&object).map_err(|cause| Reason::ATTR_VALUE_ERROR.because(cause))?;
+    Ok(object)
+}
+
+fn check_whole(object: &Object) -> Result<(), String> {
+    use ObjectKind::*;
+    let has = |keyword: &str| !object.text(keyword).is_empty();
+    for [one, other] in [["CLUSTER", "CLUSNL"], ["REPOS", "REPOSNL"]] {
+        if has(one) && has(other) {
+            return Err(format!("{one} and {other} cannot both be set; make one of them ' '"));
+        }
+    }
+    if object.is("USAGE", "XMITQ") && (has("CLUSTER") || has("CLUSNL")) {
+        return Err("a transmission queue cannot be in a cluster".into());
+    }
+    if has("CONNAME") {
+        parse_connection_list(object.text("CONNAME")).map_err(|invalid| format!("in CONNAME, {invalid}"))?;
+    }
+    if !object.text("DESTCORL").bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        return Err("DESTCORL takes hexadecimal digits".into());
+    }
+    if object.name == attributes::BASE_TOPIC && object.kind() == Topic {
+        return if has("TOPICSTR") { Err("the root of the topic tree has no TOPICSTR".into()) } else { Ok(()) };
+    }
+    let required: &[&[&str]] = match object.kind() {
+        _ if object.is_template() => &[],
+        SenderChannel => &[&["CONNAME"], &["XMITQ"]],
+        ServerChannel => &[&["XMITQ"]],
+        RequesterChannel | ClusterSenderChannel | ClientConnectionChannel => &[&["CONNAME"]],
+        Topic => &[&["TOPICSTR"]],
+        Subscription if object.is("DESTCLAS", "PROVIDED") => &[&["TOPICSTR", "TOPICOBJ"], &["DEST"]],
+        Subscription => &[&["TOPICSTR", "TOPICOBJ"]],
+        _ => &[],
+    };
+    let lacking = required.iter().find(|keywords| !keywords.iter().any(|keyword| has(keyword)));
+    lacking.map_or(Ok(()), |keywords| Err(format!("a {} needs {}", object.kind().noun(), keywords.join(" or "))))
+}
+
+fn changed<'a>(old: &Object, new: &Object, keywords: &[&'a str]) -> Option<&'a str> {
+    keywords.iter().copied().find(|keyword| old.text(keyword) != new.text(keyword))
+}
+
+/// What says which publications an object stands for lasts as long as the object.
+fn check_fixed(old: &Object, new: &Object) -> Result<(), Refusal> {
+    let fixed: &[&str] = match old.kind() {
+        _ if old.is_template() => &[],
+        ObjectKind::Topic => &["TOPICSTR"],
+        ObjectKind::Subscription => &["TOPICSTR", "TOPICOBJ", "WSCHEMA", "SELECTOR", "SUBSCOPE", "DESTCLAS"],
+        _ => &[],
+    };
+    changed(old, new, fixed).map_or(Ok(()), |keyword| {
+        let detail = format!("{keyword} cannot be changed; delete the {} and define it again", old.kind().noun());
+        Err(Reason::ATTR_VALUE_ERROR.because(detail))
+    })
+}
+
+/// Some attributes are read when a queue is opened or a message is put, so a change cannot hold for what is there.
+fn check_unforced(old: &Object, new: &Object, usage: Usage) -> Result<(), Refusal> {
+    let refuse = |state: &str, change: &str| {
+        let detail = format!("{} {state}; ALTER with FORCE {change}", title(old.kind(), &old.name));
+        Err(Reason::OBJECT_IN_USE.because(detail))
+    };
+    if usage.inputs > 1 && old.is("SHARE", "YES") && new.is("SHARE", "NO") {
+        return refuse(&format!("is shared by {} handles", usage.inputs), "applies NOSHARE to later opens");
+    }
+    match changed(old, new, &["USAGE", "TARGET", "TARGTYPE", "RNAME", "RQMNAME", "XMITQ"]) {
+        Some(keyword) if usage.inputs > 0 || usage.outputs > 0 => refuse("is open", &format!("changes {keyword}")),
+        Some("USAGE") if usage.depth > 0 || usage.uncommitted => refuse("has messages", "changes USAGE"),
+        _ => Ok(()),
+    }
+}

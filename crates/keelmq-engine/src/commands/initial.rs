@@ -1,0 +1,61 @@
+//! The objects that a queue manager starts with.
+
+use keelmq_model::attributes::{
+    BASE_TOPIC, CHANNEL_INITIATION_QUEUE, CLUSTER_TRANSMIT_QUEUE, DEAD_LETTER_QUEUE, Setting,
+};
+use keelmq_model::{Object, ObjectKind, limits};
+
+const DURABLE_MODEL: &str = "SYSTEM.DURABLE.MODEL.QUEUE";
+const NON_DURABLE_MODEL: &str = "SYSTEM.NDURABLE.MODEL.QUEUE";
+
+/// What a new queue manager has, starting with itself.
+pub(crate) fn initial_objects(queue_manager: &str, now_ms: u64) -> Vec<Object> {
+    let new = |kind, name| new_object(kind, name, now_ms);
+    // These take messages that were meant for other queues, of any size.
+    let roomy = |kind, name| new(kind, name).with("MAXMSGL", limits::MESSAGE_BYTES as u64);
+    let mut base_topic = new(ObjectKind::Topic, BASE_TOPIC);
+    complete_base_topic(&mut base_topic);
+    let mut objects = vec![new(ObjectKind::QueueManager, queue_manager)];
+    objects.extend(ObjectKind::all().filter_map(|kind| Some(new(kind, kind.template()?))));
+    objects.extend([
+        roomy(ObjectKind::LocalQueue, DEAD_LETTER_QUEUE),
+        roomy(ObjectKind::LocalQueue, CLUSTER_TRANSMIT_QUEUE).with("USAGE", "XMITQ"),
+        new(ObjectKind::LocalQueue, CHANNEL_INITIATION_QUEUE),
+        new(ObjectKind::LocalQueue, "SYSTEM.DEFAULT.INITIATION.QUEUE"),
+        roomy(ObjectKind::ModelQueue, DURABLE_MODEL).with("DEFTYPE", "PERMDYN"),
+        roomy(ObjectKind::ModelQueue, NON_DURABLE_MODEL).with("DEFTYPE", "PERMDYN"),
+        base_topic,
+    ]);
+    objects
+}
+
+pub(super) fn new_object(kind: ObjectKind, name: &str, now_ms: u64) -> Object {
+    Object { created_ms: now_ms, altered_ms: now_ms, ..Object::new(kind, name) }
+}
+
+/// The root of the topic tree has no parent, so `ASPARENT` there means the value that it started with.
+pub(super) fn complete_base_topic(object: &mut Object) {
+    use Setting::{Integer, Text};
+    const ROOT: &[(&str, Setting)] = &[
+        ("CAPEXPRY", Text("NOLIMIT")),
+        ("DEFPRESP", Text("SYNC")),
+        ("DEFPRTY", Integer(0)),
+        ("DEFPSIST", Text("YES")),
+        ("DURSUB", Text("YES")),
+        ("MCAST", Text("DISABLED")),
+        ("MDURMDL", Text(DURABLE_MODEL)),
+        ("MNDURMDL", Text(NON_DURABLE_MODEL)),
+        ("NPMSGDLV", Text("ALLDUR")),
+        ("PMSGDLV", Text("ALLDUR")),
+        ("PUB", Text("ENABLED")),
+        ("PUBSCOPE", Text("ALL")),
+        ("SUB", Text("ENABLED")),
+        ("SUBSCOPE", Text("ALL")),
+        ("USEDLQ", Text("YES")),
+    ];
+    if object.kind() == ObjectKind::Topic && object.name == BASE_TOPIC {
+        for &(keyword, setting) in ROOT {
+            object.attributes.entry(keyword.into()).or_insert(setting.into());
+        }
+    }
+}

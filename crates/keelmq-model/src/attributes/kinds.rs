@@ -1,0 +1,135 @@
+//! The kinds of object, and how they relate.
+
+use crate::ObjectKind::{self, *};
+
+/// Objects in one namespace cannot share a name, whatever their kinds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Namespace {
+    Queue,
+    Channel,
+    ClientChannel,
+    Namelist,
+    Process,
+    Topic,
+    Subscription,
+}
+
+impl ObjectKind {
+    pub fn all() -> impl Iterator<Item = Self> {
+        (0..).map_while(|number| Self::try_from(number).ok())
+    }
+
+    /// Where objects of this kind are stored. `None` for the queue manager, and for what is not stored.
+    pub fn namespace(self) -> Option<Namespace> {
+        Some(match self {
+            Queue | LocalQueue | AliasQueue | RemoteQueue | ModelQueue => Namespace::Queue,
+            Channel
+            | SenderChannel
+            | ServerChannel
+            | ReceiverChannel
+            | RequesterChannel
+            | ClusterSenderChannel
+            | ClusterReceiverChannel
+            | ServerConnectionChannel => Namespace::Channel,
+            ClientConnectionChannel => Namespace::ClientChannel,
+            Namelist => Namespace::Namelist,
+            Process => Namespace::Process,
+            Topic => Namespace::Topic,
+            Subscription => Namespace::Subscription,
+            _ => return None,
+        })
+    }
+
+    pub fn is_channel(self) -> bool {
+        matches!(self.namespace(), Some(Namespace::Channel | Namespace::ClientChannel))
+    }
+
+    /// Whether a command that names this kind applies to an object of the other.
+    pub fn covers(self, other: Self) -> bool {
+        match self {
+            Queue => other.namespace() == Some(Namespace::Queue),
+            Channel => other.is_channel(),
+            _ => self == other,
+        }
+    }
+
+    /// The object that gives DEFINE its defaults. Exactly the kinds that can be defined have one.
+    pub fn template(self) -> Option<&'static str> {
+        Some(match self {
+            LocalQueue => "SYSTEM.DEFAULT.LOCAL.QUEUE",
+            AliasQueue => "SYSTEM.DEFAULT.ALIAS.QUEUE",
+            RemoteQueue => "SYSTEM.DEFAULT.REMOTE.QUEUE",
+            ModelQueue => "SYSTEM.DEFAULT.MODEL.QUEUE",
+            Namelist => "SYSTEM.DEFAULT.NAMELIST",
+            Process => "SYSTEM.DEFAULT.PROCESS",
+            Topic => "SYSTEM.DEFAULT.TOPIC",
+            Subscription => "SYSTEM.DEFAULT.SUB",
+            SenderChannel => "SYSTEM.DEF.SENDER",
+            ServerChannel => "SYSTEM.DEF.SERVER",
+            ReceiverChannel => "SYSTEM.DEF.RECEIVER",
+            RequesterChannel => "SYSTEM.DEF.REQUESTER",
+            ClusterSenderChannel => "SYSTEM.DEF.CLUSSDR",
+            ClusterReceiverChannel => "SYSTEM.DEF.CLUSRCVR",
+            ServerConnectionChannel => "SYSTEM.DEF.SVRCONN",
+            ClientConnectionChannel => "SYSTEM.DEF.CLNTCONN",
+            _ => return None,
+        })
+    }
+
+    /// The attribute that tells this kind from its relatives, with its value.
+    pub fn type_attribute(self) -> Option<(&'static str, &'static str)> {
+        Some(match self {
+            LocalQueue => ("TYPE", "QLOCAL"),
+            AliasQueue => ("TYPE", "QALIAS"),
+            RemoteQueue => ("TYPE", "QREMOTE"),
+            ModelQueue => ("TYPE", "QMODEL"),
+            ClusterQueue => ("TYPE", "QCLUSTER"),
+            Topic => ("TYPE", "LOCAL"),
+            ClusterTopic => ("TYPE", "CLUSTER"),
+            SenderChannel => ("CHLTYPE", "SDR"),
+            ServerChannel => ("CHLTYPE", "SVR"),
+            ReceiverChannel => ("CHLTYPE", "RCVR"),
+            RequesterChannel => ("CHLTYPE", "RQSTR"),
+            ClusterSenderChannel => ("CHLTYPE", "CLUSSDR"),
+            ClusterReceiverChannel => ("CHLTYPE", "CLUSRCVR"),
+            ServerConnectionChannel => ("CHLTYPE", "SVRCONN"),
+            ClientConnectionChannel => ("CHLTYPE", "CLNTCONN"),
+            _ => return None,
+        })
+    }
+
+    pub fn noun(self) -> &'static str {
+        match self {
+            Unspecified => "object",
+            QueueManager => "queue manager",
+            Queue => "queue",
+            LocalQueue => "local queue",
+            AliasQueue => "alias queue",
+            RemoteQueue => "remote queue",
+            ModelQueue => "model queue",
+            Namelist => "namelist",
+            Process => "process",
+            Topic => "topic",
+            Subscription => "subscription",
+            Channel => "channel",
+            SenderChannel => "sender channel",
+            ServerChannel => "server channel",
+            ReceiverChannel => "receiver channel",
+            RequesterChannel => "requester channel",
+            ClusterSenderChannel => "cluster-sender channel",
+            ClusterReceiverChannel => "cluster-receiver channel",
+            ServerConnectionChannel => "server-connection channel",
+            ClientConnectionChannel => "client-connection channel",
+            ChannelStatus => "channel status",
+            ClusterQueueManager => "cluster queue manager",
+            ClusterQueue => "cluster queue",
+            ClusterTopic => "cluster topic",
+            ApplicationStatus => "application status",
+            TopicStatus => "topic status",
+            SubscriptionStatus => "subscription status",
+            Route => "route",
+            Cluster => "cluster",
+            TopicString => "topic string",
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! The message id and text of each success. Ids that start with KMQ are KeelMQ's own.
+
+use keelmq_model::ObjectKind::{self, *};
+use keelmq_model::{Namespace, Verb};
+
+/// What a command other than DISPLAY answers.
+pub(crate) fn done(verb: Verb, kind: ObjectKind) -> (&'static str, String) {
+    let (id, text) = match (verb, kind) {
+        (Verb::Alter, QueueManager) => ("AMQ8005I", "KeelMQ queue manager changed"),
+        (Verb::Clear, LocalQueue) => ("AMQ8022I", "KeelMQ queue cleared"),
+        (Verb::Clear, _) => ("KMQ0002I", "KeelMQ topic string cleared"),
+        (Verb::Start, _) => ("AMQ8018I", "Start KeelMQ channel accepted"),
+        (Verb::Stop, _) => ("AMQ8019I", "Stop KeelMQ channel accepted"),
+        (Verb::Ping, QueueManager) => ("AMQ8415I", "Ping KeelMQ Queue Manager command complete"),
+        (Verb::Ping, _) => ("AMQ8020I", "Ping KeelMQ channel complete"),
+        (Verb::Reset, Cluster) => ("AMQ8559I", "RESET CLUSTER accepted"),
+        (Verb::Reset, _) => ("AMQ8023I", "KeelMQ channel reset"),
+        (Verb::Resolve, _) => ("AMQ8025I", "KeelMQ channel resolved"),
+        (Verb::Suspend, _) => ("AMQ8557I", "SUSPEND QUEUE MANAGER accepted"),
+        (Verb::Resume, _) => ("AMQ8556I", "RESUME QUEUE MANAGER accepted"),
+        (Verb::Refresh, _) => ("AMQ8558I", "REFRESH CLUSTER accepted"),
+        (Verb::Define | Verb::Alter | Verb::Delete | Verb::Display | Verb::Unspecified, _) => {
+            return defined(verb, kind);
+        }
+    };
+    (id, text.into())
+}
+
+fn defined(verb: Verb, kind: ObjectKind) -> (&'static str, String) {
+    let (family, [created, changed, deleted]) = match kind.namespace() {
+        Some(Namespace::Queue) | None => (Queue, ["AMQ8006I", "AMQ8008I", "AMQ8007I"]),
+        Some(Namespace::Channel | Namespace::ClientChannel) => (Channel, ["AMQ8014I", "AMQ8016I", "AMQ8015I"]),
+        Some(Namespace::Namelist) => (kind, ["AMQ8552I", "AMQ8551I", "AMQ8553I"]),
+        Some(Namespace::Process) => (kind, ["AMQ8010I", "AMQ8012I", "AMQ8011I"]),
+        Some(Namespace::Topic) => (kind, ["AMQ8690I", "AMQ8691I", "AMQ8692I"]),
+        Some(Namespace::Subscription) => (kind, ["AMQ8094I", "AMQ8098I", "AMQ8095I"]),
+    };
+    let (id, participle) = match verb {
+        Verb::Define => (created, "created"),
+        Verb::Delete => (deleted, "deleted"),
+        _ => (changed, "changed"),
+    };
+    (id, format!("KeelMQ {} {participle}", family.noun()))
+}
+
+/// The id and text above a displayed object, and the keyword that its name is shown with.
+pub(crate) fn heading(kind: ObjectKind) -> (&'static str, &'static str, &'static str) {
+    match kind {
+        QueueManager => ("AMQ8408I", "Display Queue Manager details", "QMNAME"),
+        Namelist => ("AMQ8550I", "Display namelist details", "NAMELIST"),
+        Process => ("AMQ8407I", "Display Process details", "PROCESS"),
+        Topic | ClusterTopic => ("AMQ8633I", "Display topic details", "TOPIC"),
+        Subscription => ("AMQ8096I", "KeelMQ subscription inquired", "SUB"),
+        ChannelStatus => ("AMQ8417I", "Display Channel Status details", "CHANNEL"),
+        ClusterQueueManager => ("AMQ8441I", "Display Cluster Queue Manager details", "CLUSQMGR"),
+        ApplicationStatus => ("AMQ8932I", "Display application status details", "APPLNAME"),
+        TopicStatus => ("AMQ8754I", "Display topic status details", "TOPICSTR"),
+        SubscriptionStatus => ("AMQ8099I", "KeelMQ subscription status inquired", "SUB"),
+        Route => ("KMQ0003I", "Display route details", "QUEUE"),
+        _ if kind.is_channel() => ("AMQ8414I", "Display Channel details", "CHANNEL"),
+        _ => ("AMQ8409I", "Display Queue details", "QUEUE"),
+    }
+}
