@@ -242,5 +242,5 @@ fn queues_and_answers_are_limited() {
     assert_eq!(objects.plan("DEF QL(MORE)"), Err(Reason::RESOURCE_PROBLEM));
     objects.run("DEF QL(LAST) REPLACE");
     assert_eq!(objects.show("DIS QL(*) ALL"), Err(Reason::RESOURCE_PROBLEM));
-    assert_eq!(objects.show("DIS QL(Q7) CRDATE").unwrap(), ["Q7 CRDATE=9999-12-31"]);
+    assert_eq!(objects.show("DIS QL(Q700) CRDATE").unwrap(), ["Q700 CRDATE=9999-12-31"]);
 }
