@@ -11,11 +11,18 @@ use crate::parameters::is_separator;
 pub fn substitute(text: &str, inserts: &[(&str, &str)]) -> String {
     let mut output = String::with_capacity(text.len());
     let mut command = Vec::new();
+    let mut keep_indent = false;
     for line in text.split_inclusive('\n') {
-        let pieces = pieces(line, inserts);
-        let ends = !is_comment(line) && !pieces.contains(&Piece::Continuation);
-        command.extend(pieces);
-        if ends {
+        let content = line.trim_start_matches('\u{feff}');
+        if content.starts_with('*') || content.trim().is_empty() {
+            command.push(Piece::Layout(line));
+            continue;
+        }
+        let (indent, line) = line.split_at(if keep_indent { 0 } else { line.len() - line.trim_start().len() });
+        command.push(Piece::Layout(indent));
+        let sign = split(line, inserts, &mut command);
+        keep_indent = sign == Some('-');
+        if sign.is_none() {
             write(&std::mem::take(&mut command), &mut output);
         }
     }
@@ -23,29 +30,19 @@ pub fn substitute(text: &str, inserts: &[(&str, &str)]) -> String {
     output
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 enum Piece<'a> {
     Character(char),
     Insert {
         written: &'a str,
         value: &'a str,
     },
-    /// Marks a line that goes on.
-    Continuation,
-    /// What is no part of the command: comments, line endings and the signs that continue a line.
+    /// What is no part of the command: comments, indentation, line endings and the signs that continue a line.
     Layout(&'a str),
 }
 
-fn is_comment(line: &str) -> bool {
-    let line = line.trim_start_matches('\u{feff}');
-    line.starts_with('*') || line.trim().is_empty()
-}
-
-fn pieces<'a>(line: &'a str, inserts: &[(&str, &'a str)]) -> Vec<Piece<'a>> {
-    if is_comment(line) {
-        return vec![Piece::Layout(line)];
-    }
-    let mut pieces = Vec::new();
+/// Adds a line's pieces, and gives the sign that continues it.
+fn split<'a>(line: &'a str, inserts: &[(&str, &'a str)], pieces: &mut Vec<Piece<'a>>) -> Option<char> {
     let mut rest = line.trim_end();
     let ending = &line[rest.len()..];
     while let Some(character) = rest.chars().next() {
@@ -57,13 +54,16 @@ fn pieces<'a>(line: &'a str, inserts: &[(&str, &'a str)]) -> Vec<Piece<'a>> {
         });
         match insert {
             Some((written, value)) => pieces.push(Piece::Insert { written, value }),
-            None if rest == "+" || rest == "-" => pieces.extend([Piece::Layout(rest), Piece::Continuation]),
+            None if rest == "+" || rest == "-" => {
+                pieces.extend([Piece::Layout(rest), Piece::Layout(ending)]);
+                return Some(character);
+            }
             None => pieces.push(Piece::Character(character)),
         }
         rest = &rest[insert.map_or(character.len_utf8(), |(written, _)| written.len())..];
     }
     pieces.push(Piece::Layout(ending));
-    pieces
+    None
 }
 
 fn is_cluster_sender(command: &[Piece]) -> bool {
@@ -78,19 +78,20 @@ fn write(command: &[Piece], output: &mut String) {
     let keeps_partner = is_cluster_sender(command);
     let (mut quoted, mut in_value, mut values) = (false, false, 0);
     // Where the current unquoted word starts, and whether it has been given an opening quote.
-    let (mut word, mut wrapped) = (output.len(), false);
+    let (mut word, mut wrapped) = (None, false);
     for piece in command {
         match *piece {
-            Piece::Continuation => {}
             Piece::Layout(text) => *output += text,
             Piece::Insert { written, .. }
                 if keeps_partner && values == 1 && in_value && written.eq_ignore_ascii_case(QUEUE_MANAGER_INSERT) =>
             {
+                word.get_or_insert(output.len());
                 *output += QUEUE_MANAGER_INSERT;
             }
             Piece::Insert { value, .. } if !in_value => *output += value,
             Piece::Insert { value, .. } => {
                 if !quoted && !wrapped {
+                    let word = word.unwrap_or(output.len());
                     output[word..].make_ascii_uppercase();
                     output.insert(word, '\'');
                     wrapped = true;
@@ -108,10 +109,11 @@ fn write(command: &[Piece], output: &mut String) {
                     _ => {}
                 }
                 output.push(character);
-                word = output.len();
+                word = None;
             }
             Piece::Character(character) => {
-                output.push(if wrapped { character.to_ascii_uppercase() } else { character })
+                word.get_or_insert(output.len());
+                output.push(if wrapped { character.to_ascii_uppercase() } else { character });
             }
         }
     }

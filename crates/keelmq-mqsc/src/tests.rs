@@ -1,3 +1,5 @@
+mod kinds;
+
 use keelmq_model::attributes::{self, Setting, Standing};
 use keelmq_model::{Object, ObjectKind, Reason, Refusal, Verb};
 
@@ -254,6 +256,7 @@ fn any_input_gives_output_that_is_safe_for_a_terminal() {
     for _ in 0..5000 {
         let script: String = (0..random.usize(1..12)).map(|_| PIECES[random.usize(..PIECES.len())]).collect();
         let shown = queue(&script, &[("DESCR", Setting::Text(&script)), (&script, Setting::Integer(1))]);
+        assert_eq!(substitute(&script, &[("QMNAME", "A")]), script);
         let (output, _) = run(&script, vec![Ok(vec![shown]), Err(Reason::Q_FULL.because(&script))]);
         let unsafe_character = |character: char| character == '\u{202e}' || character.is_control() && character != '\n';
         assert!(!output.contains(unsafe_character), "{script:?} gave {output:?}");

@@ -16,6 +16,10 @@ pub(super) fn command(command: &Command) -> Result<(), Refusal> {
     }
     name(command).map_err(|cause| Reason::OBJECT_NAME_ERROR.because(cause))?;
     match (verb, kind) {
+        (Verb::Stop, _) if command.text("STATUS") == "STOPPED" => {
+            let narrowed = ["QMNAME", "CONNAME"].into_iter().find(|keyword| !command.text(keyword).is_empty());
+            narrowed.map_or(Ok(()), |keyword| Err(not_taken(&format!("{keyword} with STATUS(STOPPED)"))))
+        }
         (Verb::Resolve, _) => one_of(command, &["ACTION"]),
         (Verb::Suspend | Verb::Resume, _) => one_of(command, &["CLUSTER", "CLUSNL"]),
         (Verb::Reset, ObjectKind::Cluster) => one_of(command, &["ACTION"]).and(one_of(command, &["QMNAME", "QMID"])),

@@ -31,6 +31,9 @@ pub(super) fn define(command: &Command, catalog: &impl Catalog, now_ms: u64) -> 
         Ok((old, usage)) => {
             copy(old, &mut new, |standing| standing == Standing::Status);
             new.created_ms = old.created_ms;
+            if is_managed(old) && new.get("DEST").is_none() {
+                new = new.with("DEST", old.text("DEST"));
+            }
             check_fixed(old, &new)?;
             check_unforced(old, &new, usage)?;
             Ok(new)
@@ -92,8 +95,9 @@ fn check_whole(object: &Object) -> Result<(), String> {
     if has("CONNAME") {
         parse_connection_list(object.text("CONNAME")).map_err(|invalid| format!("in CONNAME, {invalid}"))?;
     }
-    if !object.text("DESTCORL").bytes().all(|byte| byte.is_ascii_hexdigit()) {
-        return Err("DESTCORL takes hexadecimal digits".into());
+    let correlation = object.text("DESTCORL");
+    if !correlation.len().is_multiple_of(2) || !correlation.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        return Err("DESTCORL takes two hexadecimal digits for each byte".into());
     }
     if object.name == attributes::BASE_TOPIC && object.kind() == Topic {
         return if has("TOPICSTR") { Err("the root of the topic tree has no TOPICSTR".into()) } else { Ok(()) };
@@ -112,6 +116,11 @@ fn check_whole(object: &Object) -> Result<(), String> {
     lacking.map_or(Ok(()), |keywords| Err(format!("a {} needs {}", object.kind().noun(), keywords.join(" or "))))
 }
 
+/// Whether this is a subscription whose queue the queue manager has made.
+fn is_managed(object: &Object) -> bool {
+    object.is("DESTCLAS", "MANAGED") && !object.is_template()
+}
+
 fn changed<'a>(old: &Object, new: &Object, keywords: &[&'a str]) -> Option<&'a str> {
     keywords.iter().copied().find(|keyword| old.text(keyword) != new.text(keyword))
 }
@@ -124,7 +133,8 @@ fn check_fixed(old: &Object, new: &Object) -> Result<(), Refusal> {
         ObjectKind::Subscription => &["TOPICSTR", "TOPICOBJ", "WSCHEMA", "SELECTOR", "SUBSCOPE", "DESTCLAS"],
         _ => &[],
     };
-    changed(old, new, fixed).map_or(Ok(()), |keyword| {
+    let destination: &[&str] = if is_managed(old) { &["DEST", "DESTQMGR"] } else { &[] };
+    changed(old, new, &[fixed, destination].concat()).map_or(Ok(()), |keyword| {
         let detail = format!("{keyword} cannot be changed; delete the {} and define it again", old.kind().noun());
         Err(Reason::ATTR_VALUE_ERROR.because(detail))
     })

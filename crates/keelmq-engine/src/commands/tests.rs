@@ -1,3 +1,6 @@
+mod kinds;
+mod statuses;
+
 use std::collections::BTreeMap;
 
 use keelmq_model::attributes::{self, Setting};

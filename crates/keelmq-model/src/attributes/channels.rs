@@ -44,7 +44,8 @@ pub(super) const EVERY: &[Attribute] = &[
     text("SENDEXIT", 999, EXITS, "The send exit"),
     text("SSLCIPH", 32, TLS, "The TLS cipher"),
     text("SSLPEER", 1024, TLS, "The name that the partner's certificate must have"),
-    choice("TRPTYPE", &["TCP", "LU62", "NETBIOS", "SPX"], Unsupported("KeelMQ has no other transport"), "The transport"),
+    choice("TRPTYPE", &["TCP", "LU62", "NETBIOS", "SPX"], Unsupported("KeelMQ has no other transport"),
+        "The transport"),
 ];
 
 /// Channels between queue managers.

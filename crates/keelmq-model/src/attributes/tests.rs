@@ -1,5 +1,5 @@
 use super::*;
-use crate::{Filter, Operator};
+use crate::{Filter, Object, Operator};
 
 const QUEUE: ObjectKind = ObjectKind::LocalQueue;
 const MANAGER: ObjectKind = ObjectKind::QueueManager;
@@ -50,4 +50,24 @@ fn a_filter_compares_a_word_as_the_number_that_it_stands_for() {
     assert!(passes(Operator::Eq, 32_768));
     assert!(passes(Operator::Lt, 32_769));
     assert!(!passes(Operator::Gt, 32_768));
+}
+
+#[test]
+fn a_command_that_names_no_type_knows_the_attributes_of_every_type() {
+    for family in [ObjectKind::Queue, ObjectKind::Channel] {
+        for row in ObjectKind::all().filter(|kind| family.covers(*kind)).flat_map(table) {
+            assert!(find(family, row.keyword).is_some_and(|found| found.check(row.default).is_ok()), "{}", row.keyword);
+        }
+    }
+}
+
+#[test]
+fn accessors_fall_back_to_the_table() {
+    let channel = Object::new(ObjectKind::SenderChannel, "A").with("BATCHSZ", 7_u64).with("COMPMSG", "RLE,NONE");
+    assert_eq!(["BATCHSZ", "HBINT", "KAINT", "MRRTY"].map(|keyword| channel.integer(keyword)), [7, 300, -1, 0]);
+    assert_eq!(["CHLTYPE", "XMITQ", "PUTAUT"].map(|keyword| channel.text(keyword)), ["SDR", "", ""]);
+    assert_eq!(channel.list("COMPMSG").collect::<Vec<_>>(), ["RLE", "NONE"]);
+    assert_eq!(Object::new(ObjectKind::Namelist, "A").list("NAMES").count(), 0);
+    assert!(Object::new(ObjectKind::Topic, "A").is("DEFPRTY", "ASPARENT"));
+    assert!(Object::new(QUEUE, "A").with("TRIGGER", true).is("TRIGGER", "YES"));
 }
