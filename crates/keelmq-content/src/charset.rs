@@ -116,6 +116,12 @@ impl Charset {
             Self::Utf8 => str::from_utf8(bytes).ok().map(Cow::Borrowed),
             Self::Utf16(order) => {
                 let (pairs, []) = bytes.as_chunks() else { return None };
+                // A byte order mark knows better than the descriptor.
+                let order = match pairs.first() {
+                    Some([0xfe, 0xff]) => ByteOrder::Big,
+                    Some([0xff, 0xfe]) => ByteOrder::Little,
+                    _ => order,
+                };
                 let units = pairs.iter().map(|pair| u16::from_be_bytes(order.arrange(*pair)));
                 char::decode_utf16(units).map(Result::ok).collect()
             }

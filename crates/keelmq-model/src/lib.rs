@@ -15,7 +15,9 @@ pub use address::{InvalidAddress, parse_address, parse_connection_list};
 pub use attributes::kinds::Namespace;
 pub use message::{Id, InvalidId, MalformedMessage, PackedMessage, message_type};
 pub use name::{QUEUE_MANAGER_INSERT, check_name};
-pub use properties::{canonical_property_name, check_properties, is_reserved_word, is_word_character};
+pub use properties::{
+    canonical_property_name, check_properties, check_property_name, is_reserved_word, is_word_character,
+};
 pub use reason::Reason;
 pub use v1::property::Value as PropertyValue;
 pub use v1::*;

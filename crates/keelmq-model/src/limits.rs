@@ -12,6 +12,8 @@ pub const UNIT_MESSAGES: usize = 250_000;
 pub const DESCRIPTOR_BYTES: usize = 2048;
 /// The encoded properties of one message.
 pub const PROPERTY_BYTES: usize = 4 << 20;
+/// The name of one property.
+pub const PROPERTY_NAME_BYTES: usize = 4095;
 /// The properties of one message.
 pub const PROPERTIES: usize = 4096;
 /// Where frames are cut. One request or response may take a frame past it.

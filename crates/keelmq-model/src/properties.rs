@@ -9,7 +9,6 @@ use prost::Message as _;
 use crate::v1::property::Null;
 use crate::{Descriptor, Message, Property, PropertyValue, Reason, Refusal, limits};
 
-const NAME_BYTES: usize = 4095;
 const NAME_WORDS: usize = 32;
 
 /// IBM's other names for properties in its own folders.
@@ -62,9 +61,10 @@ pub fn is_word_character(character: char) -> bool {
     character.is_alphanumeric() || matches!(character, '_' | '$')
 }
 
-fn check_name(name: &str) -> Result<(), Refusal> {
-    if name.is_empty() || name.len() > NAME_BYTES {
-        return Err(Reason::PROPERTY_NAME_LENGTH_ERR.because(format!("a property's name has 1 to {NAME_BYTES} bytes")));
+/// Checks the name against IBM MQ's rules.
+pub fn check_property_name(name: &str) -> Result<(), Refusal> {
+    if name.is_empty() || name.len() > limits::PROPERTY_NAME_BYTES {
+        return Err(Reason::PROPERTY_NAME_LENGTH_ERR.because("a property's name has 1 to 4,095 bytes"));
     }
     let is_word =
         |word: &str| word.starts_with(|first: char| !first.is_numeric()) && word.chars().all(is_word_character);
@@ -74,10 +74,15 @@ fn check_name(name: &str) -> Result<(), Refusal> {
         "must be words of letters, digits, _ and $, joined by dots and none starting with a digit"
     } else if name.split('.').count() > NAME_WORDS {
         "has more than 32 words"
-    } else if is_reserved_word(name) {
+    } else if is_reserved_word(canonical) {
         "is a keyword of selectors"
     } else if ["Root", "Body", "Properties"].iter().any(|reserved| folder.eq_ignore_ascii_case(reserved)) {
         "is in a reserved folder"
+    } else if folder.get(..2).is_some_and(|start| start.eq_ignore_ascii_case("mq"))
+        && !folder.starts_with("mq_usr")
+        && canonical.split('.').count() > 2
+    {
+        "is in a folder that has no groups"
     } else if canonical.starts_with("JMS") && !canonical.starts_with("JMS_") && !canonical.starts_with("JMSX") {
         "starts with JMS, which is reserved"
     } else {
@@ -99,7 +104,7 @@ pub fn check_properties(properties: &[Property]) -> Result<(), Refusal> {
         return Err(Reason::PROPERTIES_TOO_BIG.because(detail));
     }
     for property in properties {
-        check_name(&property.name)?;
+        check_property_name(&property.name)?;
         let fits = match *property.value() {
             PropertyValue::Int8(value) => i8::try_from(value).is_ok(),
             PropertyValue::Int16(value) => i16::try_from(value).is_ok(),
@@ -275,7 +280,7 @@ impl FromStr for Property {
             Reason::PROPERTY_NAME_ERROR.because(format!("expected name=text or name:type=value, not {text:?}"))
         })?;
         let (name, type_name) = name.split_once(':').unwrap_or((name, "string"));
-        check_name(name)?;
+        check_property_name(name)?;
         Ok(Self::new(name, PropertyValue::parse(type_name, value)?))
     }
 }

@@ -65,6 +65,7 @@ reasons! {
     2116 TARGET_INTEGER_ENC_ERROR "the byte order asked for is not valid",
     2119 NOT_CONVERTED "the message's text cannot be converted",
     2141 DLH_ERROR "the message has no valid dead-letter header",
+    2142 HEADER_ERROR "a header in the message is not valid",
     2152 OBJECT_NAME_ERROR "the name is not valid",
     2161 Q_MGR_QUIESCING "the queue manager is quiescing",
     2184 REMOTE_Q_NAME_ERROR "the remote queue's definition does not lead to a queue",

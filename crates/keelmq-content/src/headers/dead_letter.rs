@@ -1,16 +1,14 @@
 //! MQDLH, which says why a message is on a dead-letter queue.
 
-use std::time::{Duration, UNIX_EPOCH};
-
 use keelmq_model::{Descriptor, Message, Reason, Refusal};
 
 use super::layout::DEAD_LETTER;
 use super::structure::Structure;
+use super::time::{date_and_time, time_ms};
 use crate::charset::Coding;
 
 /// MQAT_QMGR.
 const QUEUE_MANAGER_APPLICATION: u32 = 7;
-const END_OF_YEAR_9999_MS: u64 = 253_402_300_799_999;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct DeadLetterHeader {
@@ -71,23 +69,4 @@ impl DeadLetterHeader {
         let original = Message { descriptor: message.descriptor.clone(), body: message.body.slice_ref(body) };
         Ok((header, original.with(|descriptor| coding.describe(descriptor, format))))
     }
-}
-
-/// `YYYYMMDD` and `HHMMSSTH`, in UTC.
-pub fn date_and_time(time_ms: u64) -> (String, String) {
-    let moment = UNIX_EPOCH + Duration::from_millis(time_ms.min(END_OF_YEAR_9999_MS));
-    let mut date = humantime::format_rfc3339_millis(moment).to_string();
-    date.retain(|character| character.is_ascii_digit());
-    date.truncate(16);
-    let time = date.split_off(8);
-    (date, time)
-}
-
-/// The reverse of [`date_and_time`].
-pub fn time_ms(date: &str, time: &str) -> Option<u64> {
-    let (year, month, day) = (date.get(..4)?, date.get(4..6)?, date.get(6..8)?);
-    let (hour, minute, second, fraction) = (time.get(..2)?, time.get(2..4)?, time.get(4..6)?, time.get(6..8)?);
-    let moment =
-        humantime::parse_rfc3339(&format!("{year}-{month}-{day}T{hour}:{minute}:{second}.{fraction}Z")).ok()?;
-    moment.duration_since(UNIX_EPOCH).ok()?.as_millis().try_into().ok()
 }

@@ -8,22 +8,23 @@ use crate::charset::{ByteOrder, Charset, Coding};
 enum Value {
     Number(u32),
     Text(String),
+    Binary(Vec<u8>),
 }
 
 pub(crate) struct Structure {
-    layout: &'static Layout,
+    pub(crate) layout: &'static Layout,
     values: Vec<Value>,
 }
 
 /// A coding that a structure can have. UTF-16 is none: the sizes of fields assume a byte for each letter.
 #[derive(Clone, Copy)]
 pub(crate) struct Form {
-    pub(crate) order: ByteOrder,
+    order: ByteOrder,
     charset: Charset,
 }
 
 impl Form {
-    pub(crate) const NATIVE: Self = Self { order: ByteOrder::Little, charset: Charset::Utf8 };
+    const NATIVE: Self = Self { order: ByteOrder::Little, charset: Charset::Utf8 };
 
     /// `reasons` are for a bad byte order and for a bad character set.
     pub(crate) fn new(coding: Coding, reasons: [Reason; 2]) -> Result<Self, Refusal> {
@@ -76,6 +77,7 @@ impl Structure {
         let blank = |(_, kind): &(_, Kind)| match kind {
             Kind::Number => Value::Number(0),
             Kind::Text(_) => Value::Text(String::new()),
+            Kind::Binary(size) => Value::Binary(vec![0; *size]),
         };
         Self { layout, values: layout.fields.iter().map(blank).collect() }
     }
@@ -101,6 +103,7 @@ impl Structure {
             match kind {
                 Kind::Number => Value::Number(form.number(field).unwrap_or_default()),
                 Kind::Text(_) => Value::Text(form.text(field)),
+                Kind::Binary(_) => Value::Binary(field.into()),
             }
         });
         Ok((Self { layout, values: values.collect() }, rest))
@@ -126,6 +129,7 @@ impl Structure {
             match value {
                 Value::Number(number) => form.put_number(*number, output),
                 Value::Text(text) => form.put_text(name, text, kind.size(), output)?,
+                Value::Binary(bytes) => output.extend(bytes),
             }
         }
         Ok(())

@@ -36,6 +36,15 @@ fn a_dead_letter_header_has_ibms_layout_and_comes_off_again() {
 }
 
 #[test]
+fn structures_have_ibms_sizes() {
+    for (format, size) in
+        [("MQDEAD", 172), ("MQTRIG", 684), ("MQHRF2", 36), ("MQHMDE", 72), ("MQXMIT", 428), ("MQHWIH", 120)]
+    {
+        assert_eq!(layout::find(format).unwrap().size(), size, "{format}");
+    }
+}
+
+#[test]
 fn odd_times_are_survived() {
     assert_eq!(date_and_time(u64::MAX), ("99991231".into(), "23595999".into()));
     for (date, time) in [("", ""), ("20230229", "00000000"), ("202é101", "00000000"), ("19690101", "00000000")] {

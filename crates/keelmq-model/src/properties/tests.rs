@@ -7,8 +7,21 @@ fn reason(names: &[&str]) -> Option<u32> {
 
 #[test]
 fn names_follow_the_rules() {
-    assert_eq!(reason(&["a", "größe", "$_1", "app.a.b", "app.a.c", "app", "JMSType", "JMSXUserID", "usr.not"]), None);
-    for name in ["1a", "a b", "a-b", ".a", "a.", "a..b", "a.1", "Between", "Root.MQMD.Priority", "JMSOther", "a<"] {
+    assert_eq!(reason(&["a", "größe", "$_1", "app.a.b", "app.a.c", "app", "JMSType", "JMSXUserID"]), None);
+    for name in [
+        "1a",
+        "a b",
+        "a-b",
+        ".a",
+        "a.",
+        "a..b",
+        "a.1",
+        "usr.Between",
+        "mqps.a.b",
+        "Root.MQMD.Priority",
+        "JMSOther",
+        "a<",
+    ] {
         assert_eq!(reason(&[name]), Some(2442), "{name}");
     }
     assert_eq!(reason(&[&["a"; 33].join(".")]), Some(2442));
