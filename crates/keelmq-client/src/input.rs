@@ -86,7 +86,11 @@ impl Input {
         let deadline = options.wait.and_then(|wait| Instant::now().checked_add(wait));
         let step = |state: &mut crate::protocol::SessionState| -> Poll<Result<Option<Message>>> {
             let wait: Option<Duration> = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-            state.poll_get(*number, &GetOptions { wait, ..options }, syncpoint)
+            let result = state.poll_get(*number, &GetOptions { wait, ..options }, syncpoint);
+            if matches!(result, Poll::Ready(Ok(None))) && options.wait != Some(Duration::ZERO) {
+                state.wait_ran_out(*number, &options);
+            }
+            result
         };
         let in_time = match deadline {
             Some(deadline) => timeout_at(deadline, shared.until(step)).await.ok(),

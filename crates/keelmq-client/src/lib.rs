@@ -19,15 +19,18 @@ mod background;
 pub mod blocking;
 mod connection;
 mod input;
+mod link;
 mod options;
 mod output;
 pub mod protocol;
+mod search;
 mod session;
 mod shared;
+mod table;
 
 pub use input::Input;
 pub use keelmq_model::{
-    Access, Binding, Command, Descriptor, Id, IdempotencyKey, Message, Object, Reason, message_type,
+    Access, Binding, Command, Descriptor, Id, IdempotencyKey, Message, Object, Reason, message_flags, message_type,
 };
 pub use options::{DEV_ADDRESSES, Event, GetOptions, OpenOptions, Options};
 pub use output::{Destination, Output};

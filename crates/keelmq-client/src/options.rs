@@ -1,8 +1,10 @@
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use keelmq_model::{Access, Id, Reason, parse_connection_list};
+use keelmq_model::{Access, Id};
 
+use crate::table::{Entry, Table, path_of_url};
 use crate::{Result, Session};
 
 /// Where `keelmq dev` listens.
@@ -14,13 +16,21 @@ pub const DEV_ADDRESSES: &str = "127.0.0.1:1414,127.0.0.1:1415,127.0.0.1:1416";
 pub enum Event {
     Reconnecting { cause: String },
     Reconnected { address: String, gap: Duration },
+    /// The session has begun anew, usually at another queue manager. If it was `rebalanced`, no call is affected.
+    /// Otherwise `from` is gone, and this follows a `Reconnecting`.
+    Moved { from: String, to: String, address: String, gap: Duration, rebalanced: bool },
 }
 
 /// How to connect.
 #[derive(Clone)]
 pub struct Options {
-    pub(crate) addresses: Vec<String>,
-    pub(crate) queue_manager: String,
+    pub(crate) table: Table,
+    /// Those of the entries that the other options select.
+    addresses: Vec<String>,
+    /// A queue manager, or with `any` a group.
+    name: String,
+    any: bool,
+    pub(crate) channel: String,
     pub(crate) application: String,
     pub(crate) connect_timeout: Duration,
     pub(crate) reconnect_deadline: Option<Duration>,
@@ -35,13 +45,24 @@ pub struct Options {
 impl Options {
     /// Takes `h1:1414,h2:1414` or `h1(1414),h2(1414)`. Naming any one member is enough while that member is up.
     pub fn new(connection_list: &str) -> Result<Self> {
-        let addresses = parse_connection_list(connection_list)
-            .map_err(|error| Reason::HOST_NOT_AVAILABLE.because(error.to_string()))?;
+        Table::of_list(connection_list).map(Self::with_table)
+    }
+
+    /// Connects as a JSON client channel definition table says. Changes to the file are noticed at each connect.
+    pub fn channel_table(path: impl Into<PathBuf>) -> Result<Self> {
+        Table::read(path.into()).map(Self::with_table)
+    }
+
+    fn with_table(table: Table) -> Self {
         let program = std::env::current_exe().unwrap_or_default();
-        Ok(Self {
-            addresses,
-            queue_manager: String::new(),
-            application: program.file_name().unwrap_or_default().to_string_lossy().into(),
+        let options = Self {
+            table,
+            addresses: Vec::new(),
+            name: String::new(),
+            any: false,
+            channel: String::new(),
+            application: variable("MQAPPLNAME")
+                .unwrap_or_else(|| program.file_name().unwrap_or_default().to_string_lossy().into()),
             connect_timeout: Duration::from_secs(30),
             reconnect_deadline: Some(Duration::from_secs(1800)),
             close_timeout: Duration::from_secs(5),
@@ -50,31 +71,69 @@ impl Options {
             administrative: false,
             on_callers_runtime: false,
             on_event: Arc::new(drop),
-        })
+        };
+        options.with_addresses()
     }
 
-    /// Connects to `MQSERVER` if that is set, and otherwise to `keelmq dev`.
+    /// Uses the first that is set of `MQSERVER`, `MQCCDTURL`, and `MQCHLLIB` with `MQCHLTAB`, or else `keelmq dev`.
     pub fn from_environment() -> Result<Self> {
-        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-        match (variable("MQSERVER"), variable("MQCCDTURL")) {
-            (Some(server), _) => Self::new(&server),
-            (None, Some(_)) => Err(Reason::OPTIONS_ERROR
-                .because("MQCCDTURL is set, but channel tables are not supported; name the members in MQSERVER")),
-            (None, None) => Self::new(DEV_ADDRESSES),
+        match ["MQSERVER", "MQCCDTURL", "MQCHLLIB", "MQCHLTAB"].map(variable) {
+            [Some(server), ..] => Self::new(&server),
+            [_, Some(url), ..] => Self::channel_table(path_of_url(&url)?),
+            [.., None, None] => Self::new(DEV_ADDRESSES),
+            [.., directory, file] => Self::channel_table(
+                Path::new(&directory.unwrap_or_default()).join(file.as_deref().unwrap_or("AMQCLCHL.TAB")),
+            ),
         }
     }
 
-    /// The members to try, as `host:port`.
+    /// The members to try, as `host:port`. There are none if [`Self::check`] fails.
     pub fn addresses(&self) -> &[String] {
         &self.addresses
     }
 
-    /// Refuses to connect to a queue manager with any other name.
-    pub fn queue_manager(self, name: impl Into<String>) -> Self {
-        Self { queue_manager: name.into(), ..self }
+    /// Fails as a connect would, if the channel table has no usable entry for these options.
+    pub fn check(&self) -> Result<()> {
+        self.entries().map(drop)
     }
 
-    /// The name in the descriptors of this session's messages. The default is the program's.
+    /// `NAME` takes only the queue manager of that name. `*GROUP` takes any that the channel table lists under
+    /// `GROUP`, and `*` any that it lists without a name, or that is in the connection list.
+    ///
+    /// A session that takes any queue manager moves to another when its own is gone, or asks it to. With a channel
+    /// table, so does one that gives no name.
+    pub fn queue_manager(self, name: impl Into<String>) -> Self {
+        let name = name.into();
+        let (name, any) = name.trim().strip_prefix('*').map_or((name.trim(), false), |group| (group, true));
+        Self { name: name.into(), any, ..self }.with_addresses()
+    }
+
+    /// The server-connection channel. With a channel table, only the entries of that name are used.
+    pub fn channel(self, name: impl Into<String>) -> Self {
+        Self { channel: name.into(), ..self }.with_addresses()
+    }
+
+    pub(crate) fn entries(&self) -> Result<Vec<Arc<Entry>>> {
+        self.table.select(&self.name, &self.channel)
+    }
+
+    /// Blank if any will do.
+    pub(crate) fn required_name(&self) -> &str {
+        if self.any { "" } else { &self.name }
+    }
+
+    /// A script of commands must not run half on one queue manager and half on another.
+    pub(crate) fn is_movable(&self) -> bool {
+        !self.administrative && (self.any || self.name.is_empty() && self.table.is_file())
+    }
+
+    fn with_addresses(self) -> Self {
+        let addresses = self.entries().iter().flatten().flat_map(|entry| entry.addresses.clone()).collect();
+        Self { addresses, ..self }
+    }
+
+    /// The name in the descriptors of this session's messages, by which a uniform cluster spreads sessions.
+    /// The default is `MQAPPLNAME`, or else the program's.
     pub fn application(self, name: impl Into<String>) -> Self {
         Self { application: name.into(), ..self }
     }
@@ -123,6 +182,10 @@ impl Options {
     pub async fn connect(self) -> Result<Session> {
         Session::connect_with(self).await
     }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
 }
 
 /// How to open a queue for input.

@@ -4,7 +4,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use keelmq_model::operation::Action;
-use keelmq_model::{Binding, Command, Condition, Displayed, Hello, Id, IdempotencyKey, Message, Object, Reason};
+use keelmq_model::{Binding, Command, Condition, Displayed, Hello, Id, IdempotencyKey, Message, Object};
 
 use crate::input::Handle;
 use crate::protocol::{Failure, SessionState};
@@ -32,13 +32,13 @@ impl Session {
 
     pub(crate) async fn connect_with(options: Options) -> Result<Self> {
         let hello = Hello {
-            queue_manager: options.queue_manager.clone(),
             user: std::env::var("USER").unwrap_or_default(),
             application: options.application.clone(),
             administrative: options.administrative,
             ..Hello::default()
         };
-        let mut state = SessionState::new(random()?, random()?, hello);
+        // The link gives it an identity, as it does at every move.
+        let mut state = SessionState::new(0, 0, hello);
         state.fail_if_quiescing = options.fail_if_quiescing;
         if options.stop_at_first_refusal {
             state.start_chain();
@@ -55,7 +55,7 @@ impl Session {
         connected.await.map(|()| session)
     }
 
-    /// The name of the queue manager.
+    /// The name of the queue manager, which changes when the session moves.
     pub fn queue_manager(&self) -> String {
         self.shared.with(|state| state.queue_manager().into())
     }
@@ -220,13 +220,6 @@ impl Drop for Session {
     fn drop(&mut self) {
         self.start_close();
     }
-}
-
-fn random() -> Result<u128> {
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes)
-        .map_err(|error| Reason::UNEXPECTED_ERROR.because(format!("no random numbers: {error}")))?;
-    Ok(u128::from_ne_bytes(bytes))
 }
 
 /// A request in flight. Await it for the outcome; dropping it does not cancel the request.

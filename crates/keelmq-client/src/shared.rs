@@ -1,8 +1,9 @@
 //! The session's state, shared by the application's calls and the background task.
 
 use std::task::{Context, Poll, Waker};
+use std::time::Instant;
 
-use keelmq_model::ClientFrame;
+use keelmq_model::{ClientFrame, ServerFrame};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -14,6 +15,7 @@ pub(crate) struct Shared {
     answered: Notify,
     /// Tells the background task to finish.
     pub(crate) closing: Notify,
+    started: Instant,
 }
 
 struct Inner {
@@ -26,7 +28,7 @@ struct Inner {
 impl Shared {
     pub(crate) fn new(state: SessionState) -> Self {
         let inner = Mutex::new(Inner { state, stream: 0, sender: None });
-        Self { inner, answered: Notify::new(), closing: Notify::new() }
+        Self { inner, answered: Notify::new(), closing: Notify::new(), started: Instant::now() }
     }
 
     /// Acts on the state, and gets any resulting requests on their way.
@@ -46,6 +48,15 @@ impl Shared {
         let result = self.with(action);
         self.answered.notify_waiters();
         result
+    }
+
+    /// Takes in a frame. `None` means that the stream has done its job; otherwise, whether a move is being asked for.
+    pub(crate) fn receive(&self, frame: ServerFrame) -> Option<bool> {
+        self.update(|state| {
+            state.advance(self.started.elapsed());
+            state.receive(frame);
+            (state.ended().is_none() && state.departure().is_none()).then(|| state.is_asked_to_move())
+        })
     }
 
     /// Tries `step` now and after every update, until it is ready.

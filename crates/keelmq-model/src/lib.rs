@@ -13,7 +13,7 @@ pub mod storage;
 
 pub use address::{InvalidAddress, parse_address, parse_connection_list};
 pub use attributes::kinds::Namespace;
-pub use message::{Id, InvalidId, MalformedMessage, PackedMessage, message_type};
+pub use message::{Id, InvalidId, MalformedMessage, PackedMessage, message_flags, message_type};
 pub use name::{QUEUE_MANAGER_INSERT, check_name};
 pub use properties::{
     canonical_property_name, check_properties, check_property_name, is_reserved_word, is_word_character,

@@ -16,6 +16,12 @@ pub mod message_type {
     pub const DATAGRAM: u32 = 8;
 }
 
+/// Bits of [`Descriptor::flags`].
+pub mod message_flags {
+    pub const IN_GROUP: u32 = 8;
+    pub const LAST_IN_GROUP: u32 = 16;
+}
+
 /// A message id or a correlation id.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Id(pub [u8; Id::LENGTH]);

@@ -11,7 +11,8 @@ use crate::{Connect, text};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// Refuse to run against a queue manager with any other name
+    /// The same as --qmgr
+    #[arg(conflicts_with = "wanted_qmgr")]
     qmgr: Option<String>,
     /// Read the commands from a file [default: standard input]
     #[arg(short, long)]
@@ -26,11 +27,7 @@ pub(crate) struct Arguments {
 /// Returns the exit code.
 pub(crate) fn run(arguments: &Arguments) -> Result<u8> {
     let mut input = text::open(arguments.file.as_deref())?;
-    let options = arguments
-        .connect
-        .reporting_options()?
-        .administrative()
-        .queue_manager(arguments.qmgr.clone().unwrap_or_default());
+    let options = arguments.connect.reporting_options_for(arguments.qmgr.as_deref())?.administrative();
     let session = Session::connect_with(options)?;
     let prompt = arguments.file.is_none() && std::io::stdin().is_terminal();
     let mut transcript = Transcript::new(session.queue_manager(), !arguments.no_echo && !prompt);

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, ensure};
 use keelmq_client::{Binding, Descriptor, Destination, Id, IdempotencyKey, Message, Pending, Session};
 use keelmq_model::limits;
+use keelmq_model::message_flags::{IN_GROUP, LAST_IN_GROUP};
 use sha2::{Digest, Sha256};
 use tokio::sync::mpsc;
 
@@ -14,9 +15,6 @@ use crate::{Connect, text};
 
 /// Puts that may await their confirmation.
 const WINDOW: usize = 4096;
-/// MQMF_MSG_IN_GROUP and MQMF_LAST_MSG_IN_GROUP.
-const IN_GROUP: u32 = 8;
-const LAST_IN_GROUP: u32 = 16;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Bind {

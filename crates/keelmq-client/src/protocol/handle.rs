@@ -9,7 +9,8 @@ use keelmq_model::{
     Target, limits,
 };
 
-use super::{SessionState, unless_default};
+use super::SessionState;
+use super::put::unless_default;
 use crate::{GetOptions, OpenOptions, Result};
 
 #[derive(Default)]
@@ -47,6 +48,16 @@ impl Handle {
     pub(super) fn discard_read_ahead(&mut self) {
         self.stream.buffer.clear();
         self.stream.flowing = false;
+    }
+
+    pub(super) fn is_removing(&self) -> bool {
+        !self.removing.is_empty()
+    }
+
+    /// Whether it is bound to an instance, or has an exclusive claim that another queue manager might refuse.
+    pub(super) fn is_tied(&self) -> bool {
+        self.open.access() == Access::InputExclusive
+            || self.open.target.as_ref().is_some_and(|target| !target.bound_to.is_empty())
     }
 
     fn taken(&self) -> u64 {
@@ -140,12 +151,31 @@ impl SessionState {
     pub fn take(&mut self, handle: u64) -> Option<Message> {
         let (hold, message) = self.pop(handle)?;
         self.unit.holds.push(hold);
+        self.note_reply(handle, &message, true);
         Some(message)
+    }
+
+    /// A get that waited has found no message, so the application no longer expects the reply that it was for.
+    pub fn wait_ran_out(&mut self, handle: u64, options: &GetOptions) {
+        if let Some(state) = self.handles.get(&handle) {
+            self.replies.given_up(&state.open.queue, options.correlation_id);
+            self.leave_if_safe();
+        }
+    }
+
+    fn note_reply(&mut self, handle: u64, message: &Message, syncpoint: bool) {
+        if self.replies.are_awaited()
+            && let Some(state) = self.handles.get(&handle)
+        {
+            self.replies.got(&state.open.queue, message, syncpoint);
+        }
     }
 
     /// Makes progress with a get. `options.wait` is what remains of the wait: poll again when that runs out.
     pub fn poll_get(&mut self, handle: u64, options: &GetOptions, syncpoint: bool) -> Poll<Result<Option<Message>>> {
         if !syncpoint && let Some(message) = ready!(self.poll_removal(handle, options))? {
+            self.note_reply(handle, &message, false);
+            self.leave_if_safe();
             return Poll::Ready(Ok(Some(message)));
         }
         if let Some(refusal) = &self.ended {
@@ -213,10 +243,11 @@ impl SessionState {
     }
 
     fn ask(&mut self, handle: u64, options: &GetOptions) {
+        let can_send = self.can_send();
         let Some(state) = self.handles.get_mut(&handle) else { return };
         // Only the member may say that there is no message, so a flowing handle asks once its wait is over.
         let just_waiting = state.stream.flowing && options.wait.is_none_or(|wait| !wait.is_zero());
-        if !self.connected || state.cancelling || state.stream.asked.is_some() || just_waiting {
+        if !can_send || state.cancelling || state.stream.asked.is_some() || just_waiting {
             return;
         }
         self.last_number += 1;
@@ -234,7 +265,7 @@ impl SessionState {
 
     fn pop(&mut self, handle: u64) -> Option<(Hold, Message)> {
         // An unanswered commit or backout may yet give all read-ahead back.
-        if self.unsettled_ends > 0 || self.closing {
+        if self.unsettled_ends > 0 || self.closing || self.is_leaving() {
             return None;
         }
         let state = self.handles.get_mut(&handle)?;

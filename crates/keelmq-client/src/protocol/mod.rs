@@ -2,23 +2,34 @@
 //! Applications use [`crate::Session`], which drives this.
 
 mod handle;
+mod moving;
+mod put;
+mod rebalance;
+mod replies;
 mod resume;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::task::Poll;
+use std::time::Duration;
 
 use bytes::Bytes;
 use keelmq_model::operation::Action;
 use keelmq_model::request::Call;
 use keelmq_model::response::Event;
 use keelmq_model::{
-    Backout, ClientFrame, Command, Commit, Disconnect, Displayed, Hello, Hold, Id, IdempotencyKey, Message, Operation,
-    Put, Reason, Refusal, Refused, Request, ServerFrame, Target, limits,
+    Backout, ClientFrame, Command, Commit, Disconnect, Displayed, Hello, Hold, Message, Operation,
+    Put, Reason, Refusal, Refused, Request, ServerFrame, limits,
 };
 use prost::Message as _;
 
 use crate::Result;
 use handle::Handle;
+pub use moving::Newcomer;
+use moving::wide_bytes;
+use rebalance::Rebalancing;
+use replies::Replies;
 
 /// Bodies that may await an answer before the application has to wait.
 const UNSETTLED_BYTES: usize = 16 << 20;
@@ -28,6 +39,8 @@ struct Unsettled {
     call: Call,
     /// Whether the application will ask for the outcome.
     awaited: bool,
+    /// A backout that stands for a commit, which gets this refusal.
+    doom: Option<Refusal>,
 }
 
 /// An outcome that the application has yet to collect. Plain success leaves none.
@@ -41,6 +54,14 @@ enum Outcome {
 struct Unit {
     puts: Vec<u64>,
     holds: Vec<Hold>,
+    /// Why it can no longer commit: a part of it was at a queue manager that the session has lost.
+    doom: Option<Refusal>,
+}
+
+impl Unit {
+    fn is_empty(&self) -> bool {
+        self.puts.is_empty() && self.holds.is_empty() && self.doom.is_none()
+    }
 }
 
 /// The answer to a request that was refused.
@@ -88,17 +109,23 @@ pub struct SessionState {
     first_refused_send: Option<(u64, Reason)>,
     /// Most puts name the same queue as the one before.
     last_queue: Bytes,
+    /// The id and the hello of the new session that the current stream asks for.
+    newcomer: Option<(u128, Hello)>,
+    rebalancing: Rebalancing,
+    replies: Replies,
+    /// A movable session has put a part of a message group, but not its last message.
+    in_group: bool,
+    now: Duration,
 }
 
 impl SessionState {
     /// `id` and `secret` must be random. `hello` names the user, the application and the queue manager.
     pub fn new(id: u128, secret: u128, hello: Hello) -> Self {
-        let bytes = |value: u128| Bytes::copy_from_slice(&value.to_be_bytes());
         let protocol_version = keelmq_model::PROTOCOL_VERSION;
         Self {
             fail_if_quiescing: false,
             id,
-            hello: Hello { protocol_version, session: bytes(id), secret: bytes(secret), ..hello },
+            hello: Hello { protocol_version, session: wide_bytes(id), secret: wide_bytes(secret), ..hello },
             connected: false,
             closing: false,
             ended: None,
@@ -117,6 +144,11 @@ impl SessionState {
             chain: 0,
             first_refused_send: None,
             last_queue: Bytes::new(),
+            newcomer: None,
+            rebalancing: Rebalancing::default(),
+            replies: Replies::default(),
+            in_group: false,
+            now: Duration::ZERO,
         }
     }
 
@@ -143,75 +175,20 @@ impl SessionState {
         self.unsettled.len() < limits::UNSETTLED_REQUESTS && self.unsettled_bytes < UNSETTLED_BYTES
     }
 
-    /// Starts a put. Returns the request's number and the message's id.
-    pub fn put(&mut self, queue: &str, message: Message, syncpoint: bool, key: Option<IdempotencyKey>) -> (u64, Id) {
-        self.put_to(queue, None, message, syncpoint, key)
-    }
-
-    /// [`Self::put`], for a given queue manager or with a given binding.
-    pub fn put_to(
-        &mut self,
-        queue: &str,
-        target: Option<Target>,
-        message: Message,
-        syncpoint: bool,
-        key: Option<IdempotencyKey>,
-    ) -> (u64, Id) {
-        name_queue(&mut self.last_queue, queue);
-        self.put_on_last_queue(target.and_then(unless_default), message, syncpoint, key)
-    }
-
-    /// [`Self::put`] through a handle that is open for output.
-    pub fn put_through(
-        &mut self,
-        handle: u64,
-        message: Message,
-        syncpoint: bool,
-        key: Option<IdempotencyKey>,
-    ) -> (u64, Id) {
-        let Some(Handle { open, .. }) = self.handles.get(&handle) else {
-            let number = self.next_number();
-            self.outcomes.insert(number, Outcome::Refused { refusal: Reason::HOBJ_ERROR.into(), transient: false });
-            return (number, Id::NONE);
-        };
-        name_queue(&mut self.last_queue, &open.queue);
-        self.put_on_last_queue(open.target.clone(), message, syncpoint, key)
-    }
-
-    fn put_on_last_queue(
-        &mut self,
-        target: Option<Box<Target>>,
-        message: Message,
-        syncpoint: bool,
-        key: Option<IdempotencyKey>,
-    ) -> (u64, Id) {
-        let (number, given_id) = (self.last_number + 1, message.id());
-        let put = Put {
-            queue: self.last_queue.clone(),
-            descriptor: message.descriptor.map(|descriptor| descriptor.encode_to_vec().into()).unwrap_or_default(),
-            body: message.body,
-            syncpoint,
-            accepted: false,
-            chain: if syncpoint { 0 } else { self.chain },
-            fail_if_quiescing: self.fail_if_quiescing,
-            key: key.map(Box::new),
-            target,
-        };
-        let id = given_id.or(put.default_id(self.id, number));
-        if syncpoint {
-            self.unit.puts.push(number);
-        }
-        self.submit(Call::Put(put));
-        (number, id)
-    }
-
     pub fn commit(&mut self) -> u64 {
-        let Unit { puts, holds } = std::mem::take(&mut self.unit);
-        if puts.is_empty() && holds.is_empty() && self.ended.is_none() {
+        if self.unit.is_empty() && self.ended.is_none() {
             // A number that was never sent counts as settled.
             return self.next_number();
         }
-        self.submit(Call::Commit(Commit { puts, holds, standalone: false }))
+        let Unit { puts, holds, doom } = std::mem::take(&mut self.unit);
+        let call = match doom {
+            Some(_) => Call::Backout(Backout { holds }),
+            None => Call::Commit(Commit { puts, holds, standalone: false }),
+        };
+        let number = self.submit(call);
+        self.unsettled.entry(number).and_modify(|unsettled| unsettled.doom = doom);
+        self.leave_if_safe();
+        number
     }
 
     pub fn backout(&mut self) -> u64 {
@@ -307,12 +284,14 @@ impl SessionState {
         for event in frame.responses.into_iter().filter_map(|response| response.event) {
             match event {
                 Event::Welcome(welcome) => self.welcomed(welcome),
-                Event::Redirect(_) | Event::Move(_) => {}
+                Event::Redirect(_) => {}
+                Event::Move(request) => self.asked_to_move(request),
                 Event::Opened(opened) => self.opened(opened),
                 Event::Rejected(refusal) => self.end(refusal),
                 Event::Accepted(run) => {
                     let end = run.first.saturating_add(run.count).min(self.last_number + 1);
                     (run.first..end).for_each(|number| self.settle(number, None));
+                    self.accepted_before(end);
                 }
                 Event::Refused(Refused { number, refusal, transient }) => {
                     let refusal = refusal.unwrap_or_else(|| Reason::UNEXPECTED_ERROR.into());
@@ -329,6 +308,11 @@ impl SessionState {
         }
         self.put_back_removed();
         self.disconnect_when_settled();
+        self.leave_if_safe();
+    }
+
+    fn can_send(&self) -> bool {
+        self.connected && !self.is_leaving()
     }
 
     fn next_number(&mut self) -> u64 {
@@ -340,47 +324,22 @@ impl SessionState {
     fn submit(&mut self, call: Call) -> u64 {
         let number = self.next_number();
         let refusal = self.refuse_locally(number, &call);
-        if refusal.is_none() && self.connected {
+        if refusal.is_none() && self.can_send() {
             self.outbox.push_back(Request { number, call: Some(call.clone()) });
         }
         self.unsettled_bytes += body_bytes(&call);
         self.unsettled_ends += usize::from(ends_unit(&call));
-        self.unsettled.insert(number, Unsettled { call, awaited: true });
+        self.unsettled.insert(number, Unsettled { call, awaited: true, doom: None });
         if let Some(refusal) = refusal {
             self.settle(number, Some(Outcome::Refused { refusal, transient: false }));
         }
         number
     }
 
-    /// Catches what would break the stream, and what the member may no longer remember to refuse.
-    fn refuse_locally(&self, number: u64, call: &Call) -> Option<Refusal> {
-        if let Some(refusal) = &self.ended {
-            return Some(refusal.clone());
-        }
-        match call {
-            Call::Put(put) => match self.first_refused_send {
-                Some((refused, reason)) if put.chain != 0 && (put.chain..number).contains(&refused) => {
-                    Some(reason.because("an earlier message was refused"))
-                }
-                _ if put.body.len() > limits::MESSAGE_BYTES => Some(Reason::MSG_TOO_BIG_FOR_Q_MGR.because(format!(
-                    "the message has {} bytes, and no queue manager takes more than {}",
-                    put.body.len(),
-                    limits::MESSAGE_BYTES
-                ))),
-                _ if put.queue.len() + put.descriptor.len() + target_bytes(put) > limits::DESCRIPTOR_BYTES => {
-                    Some(Reason::MD_ERROR.because("a name or a field of the descriptor is too long"))
-                }
-                _ => put.key.as_ref().and_then(|key| key.check().err()),
-            },
-            Call::Open(_) | Call::Command(_) if call.encoded_len() > limits::FRAME_TARGET_BYTES => {
-                Some(Reason::DATA_LENGTH_ERROR.because("the request is too long"))
-            }
-            _ => None,
-        }
-    }
-
     fn settle(&mut self, number: u64, outcome: Option<Outcome>) {
-        let Some(Unsettled { call, awaited }) = self.unsettled.remove(&number) else { return };
+        let Some(Unsettled { call, awaited, doom }) = self.unsettled.remove(&number) else { return };
+        let is_doomed = doom.is_some();
+        let outcome = doom.map(|refusal| Outcome::Refused { refusal, transient: false }).or(outcome);
         self.unsettled_bytes -= body_bytes(&call);
         let refusal = match &outcome {
             Some(Outcome::Refused { refusal, .. }) => Some(refusal),
@@ -388,11 +347,15 @@ impl SessionState {
         };
         if ends_unit(&call) {
             self.unit_ended(number, refusal);
+            self.replies.unit_ended(number, refusal.is_none() && matches!(call, Call::Commit(_)));
             if refusal.is_some() || matches!(call, Call::Backout(_)) {
                 self.handles.values_mut().for_each(Handle::discard_read_ahead);
             }
         }
-        let matters = matches!(call, Call::Put(_) | Call::Commit(_) | Call::Command(_) | Call::Operation(_));
+        if refusal.is_some() {
+            self.replies.put_refused(number);
+        }
+        let matters = is_doomed || matches!(call, Call::Put(_) | Call::Commit(_) | Call::Command(_) | Call::Operation(_));
         match (call, refusal) {
             (Call::Put(put), None) if put.syncpoint => {
                 self.accepted_puts.insert(number, put);
@@ -433,20 +396,6 @@ impl SessionState {
             self.abandon(number);
         }
     }
-}
-
-fn name_queue(last_queue: &mut Bytes, queue: &str) {
-    if *last_queue != queue.as_bytes() {
-        *last_queue = Bytes::copy_from_slice(queue.as_bytes());
-    }
-}
-
-fn unless_default(target: Target) -> Option<Box<Target>> {
-    (target != Target::default()).then(|| Box::new(target))
-}
-
-fn target_bytes(put: &Put) -> usize {
-    put.target.as_ref().map_or(0, |target| target.encoded_len())
 }
 
 fn body_bytes(call: &Call) -> usize {

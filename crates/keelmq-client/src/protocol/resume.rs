@@ -12,6 +12,8 @@ impl SessionState {
     pub fn disconnected(&mut self) {
         self.connected = false;
         self.outbox.clear();
+        self.newcomer = None;
+        self.interrupt_rebalancing();
         self.handles.values_mut().for_each(super::Handle::reset);
         for unsettled in self.unsettled.values_mut() {
             // Deliveries are counted per stream.
@@ -47,6 +49,9 @@ impl SessionState {
     pub(super) fn welcomed(&mut self, welcome: Welcome) {
         if self.ended.is_some() {
             return;
+        }
+        if let Some((id, hello)) = self.newcomer.take() {
+            self.become_newcomer(id, hello);
         }
         self.hello.welcomed_epoch = self.hello.epoch;
         self.hello.identity = welcome.identity;
