@@ -154,11 +154,31 @@ async fn commands_find_their_table() {
 }
 
 #[tokio::test]
+async fn a_script_with_inserts_defines_channels_that_make_a_table() {
+    let (fixture, session) = Fixture::started(1).await;
+    let list = fixture.connection_list();
+    let command = async |name, input| run(keelmq([name, "--conn", &list]), input).await;
+    command("ccdt", "").await.fails(1, "no client channels");
+    let unset = command("mqsc", "DEFINE QLOCAL('+AUTOCL+')").await;
+    assert!(unset.code != 0 && unset.output.contains("UNICLUS"), "{unset:?}");
+    let script = "ALTER QMGR UNICLUS(UNI)\n\
+        DEFINE CHANNEL(TO_+QMNAME+) +\n* The partner's name stays open.\n CHLTYPE(CLUSSDR) CONNAME(+CONNAME+) CLUSTER(+AUTOCL+)\n\
+        DEFINE CHANNEL(SYSTEM.DEF.SVRCONN) CHLTYPE(CLNTCONN) CONNAME('+CONNAME+') QMNAME(+AUTOCL+) CLNTWGHT(3)\n\
+        DEFINE CHANNEL(+QMNAME+.TLS) CHLTYPE(CLNTCONN) CONNAME('+CONNAME+') QMNAME(+QMNAME+) SSLCIPH(ANY)";
+    assert_contains(&command("mqsc", script).await.succeeds(), "TO_+QMNAME+");
+    let table = fixture.directory.path().join("ccdt.json");
+    std::fs::write(&table, command("ccdt", "").await.succeeds()).unwrap();
+    assert_eq!(reached(&asking(&table, "*UNI")).await, session.queue_manager());
+    assert_eq!(reason(asking(&table, "QM1").connect().await), Reason::CHANNEL_CONFIG_ERROR);
+}
+
+#[tokio::test]
 async fn only_a_session_that_takes_any_queue_manager_moves() {
     let mut pair = Pair::started().await;
     let list = format!("{},{}", pair.address(0), pair.address(1));
     let (session, mut moves) = watched(pair.group([pair.address(0), pair.address(1)])).await;
-    let (any, listed) = (options(&list).queue_manager("*").connect().await.unwrap(), options(&list).connect().await.unwrap());
+    let (any, listed) =
+        (options(&list).queue_manager("*").connect().await.unwrap(), options(&list).connect().await.unwrap());
     let restricted = async |reconnect| {
         let entries = [0, 1].map(|index| entry("G", pair.address(index), json!({"defaultReconnect": reconnect})));
         let path = pair.directory.path().join(reconnect);

@@ -56,7 +56,9 @@ async fn stay_connected(mut link: Link) -> Result<std::convert::Infallible> {
             (Some(refusal), _) => return Err(refusal),
             (None, Some(request)) => Goal::Rebalance(request),
             (None, None) if link.place.entry.reconnect == Reconnect::Disabled => {
-                return Err(Reason::CONNECTION_BROKEN.because(format!("{cause}, and the channel disables reconnecting")));
+                return Err(
+                    Reason::CONNECTION_BROKEN.because(format!("{cause}, and the channel disables reconnecting"))
+                );
             }
             (None, None) => {
                 (link.options.on_event)(Event::Reconnecting { cause });
@@ -64,7 +66,8 @@ async fn stay_connected(mut link: Link) -> Result<std::convert::Infallible> {
             }
         };
         connected = link.find(&goal).await?;
-        let (to, address, gap) = (connected.welcome.queue_manager.clone(), link.place.address.clone(), lost_at.elapsed());
+        let (to, address, gap) =
+            (connected.welcome.queue_manager.clone(), link.place.address.clone(), lost_at.elapsed());
         let rebalanced = matches!(goal, Goal::Rebalance(_));
         (link.options.on_event)(match connected.is_new {
             true => Event::Moved { from, to, address, gap, rebalanced },

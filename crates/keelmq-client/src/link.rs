@@ -241,7 +241,8 @@ impl Link {
 
     fn arrive(&mut self, place: Place, Connected { welcome, is_new, .. }: &Connected, search: &Search, goal: &Goal) {
         let unreachable = &search.unreachable;
-        let relayed = !unreachable.is_empty() && *unreachable != place.address && !welcome.standbys.contains(unreachable);
+        let relayed =
+            !unreachable.is_empty() && *unreachable != place.address && !welcome.standbys.contains(unreachable);
         // After a move, what was unreachable may be a member of the queue manager that is gone.
         let moved = *is_new && matches!(goal, Goal::Resume(_));
         self.relayed = !moved && (relayed || search.relayed);

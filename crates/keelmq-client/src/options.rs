@@ -14,11 +14,22 @@ pub const DEV_ADDRESSES: &str = "127.0.0.1:1414,127.0.0.1:1415,127.0.0.1:1416";
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Event {
-    Reconnecting { cause: String },
-    Reconnected { address: String, gap: Duration },
+    Reconnecting {
+        cause: String,
+    },
+    Reconnected {
+        address: String,
+        gap: Duration,
+    },
     /// The session has begun anew, usually at another queue manager. If it was `rebalanced`, no call is affected.
     /// Otherwise `from` is gone, and this follows a `Reconnecting`.
-    Moved { from: String, to: String, address: String, gap: Duration, rebalanced: bool },
+    Moved {
+        from: String,
+        to: String,
+        address: String,
+        gap: Duration,
+        rebalanced: bool,
+    },
 }
 
 /// How to connect.

@@ -177,7 +177,8 @@ impl Search {
     pub(crate) fn failure(&self, reason: Reason) -> Refusal {
         let addresses: Vec<_> = self.places.iter().take(20).map(|place| &*place.address).collect();
         let refusal = self.refusal.iter().map(ToString::to_string);
-        let causes: Vec<_> = Some(self.cause.clone()).filter(|cause| !cause.is_empty()).into_iter().chain(refusal).collect();
+        let causes: Vec<_> =
+            Some(self.cause.clone()).filter(|cause| !cause.is_empty()).into_iter().chain(refusal).collect();
         reason.because(format!("found no active member among {}: {}", addresses.join(", "), causes.join("; ")))
     }
 

@@ -9,8 +9,10 @@ mod member;
 mod mqsc;
 mod operate;
 mod put;
+mod route;
 mod serve;
 mod status;
+mod table;
 mod text;
 mod verify;
 
@@ -65,6 +67,10 @@ enum Command {
     Put(put::Arguments),
     /// Get messages, and write one line for each
     Get(get::Arguments),
+    /// Show where a put would go, and why not elsewhere
+    Route(route::Arguments),
+    /// Write a JSON channel table of the CLNTCONN channels
+    Ccdt(Connect),
     /// Rehearse failovers under load, account for every message, and write a report
     Drill {
         #[command(flatten)]
@@ -86,9 +92,11 @@ fn main() -> ExitCode {
     let failure = if matches!(command, Command::Mqsc(_)) { keelmq_mqsc::EXIT_COULD_NOT_RUN } else { 1 };
     let is_member = matches!(command, Command::Serve(_));
     let result = match command {
-        // These two block on their input or output, so the session needs the client's own thread.
+        // These block on their input or output, so the session needs the client's own thread.
         Command::Mqsc(arguments) => mqsc::run(&arguments),
         Command::Get(arguments) => get::run(&arguments).map(|()| 0),
+        Command::Route(arguments) => route::run(&arguments).map(|()| 0),
+        Command::Ccdt(connect) => table::run(&connect).map(|()| 0),
         Command::Put(arguments) => block_on(put::run(arguments)),
         Command::Serve(arguments) => block_on(serve::run(arguments)),
         Command::Dev(arguments) => block_on(dev::run(arguments)),

@@ -19,8 +19,8 @@ use keelmq_model::operation::Action;
 use keelmq_model::request::Call;
 use keelmq_model::response::Event;
 use keelmq_model::{
-    Backout, ClientFrame, Command, Commit, Disconnect, Displayed, Hello, Hold, Message, Operation,
-    Put, Reason, Refusal, Refused, Request, ServerFrame, limits,
+    Backout, ClientFrame, Command, Commit, Disconnect, Displayed, Hello, Hold, Message, Operation, Put, Reason,
+    Refusal, Refused, Request, ServerFrame, limits,
 };
 use prost::Message as _;
 
@@ -355,7 +355,8 @@ impl SessionState {
         if refusal.is_some() {
             self.replies.put_refused(number);
         }
-        let matters = is_doomed || matches!(call, Call::Put(_) | Call::Commit(_) | Call::Command(_) | Call::Operation(_));
+        let matters =
+            is_doomed || matches!(call, Call::Put(_) | Call::Commit(_) | Call::Command(_) | Call::Operation(_));
         match (call, refusal) {
             (Call::Put(put), None) if put.syncpoint => {
                 self.accepted_puts.insert(number, put);

@@ -53,7 +53,11 @@ impl SessionState {
         let (number, given_id) = (self.last_number + 1, message.id());
         let put = Put {
             queue: self.last_queue.clone(),
-            descriptor: message.descriptor.as_ref().map(|descriptor| descriptor.encode_to_vec().into()).unwrap_or_default(),
+            descriptor: message
+                .descriptor
+                .as_ref()
+                .map(|descriptor| descriptor.encode_to_vec().into())
+                .unwrap_or_default(),
             body: message.body,
             syncpoint,
             accepted: false,
@@ -102,7 +106,6 @@ impl SessionState {
             _ => None,
         }
     }
-
 }
 
 fn name_queue(last_queue: &mut Bytes, queue: &str) {
@@ -118,4 +121,3 @@ pub(super) fn unless_default(target: Target) -> Option<Box<Target>> {
 fn target_bytes(put: &Put) -> usize {
     put.target.as_ref().map_or(0, |target| target.encoded_len())
 }
-

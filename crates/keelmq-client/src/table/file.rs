@@ -111,7 +111,8 @@ fn entry(channel: &Value) -> Result<Option<Entry>, String> {
 fn address(connection: &Value) -> Result<String, String> {
     let host = text(connection, "host")?;
     let port = number(connection, "port", u16::MAX.into())?;
-    parse_address(&port.map_or_else(|| host.into(), |port| format!("{host}({port})"))).map_err(|error| error.to_string())
+    parse_address(&port.map_or_else(|| host.into(), |port| format!("{host}({port})")))
+        .map_err(|error| error.to_string())
 }
 
 /// Whether anything but `harmless` is set, so that a misspelt key cannot turn protection off.
@@ -155,5 +156,8 @@ fn number(object: &Value, key: &str, most: u64) -> Result<Option<u64>, String> {
         Value::String(text) => text.trim().parse().ok(),
         value => value.as_u64(),
     };
-    number.filter(|number| *number <= most).map(Some).ok_or_else(|| format!("{key:?} must be a number from 0 to {most}"))
+    number
+        .filter(|number| *number <= most)
+        .map(Some)
+        .ok_or_else(|| format!("{key:?} must be a number from 0 to {most}"))
 }

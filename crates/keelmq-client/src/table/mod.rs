@@ -88,8 +88,10 @@ impl Table {
             };
             return Ok(self.entries.iter().map(renamed).collect());
         };
-        let (usable, barred): (Vec<_>, Vec<_>) = (self.named(name).cloned())
+        let (usable, barred): (Vec<_>, Vec<_>) = self
+            .named(name)
             .filter(|entry| channel.is_empty() || entry.channel == channel)
+            .cloned()
             .partition(|entry| entry.obstacle.is_none());
         if !usable.is_empty() {
             return Ok(usable);

@@ -30,7 +30,11 @@ fn no_half_of_a_unit_commits() {
         } else {
             put(&mut state, true);
         }
-        if answered { accept_all(&mut state) } else { drop(sent(&mut state)) }
+        if answered {
+            accept_all(&mut state)
+        } else {
+            drop(sent(&mut state))
+        }
         state.disconnected();
         put(&mut state, true);
         let early = commits_early.then(|| state.commit());
