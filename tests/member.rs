@@ -171,6 +171,9 @@ async fn bad_settings_are_refused_by_name_before_anything_is_made() {
         (format!("{usual} --name z --members a=127.0.0.1:{port}"), "z, is not among the members"),
         (format!("{usual} --config typo.toml"), "unknown field `lisen`"),
         (format!("{usual} --mqsc typo.mqsc"), "typo.mqsc: line 2"),
+        (format!("{usual} --ini typo.mqsc"), "typo.mqsc: line 1"),
+        (format!("{usual} --uniform-cluster SHOP --repository1-name QM1"), "must be set together"),
+        (format!("{usual} --repository1-name QM1 --repository1-conname 127.0.0.1"), "uniform-cluster is not"),
     ] {
         let mut command = keelmq(["serve", "--data", "data"]);
         command.args(flags.split(' ')).current_dir(&directory);

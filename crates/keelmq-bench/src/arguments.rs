@@ -24,6 +24,8 @@ pub enum Workload {
     Backlog,
     /// The longest gap between one client's commits while the active member fails; always on throwaway members
     Failover,
+    /// `stream` through a sender channel, compared with `stream` alone; on throwaway members, unless given --to
+    Channel,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ValueEnum)]
@@ -53,13 +55,13 @@ pub struct Arguments {
     /// Connections that get [default: 4; rr: 8]
     #[arg(long, visible_alias = "responders", value_parser = value_parser!(u32).range(1..=10_000))]
     pub consumers: Option<u32>,
-    /// stream, backlog: unconfirmed puts for each producer [default: 256; from 64KiB: 32]
+    /// stream, backlog, channel: unconfirmed puts for each producer [default: 256; from 64KiB: 32]
     #[arg(long, value_parser = value_parser!(u32).range(1..=16_384))]
     pub window: Option<u32>,
-    /// stream, sync, rr: how long to measure [default: 10s]
+    /// stream, sync, rr, channel: how long to measure [default: 10s]
     #[arg(long, value_parser = humantime::parse_duration)]
     pub duration: Option<Duration>,
-    /// stream, sync, rr: how long to run before measuring [default: 2s]
+    /// stream, sync, rr, channel: how long to run before measuring [default: 2s]
     #[arg(long, value_parser = humantime::parse_duration)]
     pub warm_up: Option<Duration>,
     /// backlog: how many messages to queue [default: 1000000]
@@ -77,6 +79,12 @@ pub struct Arguments {
     /// failover: messages that stay queued throughout [default: 0]
     #[arg(long)]
     pub backlog: Option<u64>,
+    /// channel: the members of the queue manager that receives from the one at --conn
+    #[arg(long, value_name = "LIST", conflicts_with = "local")]
+    pub to: Option<String>,
+    /// channel: time added to each round trip between the throwaway queue managers, such as 20ms [default: none]
+    #[arg(long, value_parser = humantime::parse_duration, conflicts_with = "to")]
+    pub delay: Option<Duration>,
     /// Starts three throwaway members in the temporary directory, and measures those
     #[arg(long)]
     pub local: bool,
@@ -100,6 +108,7 @@ pub(crate) struct Plan {
     pub(crate) fault: Fault,
     pub(crate) standby: bool,
     pub(crate) runs: u32,
+    pub(crate) delay: Duration,
 }
 
 impl Plan {
@@ -122,24 +131,27 @@ impl Plan {
             fault: Fault::Kill,
             standby: false,
             runs: 20,
+            delay: Duration::ZERO,
         }
     }
 }
 
 impl Arguments {
     pub(crate) fn plan(&self) -> Result<Plan> {
-        use Workload::{Backlog, Failover, Rr, Stream, Sync};
+        use Workload::{Backlog, Channel, Failover, Rr, Stream, Sync};
         let flags: [(&str, bool, &[Workload]); _] = [
-            ("producers", self.producers.is_some(), &[Stream, Sync, Rr, Backlog]),
-            ("consumers", self.consumers.is_some(), &[Stream, Sync, Rr, Backlog]),
-            ("window", self.window.is_some(), &[Stream, Backlog]),
-            ("duration", self.duration.is_some(), &[Stream, Sync, Rr]),
-            ("warm-up", self.warm_up.is_some(), &[Stream, Sync, Rr]),
+            ("producers", self.producers.is_some(), &[Stream, Sync, Rr, Backlog, Channel]),
+            ("consumers", self.consumers.is_some(), &[Stream, Sync, Rr, Backlog, Channel]),
+            ("window", self.window.is_some(), &[Stream, Backlog, Channel]),
+            ("duration", self.duration.is_some(), &[Stream, Sync, Rr, Channel]),
+            ("warm-up", self.warm_up.is_some(), &[Stream, Sync, Rr, Channel]),
             ("messages", self.messages.is_some(), &[Backlog]),
             ("fault", self.fault.is_some(), &[Failover]),
             ("standby", self.standby, &[Failover]),
             ("runs", self.runs.is_some(), &[Failover]),
             ("backlog", self.backlog.is_some(), &[Failover]),
+            ("to", self.to.is_some(), &[Channel]),
+            ("delay", self.delay.is_some(), &[Channel]),
         ];
         for (flag, given, workloads) in flags {
             ensure!(
@@ -160,6 +172,7 @@ impl Arguments {
             messages: self.messages.or(self.backlog).unwrap_or(defaults.messages),
             fault: self.fault.unwrap_or(defaults.fault),
             runs: self.runs.unwrap_or(defaults.runs),
+            delay: self.delay.unwrap_or(defaults.delay),
             ..defaults
         };
         plan.check()
@@ -171,6 +184,7 @@ impl Plan {
         const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
         ensure!(!self.duration.is_zero(), "--duration must be more than zero");
         ensure!(self.duration.max(self.warm_up) <= WEEK, "--duration and --warm-up can be a week at most");
+        ensure!(self.delay <= Duration::from_secs(1), "--delay can be a second at most");
         Ok(self)
     }
 }
@@ -222,6 +236,8 @@ mod tests {
     fn bad_settings_are_named() {
         for (line, cause) in [
             ("bench sync --window 5", "--window does not apply to sync"),
+            ("bench stream --delay 20ms", "--delay does not apply to stream"),
+            ("bench channel --delay 2s", "a second at most"),
             ("bench stream --size 3", "expected a size"),
             ("bench stream --size 1GB", "expected a size"),
             ("bench stream --duration 0s", "more than zero"),

@@ -27,6 +27,11 @@ pub(crate) trait Broker {
     /// Connects to the leader.
     async fn connect(&self) -> Result<Self::Connection>;
 
+    /// Connects to where messages arrive.
+    async fn connect_consumer(&self) -> Result<Self::Connection> {
+        self.connect().await
+    }
+
     /// Connects in whichever way best survives the loss of the leader.
     async fn connect_for_failover(&self) -> Result<Self::Connection> {
         self.connect().await

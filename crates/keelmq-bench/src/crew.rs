@@ -211,6 +211,14 @@ impl<'a, B: Broker> Crew<'a, B> {
         Ok(connections)
     }
 
+    pub(crate) async fn connect_consumers(&self, count: usize) -> Result<Vec<B::Connection>> {
+        let mut connections = Vec::new();
+        for _ in 0..count {
+            connections.push(self.broker.connect_consumer().await?);
+        }
+        Ok(connections)
+    }
+
     /// They put `total` messages between them, unless they are stopped first.
     pub(crate) fn start_producers(&mut self, connections: Vec<B::Connection>, window: usize, total: u64) {
         let producers = connections.len() as u64;

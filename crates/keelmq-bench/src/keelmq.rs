@@ -19,19 +19,27 @@ impl KeelMq {
         // The load shares the machine with the members, and no client of ours ever blocks.
         Self { options: options.on_callers_runtime() }
     }
+
+    /// Runs MQSC commands, and returns the queue manager's name.
+    pub(crate) async fn run(&self, commands: impl IntoIterator<Item = String>) -> Result<String> {
+        let session = self.options.clone().connect().await?;
+        for command in commands {
+            session.command(keelmq_mqsc::command(&command)?).await?;
+        }
+        let name = session.queue_manager();
+        session.close().await?;
+        Ok(name)
+    }
 }
 
 impl Broker for KeelMq {
     type Connection = Client;
 
     async fn create(&self, queues: &[String], size: usize) -> Result<()> {
-        let session = self.options.clone().connect().await?;
-        for queue in queues {
-            // The limits that it would inherit may be anything.
-            let define = format!("DEFINE QLOCAL({queue}) MAXDEPTH(999999999) MAXMSGL({size}) DESCR('keelmq bench')");
-            session.command(keelmq_mqsc::command(&define)?).await?;
-        }
-        Ok(session.close().await?)
+        // The limits that it would inherit may be anything.
+        let define =
+            |queue| format!("DEFINE QLOCAL({queue}) MAXDEPTH(999999999) MAXMSGL({size}) DESCR('keelmq bench')");
+        self.run(queues.iter().map(define)).await.map(drop)
     }
 
     async fn connect(&self) -> Result<Client> {
@@ -46,10 +54,10 @@ impl Broker for KeelMq {
     }
 }
 
-/// Deletes those of the queues that exist, with their messages.
-pub(crate) async fn delete(session: Session, queues: &[String]) -> Result<()> {
-    for queue in queues {
-        let command = keelmq_mqsc::command(&format!("DELETE QLOCAL({queue}) PURGE"))?;
+/// Runs DELETE commands, whose objects need not exist.
+pub(crate) async fn delete(session: Session, commands: impl IntoIterator<Item = String>) -> Result<()> {
+    for command in commands {
+        let command = keelmq_mqsc::command(&command)?;
         // After an interruption, the clients' sessions take a moment to let go of it.
         let attempt = async || match session.command(command.clone()).await {
             Err(refusal) if refusal.reason() != Reason::UNKNOWN_OBJECT_NAME => Err(refusal.into()),

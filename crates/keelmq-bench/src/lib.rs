@@ -2,7 +2,9 @@
 
 mod arguments;
 mod broker;
+mod channel;
 mod crew;
+mod delay;
 mod failover;
 mod keelmq;
 mod ledger;
@@ -32,9 +34,14 @@ use report::Report;
 /// Throwaway members are started as `serve` commands of the current executable, and `options` is then unused.
 pub async fn run(arguments: Arguments, options: Options) -> Result<()> {
     let plan = arguments.plan()?;
-    let report = if arguments.local || plan.workload == Workload::Failover {
-        let program = std::env::current_exe().context("cannot find this program, to start members with it")?;
-        until_interrupted(Members::measure(&program, &plan)).await?
+    let program = || std::env::current_exe().context("cannot find this program, to start members with it");
+    let report = if let Some(list) = &arguments.to {
+        let path = keelmq_model::parse_connection_list(list).context("bad --to")?;
+        channel::measure(&plan, options, Options::new(list)?, &path).await?
+    } else if plan.workload == Workload::Channel {
+        channel::measure_throwaway(&program()?, &plan).await?
+    } else if arguments.local || plan.workload == Workload::Failover {
+        until_interrupted(Members::measure(&program()?, &plan)).await?
     } else {
         measure_existing(&plan, options).await?
     };
@@ -48,9 +55,19 @@ async fn measure_existing(plan: &Plan, options: Options) -> Result<Report> {
     let session = options.clone().connect().await?;
     let queues = workloads::queue_names(plan);
     let broker = KeelMq::new(options);
-    let report = until_interrupted(workloads::measure(plan, &queues, &broker, None::<&Members>)).await;
-    let deleted = until_interrupted(keelmq::delete(session, &queues)).await;
-    match (report, deleted.with_context(|| format!("queues named {}* may be left behind", queues[0]))) {
+    let clean_up = keelmq::delete(session, queues.iter().map(|queue| format!("DELETE QLOCAL({queue}) PURGE")));
+    cleaning_up(workloads::measure(plan, &queues, &broker, None::<&Members>), clean_up, &queues[0]).await
+}
+
+/// Cleans up however the work ends. The names of the objects that it made begin with `prefix`.
+async fn cleaning_up(
+    work: impl Future<Output = Result<Report>>,
+    clean_up: impl Future<Output = Result<()>>,
+    prefix: &str,
+) -> Result<Report> {
+    let report = until_interrupted(work).await;
+    let deleted = until_interrupted(clean_up).await;
+    match (report, deleted.with_context(|| format!("objects named {prefix}* may be left behind"))) {
         (Err(error), Err(also)) => bail!("{error:#}; {also:#}"),
         (report, deleted) => deleted.and(report),
     }

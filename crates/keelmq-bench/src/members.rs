@@ -19,6 +19,8 @@ use crate::{Fault, progress, workloads};
 pub(crate) struct Members(Mutex<LocalQueueManager>);
 
 impl Members {
+    pub(crate) const CHECK_INTERVAL: Duration = Duration::from_millis(250);
+
     /// Runs a workload on new members, started from the `keelmq` binary at `program`.
     pub(crate) async fn measure(program: &Path, plan: &Plan) -> Result<Report> {
         let directory = data_directory()?;
@@ -33,20 +35,25 @@ impl Members {
         };
         tokio::select! {
             report = work => report,
-            error = members.unplanned_exit() => Err(error),
+            error = members.crash() => Err(error),
         }
     }
 
-    async fn unplanned_exit(&self) -> anyhow::Error {
+    async fn crash(&self) -> anyhow::Error {
         loop {
-            tokio::time::sleep(Duration::from_millis(250)).await;
-            for member in &mut self.0.lock().await.members {
-                if let Ok(Some(exit)) = member.try_exit() {
-                    return anyhow!("member {} ended ({exit}): {}", member.name, member.last_log_line());
-                }
+            tokio::time::sleep(Self::CHECK_INTERVAL).await;
+            if let Some(error) = unplanned_exit(&mut *self.0.lock().await) {
+                return error;
             }
         }
     }
+}
+
+pub(crate) fn unplanned_exit(local: &mut LocalQueueManager) -> Option<anyhow::Error> {
+    local.members.iter_mut().find_map(|member| {
+        let exit = member.try_exit().ok()??;
+        Some(anyhow!("member {} ended ({exit}): {}", member.name, member.last_log_line()))
+    })
 }
 
 impl Cluster for Members {

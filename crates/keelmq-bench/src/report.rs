@@ -28,6 +28,8 @@ pub(crate) struct Report {
     #[serde(flatten)]
     pub(crate) failover: Option<Failover>,
     #[serde(flatten)]
+    pub(crate) comparison: Option<Comparison>,
+    #[serde(flatten)]
     pub(crate) account: Account,
 }
 
@@ -54,6 +56,14 @@ pub(crate) struct Failover {
     pub(crate) gaps_ms: Vec<f64>,
 }
 
+/// A channel beside `stream` on its sending queue manager alone.
+#[derive(Debug, Serialize)]
+pub(crate) struct Comparison {
+    pub(crate) delay_ms: f64,
+    pub(crate) local_per_second: f64,
+    pub(crate) ratio: f64,
+}
+
 impl Report {
     pub(crate) fn new(plan: &Plan, per_second: f64, latency: &Histogram<u64>) -> Self {
         Self {
@@ -67,6 +77,7 @@ impl Report {
             max_us: latency.max(),
             backlog: None,
             failover: None,
+            comparison: None,
             account: Account::default(),
         }
     }
@@ -96,6 +107,10 @@ impl fmt::Display for Report {
             line("rate", format!("{} round trips/s", grouped(self.per_second)))?;
         } else {
             line("rate", flow(self.per_second))?;
+        }
+        if let Some(Comparison { delay_ms, local_per_second, ratio }) = &self.comparison {
+            line("local stream", flow(*local_per_second))?;
+            line("ratio", format!("{:.1}%, with {delay_ms} ms added to the channel's round trip", ratio * 100.0))?;
         }
         let [p50, p99, max] = [self.p50_us, self.p99_us, self.max_us].map(|micros| micros as f64 / 1000.0);
         line(timed, format!("p50 {p50:.2} ms, p99 {p99:.2} ms, worst {max:.2} ms"))?;

@@ -32,7 +32,7 @@ pub(crate) async fn measure(
     }
     let mut crew = Crew::new(broker, queues, plan.size)?;
     let mut report = match plan.workload {
-        Workload::Stream | Workload::Sync | Workload::Rr => timed(plan, &mut crew).await?,
+        Workload::Stream | Workload::Sync | Workload::Rr | Workload::Channel => timed(plan, &mut crew).await?,
         Workload::Backlog => backlog(plan, &mut crew, cluster).await?,
         Workload::Failover => {
             failover::measure(plan, &mut crew, cluster.context("failover needs throwaway members")?).await?
@@ -47,7 +47,7 @@ async fn timed(plan: &Plan, crew: &mut Crew<'_, impl Broker>) -> Result<Report> 
     // The latency of one put is measured with nothing else going on.
     let alone = plan.workload == Workload::Sync && plan.producers == 1;
     if !alone {
-        crew.start_consumers(crew.connect(plan.consumers).await?).await?;
+        crew.start_consumers(crew.connect_consumers(plan.consumers).await?).await?;
     }
     let connections = crew.connect(plan.producers).await?;
     match plan.workload {
@@ -67,7 +67,7 @@ async fn timed(plan: &Plan, crew: &mut Crew<'_, impl Broker>) -> Result<Report> 
     };
     crew.stop_producers().await?;
     if alone {
-        crew.start_consumers(crew.connect(plan.consumers).await?).await?;
+        crew.start_consumers(crew.connect_consumers(plan.consumers).await?).await?;
     }
     crew.drain().await?;
     Ok(report)
@@ -86,7 +86,7 @@ pub(crate) async fn fill(plan: &Plan, crew: &mut Crew<'_, impl Broker>) -> Resul
 /// Returns the removals per second.
 pub(crate) async fn drain(plan: &Plan, crew: &mut Crew<'_, impl Broker>) -> Result<f64> {
     progress("draining");
-    let connections = crew.connect(plan.consumers).await?;
+    let connections = crew.connect_consumers(plan.consumers).await?;
     let (started, removed) = (Instant::now(), crew.tally().removed);
     crew.start_consumers(connections).await?;
     crew.drain().await?;

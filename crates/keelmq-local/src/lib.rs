@@ -1,5 +1,7 @@
 //! A queue manager of child processes on this machine, for `keelmq dev`, the demo, benchmarks and tests.
 
+mod cluster;
+
 use std::fs::{self, OpenOptions};
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::process::CommandExt;
@@ -8,6 +10,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+pub use cluster::LocalCluster;
 use keelmq_model::StatusResponse;
 pub use rustix::process::Signal;
 use tokio::time::{Instant, sleep};
@@ -70,6 +73,10 @@ impl LocalQueueManager {
         Self { program: program.into(), name: name.into(), members, flags: Vec::new() }
     }
 
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     pub fn addresses(&self) -> Vec<String> {
         self.listed().map(|member| member.address.clone()).collect()
     }
@@ -80,6 +87,12 @@ impl LocalQueueManager {
 
     pub fn connection_list(&self) -> String {
         self.addresses().join(",")
+    }
+
+    /// Where other queue managers reach it, as a `CONNAME`.
+    pub fn connection_name(&self) -> String {
+        let addresses = self.listed().map(|member| member.advertised.as_ref().unwrap_or(&member.address).clone());
+        keelmq_model::connection_name(&addresses.collect::<Vec<_>>())
     }
 
     /// The command that runs a member.
@@ -96,7 +109,11 @@ impl LocalQueueManager {
         let (flag, list) = if member.joins && !others.is_empty() { ("--join", others) } else { ("--members", members) };
         command.args([flag, &list.join(",")]).arg("--data").arg(&member.data).args(&self.flags);
         // Settings meant for a real member, such as its HTTP address, would make these collide.
-        for name in ["CONFIG", "HTTP", "JOIN", "MEMBERS", "MQSC"] {
+        let repositories = ["REPOSITORY1_NAME", "REPOSITORY1_CONNAME", "REPOSITORY2_NAME", "REPOSITORY2_CONNAME"];
+        for name in ["CONFIG", "CONNAME", "HTTP", "INI", "JOIN", "MEMBERS", "MQSC", "UNIFORM_CLUSTER"]
+            .iter()
+            .chain(&repositories)
+        {
             command.env_remove(format!("KEELMQ_{name}"));
         }
         command

@@ -40,6 +40,18 @@ pub fn parse_connection_list(text: &str) -> Result<Vec<String>, InvalidAddress> 
     list.trim().trim_end_matches(',').split(',').map(parse_address).collect()
 }
 
+/// The host and port of an address from [`parse_address`].
+pub fn split_address(address: &str) -> Option<(&str, u16)> {
+    let (host, port) = address.rsplit_once(':')?;
+    Some((host.trim_matches(['[', ']']), port.parse().ok()?))
+}
+
+/// Addresses from [`parse_address`] as a `CONNAME`, in IBM MQ's spelling.
+pub fn connection_name(addresses: &[String]) -> String {
+    let parts = addresses.iter().filter_map(|address| split_address(address));
+    parts.map(|(host, port)| format!("{host}({port})")).collect::<Vec<_>>().join(",")
+}
+
 #[cfg(test)]
 mod tests {
     use super::parse_connection_list;

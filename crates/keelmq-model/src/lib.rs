@@ -11,7 +11,7 @@ mod properties;
 mod reason;
 pub mod storage;
 
-pub use address::{InvalidAddress, parse_address, parse_connection_list};
+pub use address::{InvalidAddress, connection_name, parse_address, parse_connection_list, split_address};
 pub use attributes::kinds::Namespace;
 pub use message::{Id, InvalidId, MalformedMessage, PackedMessage, message_flags, message_type};
 pub use name::{QUEUE_MANAGER_INSERT, check_name};

@@ -22,5 +22,5 @@ mod unary;
 pub use copy::CopyError;
 pub use keelmq_raft::{Settings as ReplicaSettings, Tuning};
 pub use member::{Error, Settings, serve};
-pub use script::{Script, ScriptError};
+pub use script::{Script, ScriptError, UniformCluster};
 pub use status::status_json;

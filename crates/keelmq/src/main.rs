@@ -38,7 +38,7 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Run one member of a queue manager
-    Serve(serve::Arguments),
+    Serve(Box<serve::Arguments>),
     /// Run a queue manager on this machine, ready to use
     Dev(dev::Arguments),
     /// Kill the active member of a throwaway queue manager in mid-transaction, and count the orders
@@ -98,7 +98,7 @@ fn main() -> ExitCode {
         Command::Route(arguments) => route::run(&arguments).map(|()| 0),
         Command::Ccdt(connect) => table::run(&connect).map(|()| 0),
         Command::Put(arguments) => block_on(put::run(arguments)),
-        Command::Serve(arguments) => block_on(serve::run(arguments)),
+        Command::Serve(arguments) => block_on(serve::run(*arguments)),
         Command::Dev(arguments) => block_on(dev::run(arguments)),
         Command::Demo(arguments) => block_on(demo::run(arguments)),
         Command::Status(arguments) => block_on(status::run(arguments)),

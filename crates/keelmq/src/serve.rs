@@ -1,16 +1,20 @@
 //! `keelmq serve`: one member, with its settings from flags, the environment and a TOML file, in that order.
 
+mod ini;
+mod start_up;
+
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::builder::BoolishValueParser;
 use keelmq_model::{check_name, parse_address};
-use keelmq_server::{ReplicaSettings, Script, Settings, Tuning};
+use keelmq_server::{ReplicaSettings, Settings, Tuning};
 use serde::Deserialize;
 use tracing_subscriber::EnvFilter;
 
 use crate::text;
+use start_up::StartUp;
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:1414";
 
@@ -48,6 +52,27 @@ pub(crate) struct Arguments {
     /// An MQSC script that runs once for each new content
     #[arg(long, env = "KEELMQ_MQSC", value_name = "FILE")]
     mqsc: Option<PathBuf>,
+    /// An IBM MQ ini file, for its AutoCluster and Variables stanzas. The settings below go before it
+    #[arg(long, env = "KEELMQ_INI", value_name = "FILE")]
+    ini: Option<PathBuf>,
+    /// The uniform cluster to join, and the script's +AUTOCL+ [default: none]
+    #[arg(long, env = "KEELMQ_UNIFORM_CLUSTER", value_name = "NAME")]
+    uniform_cluster: Option<String>,
+    /// The queue manager that is the uniform cluster's first full repository
+    #[arg(long, env = "KEELMQ_REPOSITORY1_NAME", value_name = "NAME")]
+    repository1_name: Option<String>,
+    /// The first full repository's members
+    #[arg(long, env = "KEELMQ_REPOSITORY1_CONNAME", value_name = "LIST")]
+    repository1_conname: Option<String>,
+    /// The queue manager that is the uniform cluster's second full repository
+    #[arg(long, env = "KEELMQ_REPOSITORY2_NAME", value_name = "NAME")]
+    repository2_name: Option<String>,
+    /// The second full repository's members
+    #[arg(long, env = "KEELMQ_REPOSITORY2_CONNAME", value_name = "LIST")]
+    repository2_conname: Option<String>,
+    /// Where other queue managers reach this one, and the script's +CONNAME+ [default: the members' addresses]
+    #[arg(long, env = "KEELMQ_CONNAME", value_name = "LIST")]
+    conname: Option<String>,
     /// Allow addresses other than loopback, although nothing is encrypted and nobody signs in
     #[arg(long, env = "KEELMQ_INSECURE", value_name = "BOOL", value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
@@ -151,6 +176,13 @@ impl Arguments {
             join: self.join.or(file.join),
             preferred: self.preferred.or(file.preferred),
             mqsc: self.mqsc.or(file.mqsc.map(beside_file)),
+            ini: self.ini.or(file.ini.map(beside_file)),
+            uniform_cluster: self.uniform_cluster.or(file.uniform_cluster),
+            repository1_name: self.repository1_name.or(file.repository1_name),
+            repository1_conname: self.repository1_conname.or(file.repository1_conname),
+            repository2_name: self.repository2_name.or(file.repository2_name),
+            repository2_conname: self.repository2_conname.or(file.repository2_conname),
+            conname: self.conname.or(file.conname),
             insecure: self.insecure.or(file.insecure),
             log_format: self.log_format.or(file.log_format),
             log_level: self.log_level.or(file.log_level),
@@ -182,13 +214,23 @@ impl Arguments {
             tuning.checkpoint_bytes = mebibytes << 20;
         }
         tuning.keep_bytes = self.keep_log_mib.map_or(tuning.keep_bytes, |mebibytes| u64::from(mebibytes) << 20);
-        let script =
-            |path: PathBuf| Script::parse(&text::read_file(&path)?).with_context(|| format!("in {}", path.display()));
+        // One that joins knows only its own address.
+        let knows_all = members.is_some() || is_alone;
+        let members = members.unwrap_or_else(|| vec![(name.clone(), listen.clone())]);
+        let start_up = StartUp {
+            mqsc: self.mqsc,
+            ini: self.ini,
+            cluster: self.uniform_cluster,
+            repository_names: [self.repository1_name, self.repository2_name],
+            repository_connames: [self.repository1_conname, self.repository2_conname],
+            conname: self.conname,
+        };
+        let script = start_up.script(&queue_manager, if knows_all { &members } else { &[] })?;
         Ok(Settings {
             replica: ReplicaSettings {
                 queue_manager,
                 directory: self.data.ok_or_else(|| missing("data"))?,
-                members: members.unwrap_or_else(|| vec![(name.clone(), listen.clone())]),
+                members,
                 name,
                 join,
                 preferred: self.preferred.as_deref().map(member_name).transpose().context("bad preferred")?,
@@ -197,7 +239,7 @@ impl Arguments {
             listen,
             http: self.http.as_deref().map(parse_address).transpose().context("bad http")?,
             insecure: self.insecure.unwrap_or(false),
-            script: self.mqsc.map(script).transpose()?,
+            script,
         })
     }
 }
