@@ -50,6 +50,8 @@ mod record;
 mod repository;
 mod serve;
 mod store;
+#[cfg(test)]
+mod tests;
 mod upstream;
 pub mod workload;
 
