@@ -80,3 +80,28 @@ pub(crate) fn host_and_port(address: &str) -> Option<(&str, u16)> {
     let (host, port) = address.rsplit_once(':')?;
     Some((host.trim_matches(['[', ']']), port.parse().ok()?))
 }
+
+#[cfg(test)]
+mod tests {
+    use keelmq_client::Options;
+
+    use super::*;
+
+    #[test]
+    fn a_client_reads_what_is_written_and_learns_of_its_protection() {
+        let channel = |name: &str| {
+            let channel = Object::new(ObjectKind::ClientConnectionChannel, "APP").with("QMNAME", name);
+            channel.with("CONNAME", "a,::1(15)").with("DEFRECON", "QMGR").with("DESCR", "orders")
+        };
+        let protected = ["SSLCIPH", "SSLPEER", "SCYEXIT", "SENDEXIT", "RCVEXIT"];
+        let channels = protected.map(|keyword| channel(keyword).with(keyword, "X")).into_iter().chain([channel("G")]);
+        let entries: Vec<_> = channels.map(|channel| entry(&channel).unwrap()).collect();
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, json!({"channel": entries}).to_string()).unwrap();
+        let asking = |name| Options::channel_table(file.path()).unwrap().queue_manager(name);
+        assert_eq!(asking("*G").addresses(), ["a:1414", "[::1]:15"]);
+        for name in protected {
+            assert_eq!(asking(name).check().unwrap_err().reason(), Reason::CHANNEL_CONFIG_ERROR, "{name}");
+        }
+    }
+}
