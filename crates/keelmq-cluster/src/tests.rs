@@ -1,5 +1,6 @@
 mod balance;
 mod input;
+mod merge;
 mod network;
 mod repository;
 mod scale;

@@ -58,6 +58,8 @@ pub(super) struct Network {
     pub(super) nodes: Vec<Node>,
     pub(super) wires: BTreeMap<u64, Wire>,
     pub(super) cuts: BTreeSet<[usize; 2]>,
+    /// Frames from the first to the second wait, though the link stays up.
+    pub(super) stalled: Option<[usize; 2]>,
     pub(super) now_ms: u64,
     counter: u64,
 }
@@ -223,11 +225,22 @@ impl Network {
     /// Delivers one frame to one end of a link, if there is one.
     pub(super) fn deliver(&mut self, link: u64, end: usize) -> bool {
         let wire = self.wires.get_mut(&link).unwrap();
-        let Some(frame) = wire.frames[end].pop_front() else { return false };
+        let flowing = self.stalled != Some([wire.ends[1 - end], wire.ends[end]]);
+        let Some(frame) = wire.frames[end].pop_front_if(|_| flowing) else { return false };
         let node = &mut self.nodes[wire.ends[end]];
         node.received += frame.len();
         node.repository.receive(link, frame).unwrap();
         true
+    }
+
+    /// Lets the first stalled frame through.
+    pub(super) fn trickle(&mut self) {
+        let [from, to] = self.stalled.take().unwrap();
+        let (link, wire) =
+            self.wires.iter().find(|(_, wire)| wire.ends.contains(&from) && wire.ends.contains(&to)).unwrap();
+        assert!(self.deliver(*link, usize::from(wire.ends[1] == to)));
+        self.stalled = Some([from, to]);
+        self.settle();
     }
 
     /// Lets each node take a turn, and says whether any has more to do.
