@@ -169,7 +169,6 @@ async fn a_script_has_its_inserts_replaced() {
 }
 
 #[tokio::test]
-#[ignore = "the engine does not store channels yet"]
 async fn client_channels_make_a_table() {
     let (fixture, session) = Fixture::started(1).await;
     let list = fixture.connection_list();

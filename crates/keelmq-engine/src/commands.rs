@@ -8,11 +8,11 @@ mod settings;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use display::{display, stamp};
+pub(crate) use display::{display, stamp, with_time};
 pub(crate) use initial::initial_objects;
 use keelmq_model::attributes::BASE_TOPIC;
 use keelmq_model::{Command, Namespace, Object, ObjectKind, Reason, Refusal, Verb};
-pub(crate) use settings::{ManagerSettings, QueueSettings, dead_letter_queue};
+pub(crate) use settings::{Defaults, ManagerSettings, QueueSettings, dead_letter_queue};
 
 /// What is happening on an object.
 #[derive(Clone, Copy, Debug, Default)]

@@ -17,7 +17,7 @@ use keelmq_model::records::Batch;
 use keelmq_model::records::record::Effect;
 use keelmq_model::request::Call;
 use keelmq_model::storage::{Checkpoint, Page};
-use keelmq_model::{ClientFrame, Command, Mode, Refusal};
+use keelmq_model::{ChannelFrame, ClientFrame, Command, Mode, Refusal};
 use prost::Message;
 
 use leader::Leader;
@@ -63,6 +63,7 @@ pub struct Engine {
     role: Role,
     time: Time,
     room: Room,
+    members: Vec<String>,
     opening: Option<Bytes>,
 }
 
@@ -76,6 +77,7 @@ impl Engine {
             role: Role::Standby,
             time: Time::default(),
             room: Room::Bytes(u64::MAX),
+            members: Vec::new(),
             opening: None,
         })
     }
@@ -130,7 +132,8 @@ impl Engine {
             // One of our entries was lost, or another engine has taken over.
             Role::Active(leader) if in_sequence != (incarnation == leader.incarnation()) => self.step_down(),
             Role::Starting(ours) if *ours == incarnation => {
-                let leader = Leader::new(incarnation, &self.queue_manager, &self.state, self.time, self.room);
+                let mut leader = Leader::new(incarnation, &self.queue_manager, &self.state, self.time, self.room);
+                leader.set_members(self.members.clone());
                 self.role = Role::Active(Box::new(leader));
                 return Ok(marks);
             }
@@ -164,10 +167,8 @@ impl Engine {
     /// With `others_wait`, there is none for puts.
     pub fn admits(&self, frame: &ClientFrame, others_wait: bool) -> bool {
         let Role::Active(leader) = &self.role else { return true };
-        let waiting = leader.journal_bytes();
-        let congested = waiting >= PUTS_WAIT_AT_JOURNAL_BYTES || self.young_bytes() >= PUTS_WAIT_AT_YOUNG_BYTES;
         let has_puts = || frame.requests.iter().any(|request| matches!(request.call, Some(Call::Put(_))));
-        waiting < ALL_WAIT_AT_JOURNAL_BYTES && !((congested || others_wait) && has_puts())
+        leader.journal_bytes() < ALL_WAIT_AT_JOURNAL_BYTES && !((self.is_congested() || others_wait) && has_puts())
     }
 
     /// Takes a frame from a stream that began in this incarnation.
@@ -180,18 +181,30 @@ impl Engine {
     }
 
     /// Says where this queue manager's members are, for partners that know only one of them.
-    pub fn set_members(&mut self, _addresses: Vec<String>) {}
+    pub fn set_members(&mut self, addresses: Vec<String>) {
+        self.members.clone_from(&addresses);
+        self.with_leader(|leader, _| leader.set_members(addresses));
+    }
 
     /// Whether there is room for a transfer. If not, the driver keeps it, and reads no more from its stream.
     pub fn admits_transfer(&self) -> bool {
-        true
+        !self.is_congested()
+    }
+
+    fn is_congested(&self) -> bool {
+        let Role::Active(leader) = &self.role else { return false };
+        leader.journal_bytes() >= PUTS_WAIT_AT_JOURNAL_BYTES || self.young_bytes() >= PUTS_WAIT_AT_YOUNG_BYTES
     }
 
     /// Takes a frame from another queue manager, on a stream that began in this incarnation.
-    pub fn link_frame(&mut self, _link: LinkId, _frame: keelmq_model::ChannelFrame) {}
+    pub fn link_frame(&mut self, link: LinkId, frame: ChannelFrame) {
+        self.with_leader(|leader, state| leader.link_frame(link, frame, state));
+    }
 
     /// The stream is gone, or a dial has failed. Not needed after [`LinkOrder::Close`].
-    pub fn link_closed(&mut self, _link: LinkId, _cause: &str) {}
+    pub fn link_closed(&mut self, link: LinkId, cause: &str) {
+        self.with_leader(|leader, _| leader.link_closed(link, cause));
+    }
 
     /// A majority has confirmed, since [`Output::confirm`] asked, that this member leads.
     pub fn confirmed(&mut self) {

@@ -2,6 +2,8 @@
 
 use bytes::Bytes;
 use foldhash::HashMap;
+use keelmq_faults::{Point, reach};
+use keelmq_model::channel_frame::Body;
 use keelmq_model::response::Event;
 use keelmq_model::storage::Fetch;
 use keelmq_model::{Accepted, ChannelFrame, Refusal, Refused, Response};
@@ -70,6 +72,17 @@ impl Output {
         } else {
             responses.push(Response { event: Some(event) });
         }
+    }
+
+    pub(crate) fn order(&mut self, link: LinkId, order: LinkOrder) {
+        match &order {
+            LinkOrder::Send(ChannelFrame { body: Some(Body::Transfer(_)), .. }) => reach(Point::ChannelBatchLogged),
+            LinkOrder::Send(ChannelFrame { body: Some(Body::Confirmation(_)), .. }) => {
+                reach(Point::ChannelBatchCommitted)
+            }
+            _ => {}
+        }
+        self.links.push((link, order));
     }
 
     pub(crate) fn close(&mut self, connection: ConnectionId) {

@@ -50,7 +50,11 @@ fn refuse_to_run(variable: &str, error: &str) -> ! {
 impl State {
     fn obey(&self, order: &str) -> Result<(), String> {
         match order.split_once('=').unwrap_or((order, "")) {
-            ("arm", name) => _ = self.points.fetch_or(1 << named(Point::ALL, name)? as u32, SeqCst),
+            ("arm", name) => {
+                _ = self
+                    .points
+                    .fetch_or(1 << named(Point::ALL, name).or_else(|_| named(Point::CHANNEL, name))? as u32, SeqCst)
+            }
             ("disarm", "") => self.points.store(0, SeqCst),
             ("mutant", name) => _ = self.mutants.fetch_or(1 << named(Mutant::ALL, name)? as u32, SeqCst),
             ("clock-ms", offset) => self.clock_ms.store(number(offset)?, SeqCst),

@@ -41,6 +41,18 @@ pub enum Point {
     InCheckpoint,
     InLogTrim,
     InSnapshotInstall,
+    /// A sender has its partner's number, and has not yet settled its doubt.
+    ChannelAgreed,
+    /// A sender has chosen a batch, and not yet logged it.
+    ChannelBatchChosen,
+    /// It has logged the batch, and not yet sent it.
+    ChannelBatchLogged,
+    /// A receiver has a batch, and has not yet logged it.
+    ChannelBatchReceived,
+    /// It has committed the batch, and not yet said so.
+    ChannelBatchCommitted,
+    /// The sender has the confirmation, and has not yet logged it.
+    ChannelConfirmed,
 }
 
 impl Point {
@@ -54,6 +66,15 @@ impl Point {
         Self::InCheckpoint,
         Self::InLogTrim,
         Self::InSnapshotInstall,
+    ];
+    /// Those that only channels reach.
+    pub const CHANNEL: [Self; 6] = [
+        Self::ChannelAgreed,
+        Self::ChannelBatchChosen,
+        Self::ChannelBatchLogged,
+        Self::ChannelBatchReceived,
+        Self::ChannelBatchCommitted,
+        Self::ChannelConfirmed,
     ];
 }
 

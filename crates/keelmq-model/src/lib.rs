@@ -10,6 +10,7 @@ mod name;
 mod properties;
 mod reason;
 pub mod storage;
+mod transmission;
 
 pub use address::{InvalidAddress, connection_name, parse_address, parse_connection_list, split_address};
 pub use attributes::kinds::Namespace;
@@ -19,6 +20,7 @@ pub use properties::{
     canonical_property_name, check_properties, check_property_name, is_reserved_word, is_word_character,
 };
 pub use reason::Reason;
+pub use transmission::{Envelope, TRANSMISSION_FORMAT};
 pub use v1::property::Value as PropertyValue;
 pub use v1::*;
 

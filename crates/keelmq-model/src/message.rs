@@ -194,7 +194,10 @@ pub struct MalformedMessage;
 
 const EXPIRY_OFFSET: usize = 2 * Id::LENGTH;
 const LENGTH_OFFSET: usize = EXPIRY_OFFSET + 8;
-const HEADER_BYTES: usize = LENGTH_OFFSET + 4;
+const FLAGS_OFFSET: usize = LENGTH_OFFSET + 3;
+const HEADER_BYTES: usize = FLAGS_OFFSET + 1;
+/// A flag: the message may not be moved to another queue manager.
+const PINNED: u8 = 1;
 
 impl PackedMessage {
     /// `context` is an encoded descriptor too, whose fields override those of `descriptor`.
@@ -248,8 +251,53 @@ impl PackedMessage {
         &self.0[HEADER_BYTES..self.body_offset()]
     }
 
+    /// Less the ids, the expiry and the backout count.
+    pub fn descriptor(&self) -> Result<Descriptor, MalformedMessage> {
+        Descriptor::decode(self.descriptor_bytes()).map_err(|_| MalformedMessage)
+    }
+
+    pub fn body(&self) -> &[u8] {
+        &self.0[self.body_offset()..]
+    }
+
+    pub fn shared_body(&self) -> Bytes {
+        self.0.slice(self.body_offset()..)
+    }
+
+    /// Another message with the same ids and expiry.
+    pub fn repack(&self, descriptor: &Descriptor, body: &[u8]) -> Self {
+        self.repack_parts(&descriptor.encode_to_vec(), &[body])
+    }
+
+    pub(crate) fn repack_parts(&self, descriptor: &[u8], body: &[&[u8]]) -> Self {
+        let head = [&self.0[..LENGTH_OFFSET], &(descriptor.len() as u32).to_le_bytes(), descriptor];
+        let mut buffer = Vec::with_capacity(head.iter().chain(body).map(|part| part.len()).sum());
+        head.iter().chain(body).for_each(|part| buffer.put_slice(part));
+        Self(buffer.into())
+    }
+
+    pub fn with_expiry(&self, expires_at_ms: u64) -> Self {
+        self.with_field(EXPIRY_OFFSET, &expires_at_ms.to_le_bytes())
+    }
+
+    /// Whether it is bound to the queue manager that it is at, or on its way to.
+    pub fn is_pinned(&self) -> bool {
+        self.0[FLAGS_OFFSET] & PINNED != 0
+    }
+
+    pub fn pinned(&self) -> Self {
+        self.with_field(FLAGS_OFFSET, &[self.0[FLAGS_OFFSET] | PINNED])
+    }
+
+    fn with_field(&self, offset: usize, field: &[u8]) -> Self {
+        let mut buffer = self.0.to_vec();
+        buffer[offset..offset + field.len()].copy_from_slice(field);
+        Self(buffer.into())
+    }
+
     fn body_offset(&self) -> usize {
-        HEADER_BYTES + u32::from_le_bytes(self.field(LENGTH_OFFSET)) as usize
+        let [low, middle, high] = self.field(LENGTH_OFFSET);
+        HEADER_BYTES + u32::from_le_bytes([low, middle, high, 0]) as usize
     }
 
     fn field<const LENGTH: usize>(&self, offset: usize) -> [u8; LENGTH] {
@@ -265,7 +313,7 @@ impl TryFrom<Delivery> for Message {
     fn try_from(delivery: Delivery) -> Result<Self, MalformedMessage> {
         let packed = PackedMessage::from_bytes(delivery.message)?;
         let body_offset = packed.body_offset();
-        let mut descriptor = Descriptor::decode(&packed.0[HEADER_BYTES..body_offset]).map_err(|_| MalformedMessage)?;
+        let mut descriptor = packed.descriptor()?;
         descriptor.message_id = packed.0.slice(..Id::LENGTH);
         if !packed.correlation_id().is_none() {
             descriptor.correlation_id = packed.0.slice(Id::LENGTH..EXPIRY_OFFSET);

@@ -209,3 +209,10 @@ pub(crate) fn stamp(time_ms: u64) -> String {
     let time = humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(time_ms.min(LATEST_MS)));
     time.to_string().trim_end_matches('Z').replace('T', "_").replace(':', ".")
 }
+
+/// Gives a status the attributes for a date and a time. They are blank for 0.
+pub(crate) fn with_time(status: Object, [date, time]: [&str; 2], time_ms: u64) -> Object {
+    let stamp = if time_ms == 0 { "_".into() } else { stamp(time_ms) };
+    let parts = stamp.split_once('_').unwrap_or_default();
+    status.with(date, parts.0).with(time, parts.1)
+}

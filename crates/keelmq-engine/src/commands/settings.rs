@@ -1,7 +1,13 @@
 //! The enforced attributes, read once so that the message path never looks one up.
 
-use keelmq_model::attributes::{self, Setting};
-use keelmq_model::{Object, limits};
+use keelmq_model::{Binding, Object, limits};
+
+/// What a message takes from the first definition on its way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Defaults {
+    pub priority: u32,
+    pub persistent: bool,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct QueueSettings {
@@ -12,54 +18,60 @@ pub(crate) struct QueueSettings {
     pub get_enabled: bool,
     pub shareable: bool,
     pub exclusive_by_default: bool,
-    pub default_priority: u32,
+    pub defaults: Defaults,
     pub fifo: bool,
-    pub default_persistent: bool,
+    pub transmission: bool,
+    pub clustered: bool,
+    pub binding: Binding,
+    pub follows_demand: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct ManagerSettings {
     pub max_message_bytes: usize,
     pub max_handles: usize,
     pub max_uncommitted: usize,
+    pub most_recent_channels: usize,
 }
 
 impl From<&Object> for QueueSettings {
     fn from(queue: &Object) -> Self {
+        let clustered = !queue.text("CLUSTER").is_empty() || !queue.text("CLUSNL").is_empty();
         // The table's ranges keep every number within its field.
-        let number = |keyword| setting(queue, keyword).integer();
-        let is = |keyword, word| setting(queue, keyword).text() == word;
         Self {
-            max_depth: number("MAXDEPTH") as u64,
-            max_bytes: (number("MAXFSIZE") as u64) << 20,
-            max_message_bytes: number("MAXMSGL") as usize,
-            put_enabled: is("PUT", "ENABLED"),
-            get_enabled: is("GET", "ENABLED"),
-            shareable: is("SHARE", "YES"),
-            exclusive_by_default: is("DEFSOPT", "EXCL"),
-            default_priority: number("DEFPRTY") as u32,
-            fifo: is("MSGDLVSQ", "FIFO"),
-            default_persistent: is("DEFPSIST", "YES"),
+            max_depth: queue.integer("MAXDEPTH") as u64,
+            max_bytes: (queue.integer("MAXFSIZE") as u64) << 20,
+            max_message_bytes: queue.integer("MAXMSGL") as usize,
+            put_enabled: queue.is("PUT", "ENABLED"),
+            get_enabled: queue.is("GET", "ENABLED"),
+            shareable: queue.is("SHARE", "YES"),
+            exclusive_by_default: queue.is("DEFSOPT", "EXCL"),
+            defaults: Defaults { priority: queue.integer("DEFPRTY") as u32, persistent: queue.is("DEFPSIST", "YES") },
+            fifo: queue.is("MSGDLVSQ", "FIFO"),
+            transmission: queue.is("USAGE", "XMITQ"),
+            clustered,
+            binding: match queue.text("DEFBIND") {
+                "NOTFIXED" => Binding::NotFixed,
+                "GROUP" => Binding::Group,
+                _ => Binding::Open,
+            },
+            follows_demand: clustered && queue.is("CLWLPLCY", "DEMAND"),
         }
     }
 }
 
 impl From<&Object> for ManagerSettings {
     fn from(queue_manager: &Object) -> Self {
-        let number = |keyword| setting(queue_manager, keyword).integer() as usize;
+        let number = |keyword| queue_manager.integer(keyword) as usize;
         Self {
             max_message_bytes: number("MAXMSGL"),
             max_handles: number("MAXHANDS"),
             max_uncommitted: number("MAXUMSGS").min(limits::UNIT_MESSAGES),
+            most_recent_channels: number("CLWLMRUC"),
         }
     }
 }
 
 pub(crate) fn dead_letter_queue(queue_manager: &Object) -> &str {
-    setting(queue_manager, "DEADQ").text()
-}
-
-fn setting<'a>(object: &'a Object, keyword: &str) -> Setting<'a> {
-    // An object of another kind, such as the placeholder before a queue manager is formed, allows nothing.
-    attributes::find(object.kind(), keyword).map_or(Setting::Integer(0), |row| row.resolve(row.of(object)))
+    queue_manager.text("DEADQ")
 }

@@ -194,14 +194,19 @@ fn settings_follow_the_attributes() {
     let values = |name: &str| {
         let queue = QueueSettings::from(&objects.stored[&queue(name)].0);
         let flags = [queue.put_enabled, queue.get_enabled, queue.shareable, queue.exclusive_by_default, queue.fifo];
-        assert!(queue.default_persistent);
-        (queue.max_depth, queue.max_bytes, queue.max_message_bytes, queue.default_priority, flags)
+        assert!(queue.defaults.persistent);
+        (queue.max_depth, queue.max_bytes, queue.max_message_bytes, queue.defaults.priority, flags)
     };
     assert_eq!(values("A"), (999_999_999, 32 << 30, 4 << 20, 0, [true, true, true, false, false]));
     assert_eq!(values("B"), (1, 2 << 20, 3, 4, [false, true, false, true, true]));
     assert_eq!(
         ManagerSettings::from(&objects.queue_manager),
-        ManagerSettings { max_message_bytes: 40_000, max_handles: 5, max_uncommitted: 6 }
+        ManagerSettings {
+            max_message_bytes: 40_000,
+            max_handles: 5,
+            max_uncommitted: 6,
+            most_recent_channels: 999_999_999
+        }
     );
 }
 

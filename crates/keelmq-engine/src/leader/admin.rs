@@ -1,14 +1,15 @@
-//! Objects: finding them by name, and carrying out what [`crate::commands`] decides.
+//! Carrying out what [`crate::commands`] decides.
 
 use bytes::Bytes;
-use keelmq_model::records::SetObject;
+use keelmq_model::attributes::CLUSTER_TRANSMIT_QUEUE;
 use keelmq_model::records::record::Effect;
 use keelmq_model::response::Event;
-use keelmq_model::{Command, Displayed, Namespace, Object, ObjectKind, Reason, Refusal, Verb, check_name, limits};
+use keelmq_model::{Command, Displayed, Namespace, Object, ObjectKind, Reason, Refusal, Verb, limits};
 use prost::Message;
 
-use super::journal::Followup;
-use super::view::View;
+use super::channel::CLUSTER_QUEUE_PREFIX;
+use super::parking::Unanswered;
+use super::route::NoWay;
 use super::waiting::Inquiry;
 use super::{Caller, Leader};
 use crate::commands::{self, Catalog, Change, Usage};
@@ -18,75 +19,110 @@ use crate::state::State;
 /// Answers of one session that may wait for confirmation at once. Each may be large.
 const MAX_INQUIRIES: usize = 64;
 
-struct Objects<'a>(&'a Leader, &'a State);
+struct Objects<'a> {
+    leader: &'a Leader,
+    state: &'a State,
+    /// The answer to a DISPLAY ROUTE, which is worked out beforehand because it may ask a repository.
+    route: Result<Vec<Object>, Refusal>,
+}
 
-impl Objects<'_> {
-    fn by_id(&self, id: &u64) -> Option<(&Object, Usage)> {
-        self.0.views.get(id).map(|view| (&view.object, view.usage(self.1.queues.get(id))))
+impl<'a> Objects<'a> {
+    fn new(leader: &'a Leader, state: &'a State) -> Self {
+        Self { leader, state, route: Ok(Vec::new()) }
+    }
+
+    fn usage(&self, id: u64) -> Usage {
+        self.leader.views.get(&id).map_or(Usage::default(), |view| view.usage(self.state.queues.get(&id)))
+    }
+
+    /// `SYSTEM.CLUSTER.TRANSMIT.QUEUE` counts the messages of every cluster sender, since monitors watch its depth.
+    fn with_usage<'b>(&self, (id, object): (u64, &'b Object)) -> (&'b Object, Usage) {
+        let mut usage = self.usage(id);
+        if object.name == CLUSTER_TRANSMIT_QUEUE {
+            let all = self.leader.objects(Namespace::Queue, CLUSTER_QUEUE_PREFIX);
+            usage.depth = all.map(|(id, _)| self.usage(id).depth).sum();
+        }
+        (object, usage)
     }
 }
 
 impl Catalog for Objects<'_> {
     fn queue_manager(&self) -> &Object {
-        &self.0.manager
+        &self.leader.manager
     }
 
     fn object(&self, namespace: Namespace, name: &str) -> Option<(&Object, Usage)> {
-        self.by_id(self.0.names.get(name).filter(|_| namespace == Namespace::Queue)?)
+        let id = self.leader.id_of(namespace, name)?;
+        Some(self.with_usage((id, self.leader.object(id)?.0)))
     }
 
     fn objects(&self, namespace: Namespace, prefix: &str) -> impl Iterator<Item = (&Object, Usage)> {
-        let names = self.0.names.range(prefix.to_owned()..).take_while(move |(name, _)| name.starts_with(prefix));
-        names.filter(move |_| namespace == Namespace::Queue).filter_map(|(_, id)| self.by_id(id))
+        self.leader.objects(namespace, prefix).map(|object| self.with_usage(object))
     }
 
     fn object_count(&self) -> usize {
-        self.0.names.len()
+        self.leader.views.len() + self.leader.definitions.len()
     }
 
-    fn statuses(&self, _: ObjectKind, _: &Command) -> Result<Vec<Object>, Refusal> {
-        Ok(Vec::new())
+    fn statuses(&self, kind: ObjectKind, command: &Command) -> Result<Vec<Object>, Refusal> {
+        let (leader, prefix) = (self.leader, command.name.trim_end_matches('*'));
+        Ok(match kind {
+            ObjectKind::ChannelStatus => leader.channel_statuses(prefix, self.state),
+            ObjectKind::ClusterQueueManager => leader.cluster_queue_managers(),
+            ObjectKind::ClusterQueue => leader.cluster_queues(prefix),
+            ObjectKind::ApplicationStatus => leader.application_statuses(command.text("TYPE")),
+            ObjectKind::Route => self.route.clone()?,
+            _ => Vec::new(),
+        })
     }
 }
 
 impl Leader {
-    pub(super) fn inherit_objects(&mut self, queue_manager: &str, state: &State) {
-        for (id, object) in &state.objects {
-            self.remember(*id, object.clone());
-        }
-        if state.objects.is_empty() {
-            for object in commands::initial_objects(queue_manager, self.time.wall_ms) {
-                self.change(Change::Set(object));
+    pub(super) fn command(
+        &mut self,
+        caller: Caller,
+        command: &Command,
+        may_wait: bool,
+        state: &State,
+    ) -> Result<(), Unanswered> {
+        self.tend_repository();
+        match command.verb() {
+            Verb::Display => self.display(caller, command, may_wait, state)?,
+            Verb::Ping => {
+                let planned = commands::plan(command, &Objects::new(self, state), self.time.wall_ms).map(drop);
+                if command.kind() == ObjectKind::QueueManager || planned.is_err() {
+                    self.answer_inquiry(caller, answer(caller.number, planned));
+                } else if let Err(refusal) = self.ping_channel(caller, &command.name) {
+                    self.answer_inquiry(caller, answer(caller.number, Err(refusal)));
+                }
+            }
+            _ => {
+                let result = self.run(command, state);
+                self.settle(caller, result);
             }
         }
+        Ok(())
     }
 
-    pub(super) fn resolve(&self, name: &str) -> Result<(u64, &View), Refusal> {
-        self.names.get(name).and_then(|id| Some((*id, self.views.get(id)?))).ok_or_else(|| {
-            if let Err(cause) = check_name(name) {
-                return Reason::OBJECT_NAME_ERROR.because(cause);
-            }
-            let upper = name.to_ascii_uppercase();
-            let hint = if self.names.contains_key(&upper) { format!(", but there is {upper}") } else { String::new() };
-            Reason::UNKNOWN_OBJECT_NAME.because(format!("there is no queue {name}{hint}"))
-        })
-    }
-
-    pub(super) fn command(&mut self, caller: Caller, command: &Command, state: &State) {
-        if command.verb() != Verb::Display {
-            let result = self.run(command, state);
-            return self.settle(caller, result);
-        }
-        let event = match commands::display(command, &Objects(self, state)) {
+    fn display(&mut self, caller: Caller, command: &Command, may_wait: bool, state: &State) -> Result<(), Unanswered> {
+        let route = match command.kind() {
+            ObjectKind::Route => match self.explain_route(&command.name, command.text("RQMNAME"), state) {
+                Err(NoWay::Unanswered) if may_wait => return Err(Unanswered),
+                route => route.map_err(Refusal::from),
+            },
+            _ => Ok(Vec::new()),
+        };
+        let mut event = match commands::display(command, &Objects { route, ..Objects::new(self, state) }) {
             Ok(objects) => Event::Displayed(Displayed { number: caller.number, objects, condition: None }),
             Err(refusal) => answer(caller.number, Err(refusal)),
         };
         if matches!(&event, Event::Displayed(displayed) if displayed.encoded_len() > limits::MESSAGE_BYTES) {
             let refusal =
                 Reason::RESOURCE_PROBLEM.because("the answer is too long; ask for fewer objects or attributes");
-            return self.answer_inquiry(caller, answer(caller.number, Err(refusal)));
+            event = answer(caller.number, Err(refusal));
         }
         self.answer_inquiry(caller, event);
+        Ok(())
     }
 
     /// Sends an answer that logs nothing, once it is known to be true.
@@ -113,55 +149,28 @@ impl Leader {
             return None;
         }
         self.journal.record(Effect::ScriptRan(digest));
-        let run = |command: &Command| if command.verb() == Verb::Display { Ok(()) } else { self.run(command, state) };
+        let run = |command: &Command| {
+            if matches!(command.verb(), Verb::Display | Verb::Ping) { Ok(()) } else { self.run(command, state) }
+        };
         Some(commands.iter().map(run).collect())
     }
 
     fn run(&mut self, command: &Command, state: &State) -> Result<(), Refusal> {
-        let change = commands::plan(command, &Objects(self, state), self.time.wall_ms)?;
-        self.change(change);
+        match commands::plan(command, &Objects::new(self, state), self.time.wall_ms)? {
+            Change::Nothing => {}
+            Change::Set(object) => _ = self.set_object(object),
+            Change::Delete(namespace, name) => {
+                if namespace == Namespace::Channel {
+                    self.release_channel(&name, state)?;
+                }
+                self.delete_object(namespace, &name);
+            }
+            Change::Clear(name) => self.id_of(Namespace::Queue, &name).into_iter().for_each(|id| self.purge(id)),
+            Change::Control => match command.kind() {
+                ObjectKind::QueueManager | ObjectKind::Cluster => self.control_cluster(command)?,
+                _ => self.control_channel(command)?,
+            },
+        }
         Ok(())
-    }
-
-    fn change(&mut self, change: Change) {
-        match change {
-            Change::Nothing | Change::Control => {}
-            Change::Set(object) if !matches!(object.kind(), ObjectKind::QueueManager | ObjectKind::LocalQueue) => {}
-            Change::Set(object) => {
-                let known = match object.kind() {
-                    ObjectKind::QueueManager => Some(self.manager_id).filter(|id| *id != 0),
-                    _ => self.names.get(&object.name).copied(),
-                };
-                self.last_object_id += u64::from(known.is_none());
-                let id = known.unwrap_or(self.last_object_id);
-                self.journal.record(Effect::SetObject(SetObject { id, object: Some(object.clone()) }));
-                self.remember(id, object);
-            }
-            Change::Delete(_, name) => {
-                if let Some(id) = self.names.remove(&name) {
-                    self.views.remove(&id);
-                    self.journal.record(Effect::DeleteObject(id));
-                }
-            }
-            Change::Clear(name) => {
-                if let Some(&id) = self.names.get(&name) {
-                    self.views.entry(id).and_modify(|view| view.purging += 1);
-                    self.journal.record(Effect::Purge(id));
-                    self.journal.then(Followup::Purged(id));
-                }
-            }
-        }
-    }
-
-    fn remember(&mut self, id: u64, object: Object) {
-        if object.kind() == ObjectKind::QueueManager {
-            (self.manager_id, self.settings, self.manager) = (id, (&object).into(), object);
-        } else if let Some(view) = self.views.get_mut(&id) {
-            (view.settings, view.object) = ((&object).into(), object);
-            self.wake_all(id);
-        } else {
-            self.names.insert(object.name.clone(), id);
-            self.views.insert(id, View::new(object));
-        }
     }
 }

@@ -163,8 +163,10 @@ impl Leader {
         if handle.opening || session.backing_out > 0 {
             return false;
         }
-        let refusal = if !view.settings.get_enabled {
-            Some(Reason::GET_INHIBITED.because(format!("queue {} has GET(DISABLED)", view.object.name)))
+        let alias = handle.alias.and_then(|alias| self.definitions.get(&alias)).map(|it| (&it.object, &it.settings));
+        let inhibited = alias.into_iter().chain([(&view.object, &view.settings)]).find(|(_, it)| !it.get_enabled);
+        let refusal = if let Some((queue, _)) = inhibited {
+            Some(Reason::GET_INHIBITED.because(format!("queue {} has GET(DISABLED)", queue.name)))
         } else if self.mode.delivery_held {
             Some(Reason::GET_INHIBITED.because("delivery is held until an operator runs `keelmq delivery release`"))
         } else {
@@ -191,6 +193,9 @@ impl Leader {
                 self.search(consumer, state);
             }
             self.take_turns(queue, state);
+            if let Some(view) = self.views.get(&queue).filter(|view| view.settings.transmission) {
+                self.stir_senders(&view.object.name.clone());
+            }
         }
     }
 

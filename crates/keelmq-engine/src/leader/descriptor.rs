@@ -1,11 +1,11 @@
 //! Checking a put's descriptor, and filling in its defaults.
 
 use keelmq_model::message_type::{DATAGRAM, REPLY, REPORT, REQUEST};
-use keelmq_model::storage::LANES;
 use keelmq_model::{Descriptor, Id, PackedMessage, Put, Reason, Refusal, check_name, limits};
 use prost::Message;
 
-use crate::commands::QueueSettings;
+use super::place::Parcel;
+use crate::commands::Defaults;
 
 const LITTLE_ENDIAN: u32 = 546;
 const UTF_8: u32 = 1208;
@@ -18,7 +18,7 @@ const OTHER_REPORTS: u32 = 0x3 | 0x700_0000;
 /// What a put takes from the queue manager and the session.
 pub(super) struct Stamp<'a> {
     pub(super) default_id: Id,
-    pub(super) queue_manager: &'a str,
+    pub(super) defaults: Defaults,
     pub(super) context: &'a [u8],
     pub(super) wall_ms: u64,
     pub(super) log_time_ms: u64,
@@ -27,38 +27,39 @@ pub(super) struct Stamp<'a> {
 /// The context fields that are the same for all of a session's puts, encoded once.
 pub(super) fn context(user: &str, application: &str) -> Vec<u8> {
     let context = Descriptor {
-        user: user.chars().take(12).collect(),
-        put_application: application.chars().take(28).collect(),
+        user: user.into(),
+        put_application: application.into(),
         put_application_type: APPLICATION_TYPE_UNIX,
         ..Descriptor::default()
     };
     context.encode_to_vec()
 }
 
-/// Returns the message, and the priority at which it is queued.
-pub(super) fn pack(put: &Put, queue: &QueueSettings, stamp: &Stamp<'_>) -> Result<(PackedMessage, u32), Refusal> {
+pub(super) fn decode(put: &Put) -> Result<Descriptor, Refusal> {
     if put.descriptor.len() > limits::DESCRIPTOR_BYTES {
         return Err(Reason::MD_ERROR.because("a field of the descriptor is too long"));
     }
     let given =
         Descriptor::decode(put.descriptor.clone()).map_err(|error| Reason::MD_ERROR.because(error.to_string()))?;
-    check(&given)?;
+    check(&given).map(|()| given)
+}
+
+pub(super) fn pack(given: Descriptor, body: &[u8], stamp: &Stamp<'_>) -> Result<Parcel, Refusal> {
     let id = |field: &str, bytes| Id::new(bytes).map_err(|error| Reason::MD_ERROR.because(format!("{field}: {error}")));
     let message_id = id("message id", &given.message_id)?.or(stamp.default_id);
     let ids = [message_id, id("correlation id", &given.correlation_id)?];
     id("group id", &given.group_id)?;
 
     let or = |value: u32, default: u32| if value == 0 { default } else { value };
-    let priority = given.priority.unwrap_or(queue.default_priority);
+    let priority = given.priority.unwrap_or(stamp.defaults.priority);
     let expires_at_ms = given.expiry_ms.map_or(0, |lifetime| stamp.log_time_ms.saturating_add(lifetime));
-    let reply_here = !given.reply_to_queue.is_empty() && given.reply_to_queue_manager.is_empty();
     let descriptor = Descriptor {
         message_type: or(given.message_type, DATAGRAM),
         priority: Some(priority),
-        persistent: Some(given.persistent.unwrap_or(queue.default_persistent)),
+        persistent: Some(given.persistent.unwrap_or(stamp.defaults.persistent)),
         format: given.format,
         reply_to_queue: given.reply_to_queue,
-        reply_to_queue_manager: if reply_here { stamp.queue_manager.into() } else { given.reply_to_queue_manager },
+        reply_to_queue_manager: given.reply_to_queue_manager,
         report: given.report,
         feedback: given.feedback,
         encoding: or(given.encoding, LITTLE_ENDIAN),
@@ -71,8 +72,11 @@ pub(super) fn pack(put: &Put, queue: &QueueSettings, stamp: &Stamp<'_>) -> Resul
         original_length: given.original_length,
         ..Descriptor::default()
     };
-    let queued_at = if queue.fifo { queue.default_priority } else { priority.min(LANES as u32 - 1) };
-    Ok((PackedMessage::pack(ids, expires_at_ms, &descriptor, stamp.context, &put.body), queued_at))
+    Ok(Parcel {
+        message: PackedMessage::pack(ids, expires_at_ms, &descriptor, stamp.context, body),
+        descriptor,
+        hops: 0,
+    })
 }
 
 fn check(descriptor: &Descriptor) -> Result<(), Refusal> {

@@ -3,17 +3,24 @@
 use std::collections::VecDeque;
 
 use keelmq_model::response::Event;
-use keelmq_model::{Access, Cancel, Close, Open, Reason, Refusal, Refused, limits};
+use keelmq_model::{Access, Binding, Cancel, Close, Open, Opened, Reason, Refusal, Refused, Target, limits};
 
 use super::journal::Followup;
+use super::parking::Unanswered;
+use super::route::{Errand, NoWay, Wanted};
 use super::search::{Bookmark, Search};
 use super::{Caller, Consumer, Leader};
 use crate::output::answer;
+use crate::state::State;
 use crate::{ConnectionId, Output};
 
 #[derive(Default)]
 pub(super) struct Handle {
+    /// For output, 0 unless its name is that of a local queue, or of an alias of one.
     pub(super) queue: u64,
+    pub(super) alias: Option<u64>,
+    /// It keeps its session at this queue manager.
+    pub(super) anchors: bool,
     pub(super) input: bool,
     pub(super) exclusive: bool,
     pub(super) fail_if_quiescing: bool,
@@ -74,21 +81,44 @@ impl Handle {
 }
 
 impl Leader {
-    pub(super) fn open(&mut self, caller: Caller, open: &Open) {
-        match self.check_open(caller.session, open, false) {
+    pub(super) fn open(
+        &mut self,
+        caller: Caller,
+        open: &Open,
+        may_wait: bool,
+        state: &State,
+    ) -> Result<(), Unanswered> {
+        let consumer = Consumer { session: caller.session, handle: open.handle };
+        let refused = match self.check_open(caller.session, open, false) {
             Ok(handle) if handle.input => {
-                let consumer = Consumer { session: caller.session, handle: open.handle };
                 self.add_handle(consumer, Handle { opening: true, ..handle });
                 self.log_claims(caller.session, &[]);
                 self.journal.then(Followup::Opened(consumer));
                 self.journal.answer(caller, Ok(()));
+                return Ok(());
             }
-            Ok(handle) => {
-                self.add_handle(Consumer { session: caller.session, handle: open.handle }, handle);
-                self.output.send(caller.connection, answer(caller.number, Ok(())));
-            }
-            Err(refused) => self.answer_inquiry(caller, Event::Refused(Refused { number: caller.number, ..refused })),
-        }
+            Ok(handle) => match self.bind_handle(open, state) {
+                Ok(target) => {
+                    self.add_handle(consumer, Handle { anchors: !target.bound_to.is_empty(), ..handle });
+                    let opened = Opened { number: caller.number, target: Some(target) };
+                    self.output.send(caller.connection, Event::Opened(opened));
+                    return Ok(());
+                }
+                Err(NoWay::Unanswered) if may_wait => return Err(Unanswered),
+                Err(no_way) => Refused { refusal: Some(no_way.into()), ..Refused::default() },
+            },
+            Err(refused) => refused,
+        };
+        self.answer_inquiry(caller, Event::Refused(Refused { number: caller.number, ..refused }));
+        Ok(())
+    }
+
+    /// Checks that puts have somewhere to go, and chooses the instance of a cluster queue that is bound on open.
+    fn bind_handle(&mut self, open: &Open, state: &State) -> Result<Target, NoWay> {
+        let target = open.target.as_deref().cloned().unwrap_or_default();
+        let way = self.route(&Wanted { errand: Errand::Open, ..Wanted::of(&open.queue, Some(&target)) }, state)?;
+        let binding = if way.bound_to.is_empty() { target.binding } else { Binding::Open.into() };
+        Ok(Target { binding, bound_to: way.bound_to, ..target })
     }
 
     pub(super) fn opened(&mut self, consumer: Consumer) {
@@ -105,8 +135,7 @@ impl Leader {
             Err(refused) => {
                 let refusal = match refused.refusal.unwrap_or_default() {
                     refusal if refusal.reason() != Reason::UNKNOWN_OBJECT_NAME => refusal,
-                    _ => Reason::Q_DELETED
-                        .because(format!("queue {} was deleted while the session was away", open.queue)),
+                    _ => Reason::Q_DELETED.because(format!("{} no longer has queue {}", self.manager.name, open.queue)),
                 };
                 self.sessions.entry(session).and_modify(|session| drop(session.broken.insert(open.handle, refusal)));
             }
@@ -125,11 +154,19 @@ impl Leader {
             return Err(refused(Reason::HANDLE_NOT_AVAILABLE.because(detail)));
         }
         self.check_quiescing(open.fail_if_quiescing && !resuming).map_err(refused)?;
-        let (queue, view) = self.resolve(&open.queue).map_err(refused)?;
-        let handle = Handle { queue, opened_after_absence: self.last_absence, ..Handle::default() };
+        let target = open.target.as_deref().cloned().unwrap_or_default();
+        let local = match target.queue_manager.as_str() {
+            name if name.is_empty() || name == self.manager.name => self.resolve_input(&open.queue),
+            name => Err(Reason::OPTION_NOT_VALID_FOR_TYPE.because(format!("gets are local, and {name:.48} is not"))),
+        };
         if access == Access::Output {
-            return Ok(handle);
+            // Its puts name their queue, so each of them finds out whether that is still there.
+            let (queue, alias) = local.unwrap_or_default();
+            return Ok(Handle { queue, alias, anchors: !target.bound_to.is_empty(), ..Handle::default() });
         }
+        let (queue, alias) = local.map_err(refused)?;
+        let view = &self.views[&queue];
+        let handle = Handle { queue, alias, opened_after_absence: self.last_absence, ..Handle::default() };
         let exclusive = access == Access::InputExclusive
             || !view.settings.shareable
             || (access == Access::Input && view.settings.exclusive_by_default);
@@ -209,8 +246,9 @@ impl Leader {
         let session = self.sessions.get_mut(&consumer.session)?;
         session.broken.remove(&consumer.handle);
         let handle = session.handles.remove(&consumer.handle)?;
-        let view = self.views.get_mut(&handle.queue)?;
-        *if handle.input { &mut view.inputs } else { &mut view.outputs } -= 1;
+        if let Some(view) = self.views.get_mut(&handle.queue) {
+            *if handle.input { &mut view.inputs } else { &mut view.outputs } -= 1;
+        }
         Some(handle)
     }
 

@@ -11,13 +11,15 @@ use prost::Message;
 
 use super::session::Held;
 use super::{Caller, Consumer};
-use crate::ConnectionId;
 use crate::output::answer;
 use crate::state::wide_bytes;
+use crate::{ConnectionId, LinkId, LinkOrder};
 
 const ENTRY_TARGET_BYTES: usize = 1 << 20;
 /// Whatever comes while this many entries are in flight joins the next one. There is no timer.
 const ENTRIES_IN_FLIGHT: usize = 4;
+/// What the queue manager does by itself waits while this much is on its way into the log.
+const BACKLOG_BYTES: usize = 4 << 20;
 /// Roughly what a record or a follow-up takes, apart from a message.
 const OVERHEAD_BYTES: usize = 64;
 
@@ -30,6 +32,8 @@ pub(super) enum Followup {
     Resumed { session: u128, epoch: u64 },
     Released(u128),
     Purged(u64),
+    Stir(u64),
+    Link(LinkId, Box<LinkOrder>),
     Nothing,
 }
 
@@ -67,6 +71,10 @@ impl Journal {
         self.complete_bytes + self.open.bytes
     }
 
+    pub(super) fn is_backlogged(&self) -> bool {
+        self.waiting_bytes() >= BACKLOG_BYTES
+    }
+
     /// The number of the entry that covers everything so far.
     pub(super) fn last_number(&self) -> u64 {
         self.applied + self.complete.len() as u64 + u64::from(self.open.bytes > 0)
@@ -77,8 +85,12 @@ impl Journal {
     }
 
     pub(super) fn record(&mut self, effect: Effect) {
-        self.open.bytes +=
-            OVERHEAD_BYTES + if let Effect::Enqueue(enqueue) = &effect { enqueue.message.len() } else { 0 };
+        self.open.bytes += OVERHEAD_BYTES
+            + match &effect {
+                Effect::Enqueue(enqueue) => enqueue.message.len(),
+                Effect::SetRow(_) | Effect::SetObject(_) => effect.encoded_len(),
+                _ => 0,
+            };
         self.open.records.push(Record { effect: Some(effect) });
     }
 
@@ -86,6 +98,16 @@ impl Journal {
     pub(super) fn then(&mut self, followup: Followup) {
         self.open.bytes += OVERHEAD_BYTES;
         self.open.followups.push(followup);
+    }
+
+    /// [`Self::then`], without an entry of its own. Gives it back if there is nothing to wait for.
+    pub(super) fn then_or_now(&mut self, followup: Followup) -> Option<Followup> {
+        match self.complete.back_mut() {
+            _ if self.open.bytes > 0 => self.then(followup),
+            Some(last) => last.followups.push(followup),
+            None => return Some(followup),
+        }
+        None
     }
 
     /// Answers once all records so far are applied.

@@ -1,16 +1,26 @@
 //! Leader state: what the active member knows beyond the log. It decides, and logs the effects.
 
 mod admin;
+mod agenda;
+mod channel;
+mod cluster;
 mod delivery;
 mod descriptor;
+mod entrance;
 mod handle;
 mod journal;
+mod objects;
 mod operation;
 mod paging;
+mod parking;
+mod place;
 mod put;
 mod resume;
+mod route;
+mod scan;
 mod search;
 mod session;
+mod table;
 mod unit;
 mod view;
 mod waiting;
@@ -22,13 +32,19 @@ use keelmq_model::records::record::Effect;
 use keelmq_model::request::Call;
 use keelmq_model::response::Event;
 use keelmq_model::storage::Position;
-use keelmq_model::{ClientFrame, Mode, Object, PackedMessage, Reason, Refusal, limits};
+use keelmq_model::{ClientFrame, Mode, Namespace, Object, ObjectKind, PackedMessage, Reason, Refusal, limits};
 
 use crate::commands::ManagerSettings;
 use crate::state::{State, unpack_ids, wide_id};
 use crate::{ConnectionId, Output, Room, Time};
+use agenda::Agenda;
+use channel::Channels;
+use cluster::Cluster;
+use entrance::Entrances;
 use journal::{Followup, Journal};
+use objects::Definition;
 use paging::Reads;
+use parking::{Parked, Unanswered};
 use session::Session;
 use view::View;
 use waiting::{Barriers, Timer};
@@ -42,14 +58,13 @@ struct Consumer {
 
 /// The request being served, and where its answer goes.
 #[derive(Clone, Copy)]
-struct Caller {
+pub(crate) struct Caller {
     session: u128,
     connection: ConnectionId,
     number: u64,
 }
 
 pub(crate) struct Leader {
-    /// Objects change here as soon as the change is in the journal, since all later records follow it in the log.
     manager: Object,
     manager_id: u64,
     settings: ManagerSettings,
@@ -58,8 +73,17 @@ pub(crate) struct Leader {
     /// Idempotency keys whose records are in the journal.
     keys_in_flight: HashSet<u128>,
     last_object_id: u64,
-    names: BTreeMap<String, u64>,
+    names: BTreeMap<Namespace, BTreeMap<String, u64>>,
     views: HashMap<u64, View>,
+    definitions: HashMap<u64, Definition>,
+    channels: Channels,
+    /// Senders whose definition may have changed.
+    redefined: BTreeSet<String>,
+    cluster: Cluster,
+    agenda: Agenda,
+    entrances: Entrances,
+    parked: BTreeMap<u128, Parked>,
+    parked_bytes: usize,
     sessions: HashMap<u128, Session>,
     connections: HashMap<ConnectionId, u128>,
     journal: Journal,
@@ -82,10 +106,12 @@ pub(crate) struct Leader {
 
 impl Leader {
     pub(crate) fn new(incarnation: u64, queue_manager: &str, state: &State, time: Time, room: Room) -> Self {
-        let manager = Object::default();
+        let formed = state.objects.values().find(|object| object.kind() == ObjectKind::QueueManager);
+        let identity = formed.map_or(time.wall_ms, |manager| manager.created_ms);
+        let log_time_ms = state.root.time_ms.max(time.wall_ms);
         let mut leader = Self {
-            settings: ManagerSettings { max_message_bytes: 0, max_handles: 0, max_uncommitted: 0 },
-            manager,
+            settings: ManagerSettings::default(),
+            manager: Object::default(),
             manager_id: 0,
             mode: state.root.mode.unwrap_or_default(),
             room,
@@ -93,6 +119,14 @@ impl Leader {
             last_object_id: state.root.last_object_id,
             names: BTreeMap::new(),
             views: HashMap::default(),
+            definitions: HashMap::default(),
+            channels: Channels::default(),
+            redefined: BTreeSet::new(),
+            cluster: Cluster::load(queue_manager, identity, state, log_time_ms),
+            agenda: Agenda::default(),
+            entrances: Entrances::default(),
+            parked: BTreeMap::new(),
+            parked_bytes: 0,
             sessions: HashMap::default(),
             connections: HashMap::default(),
             journal: Journal::new(incarnation),
@@ -104,12 +138,18 @@ impl Leader {
             failover_grace_ms: 0,
             uncommitted_bytes: 0,
             time,
-            log_time_ms: state.root.time_ms.max(time.wall_ms),
+            log_time_ms,
             output: Output::default(),
         };
         leader.inherit_objects(queue_manager, state);
         leader.inherit_sessions(state);
+        leader.inherit_channels(state);
         leader
+    }
+
+    pub(crate) fn set_members(&mut self, addresses: Vec<String>) {
+        self.channels.members = addresses;
+        self.cluster.advertise_again();
     }
 
     pub(crate) fn incarnation(&self) -> u64 {
@@ -150,22 +190,28 @@ impl Leader {
             let session = self.sessions.get_mut(&id).ok_or_else(|| broke("a request after the disconnect"))?;
             let call = request.call.ok_or_else(|| broke("a request of no known kind"))?;
             session.admit(request.number, &call, frame.settled).map_err(broke)?;
-            let caller = Caller { session: id, connection, number: request.number };
-            match call {
-                Call::Open(open) => self.open(caller, &open),
-                Call::Close(close) => self.close(caller, &close),
-                Call::Put(put) => self.put(caller, &put, state),
-                Call::Get(get) => self.get(caller, &get),
-                Call::Credit(credit) => self.credit(caller, &credit),
-                Call::Cancel(cancel) => self.cancel(caller, &cancel),
-                Call::Commit(commit) => self.commit(caller, &commit, state),
-                Call::Backout(backout) => self.backout(caller, &backout),
-                Call::Command(command) => self.command(caller, &command, state),
-                Call::Operation(operation) => self.operate(caller, operation),
-                Call::Disconnect(_) => self.disconnect(caller),
-            }
-            self.journal.cut_if_full();
+            session.entrance.last_request_ms = self.time.steady_ms;
+            self.serve_or_park(Caller { session: id, connection, number: request.number }, call, state);
         }
+        Ok(())
+    }
+
+    /// With `may_wait`, a request that needs a full repository's answer is left as it is. Without, it gets 2189.
+    fn execute(&mut self, caller: Caller, call: &Call, may_wait: bool, state: &State) -> Result<(), Unanswered> {
+        match call {
+            Call::Open(open) => self.open(caller, open, may_wait, state)?,
+            Call::Close(close) => self.close(caller, close),
+            Call::Put(put) => self.put(caller, put, may_wait, state)?,
+            Call::Get(get) => self.get(caller, get),
+            Call::Credit(credit) => self.credit(caller, credit),
+            Call::Cancel(cancel) => self.cancel(caller, cancel),
+            Call::Commit(commit) => self.commit(caller, commit, state),
+            Call::Backout(backout) => self.backout(caller, backout),
+            Call::Command(command) => self.command(caller, command, may_wait, state)?,
+            Call::Operation(operation) => self.operate(caller, *operation),
+            Call::Disconnect(_) => self.disconnect(caller),
+        }
+        self.journal.cut_if_full();
         Ok(())
     }
 
@@ -207,8 +253,11 @@ impl Leader {
                 Followup::Opened(consumer) => self.opened(consumer),
                 Followup::Resumed { session, epoch } => self.resumed(session, epoch, state),
                 Followup::Purged(queue) => {
-                    self.reads.cached_bytes -= self.views.get_mut(&queue).map_or(0, View::purged)
+                    self.reads.cached_bytes -= self.views.get_mut(&queue).map_or(0, View::purged);
+                    self.stirred.insert(queue);
                 }
+                Followup::Stir(queue) => _ = self.stirred.insert(queue),
+                Followup::Link(link, order) => self.output.order(link, *order),
                 Followup::Nothing => {}
                 Followup::Released(session) => self.end_absence(session),
             }
@@ -225,6 +274,9 @@ impl Leader {
         self.fire_timers();
         self.pass_barriers();
         self.dispatch(state);
+        while self.do_duties(state) {
+            self.dispatch(state);
+        }
         self.output.confirm = self.barriers.start_round();
         self.output.proposals = self.journal.propose(self.log_time_ms);
         std::mem::take(&mut self.output)

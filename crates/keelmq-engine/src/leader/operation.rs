@@ -3,7 +3,7 @@
 use keelmq_model::operation::Action;
 use keelmq_model::records::record::Effect;
 use keelmq_model::response::Event;
-use keelmq_model::{Condition, Displayed, Operation, Reason, Refusal};
+use keelmq_model::{Condition, Displayed, Namespace, Operation, Reason, Refusal};
 
 use super::{Caller, Leader};
 
@@ -15,8 +15,7 @@ impl Leader {
             Some(Action::SetDeliveryHeld(held)) => self.mode.delivery_held = held,
             Some(Action::Mark(mark)) => self.journal.record(Effect::Mark(mark)),
             Some(Action::Inquire(_)) => {
-                let open =
-                    self.sessions.values().filter(|session| !session.puts.is_empty() || !session.holds.is_empty());
+                let open = self.sessions.values().filter(|session| session.has_open_unit());
                 let condition = Some(Condition { mode: Some(self.mode), open_units: open.count() as u64 });
                 let displayed = Displayed { number: caller.number, objects: Vec::new(), condition };
                 return self.answer_inquiry(caller, Event::Displayed(displayed));
@@ -27,9 +26,10 @@ impl Leader {
         }
         if self.mode != before {
             self.journal.record(Effect::SetMode(self.mode));
-            for queue in self.names.values().copied().collect::<Vec<_>>() {
+            for queue in self.objects(Namespace::Queue, "").map(|(id, _)| id).collect::<Vec<_>>() {
                 self.wake_all(queue);
             }
+            self.stir_channels();
         }
         self.settle(caller, Ok(()));
     }

@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 use keelmq_model::storage::{Fetch, Key, Page, Position, Selection};
 
+use super::scan::Scanner;
 use super::{Consumer, Leader};
 use crate::Ticket;
 use crate::state::State;
@@ -15,6 +16,7 @@ const SEARCH_PAGE_BYTES: usize = 16 << 10;
 pub(super) enum Purpose {
     Consumers,
     Search(Consumer),
+    Scan { scanner: Scanner, most_bytes: usize },
     Reinstate { session: u128, epoch: u64, last: Position },
 }
 
@@ -36,7 +38,11 @@ impl Reads {
 impl Leader {
     pub(super) fn read(&mut self, queue: u64, selection: Selection, purpose: Purpose, state: &State) -> Ticket {
         let reads = &mut self.reads;
-        let most = if matches!(purpose, Purpose::Search(_)) { SEARCH_PAGE_BYTES } else { PAGE_BYTES };
+        let most = match purpose {
+            Purpose::Search(_) => SEARCH_PAGE_BYTES,
+            Purpose::Scan { most_bytes, .. } => most_bytes,
+            Purpose::Consumers | Purpose::Reinstate { .. } => PAGE_BYTES,
+        };
         let fetch = Fetch { queue, selection, max_bytes: reads.page_bytes().min(most) };
         reads.cached_bytes += fetch.max_bytes;
         reads.last_ticket += 1;
@@ -74,7 +80,7 @@ impl Leader {
             Purpose::Consumers => {
                 let Some(view) = self.views.get_mut(&fetch.queue) else { return };
                 view.reading = false;
-                if let Some(page) = page.filter(|_| !view.claims.is_empty()) {
+                if let Some(page) = page.filter(|_| !view.claims.is_empty() || view.settings.transmission) {
                     self.reads.cached_bytes += view.fill(&fetch.selection, page);
                 }
                 if view.has_demand() {
@@ -82,6 +88,9 @@ impl Leader {
                 }
             }
             Purpose::Search(consumer) => self.store_searched(consumer, ticket, page, state),
+            Purpose::Scan { scanner, .. } => {
+                self.scan_read((fetch.queue, scanner), ticket, &fetch.selection, page, state)
+            }
             Purpose::Reinstate { session, epoch, last } => {
                 if self.sessions.get(&session).is_some_and(|current| current.epoch == epoch) {
                     if let Some(page) = page {

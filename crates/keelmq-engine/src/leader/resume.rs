@@ -28,6 +28,7 @@ impl Leader {
     pub(super) fn hello(&mut self, connection: ConnectionId, hello: Hello) -> Result<(), Refusal> {
         let id = self.check_hello(&hello)?;
         let known = self.sessions.get(&id);
+        let entrance = self.check_entrance(&hello, known.is_some())?;
         if known.is_some_and(|session| hello.epoch <= session.epoch)
             && !keelmq_faults::is_mutant(Mutant::AcceptStaleEpoch)
         {
@@ -63,8 +64,11 @@ impl Leader {
         (session.secret, session.epoch, session.retention_seconds) = (secret, epoch, retention_seconds);
         (session.connection, session.phase) = (Some(connection), Phase::Logging(hello.holds));
         session.administrative = hello.administrative;
-        session.context = descriptor::context(&hello.user, &hello.application);
+        session.context = descriptor::context(&entrance.user, &entrance.application);
+        self.entrances.enter(&entrance);
+        session.entrance = entrance;
         hello.handles.iter().for_each(|open| self.reopen(id, open));
+        self.dismiss_if_idle(id);
         self.log_claims(id, &held_queues);
         self.journal.then(Followup::Resumed { session: id, epoch });
         Ok(())
@@ -188,8 +192,7 @@ impl Leader {
             && let (Some(epoch), Some(queued)) = (wanted.remove(&key), queued)
             && let Some(view) = self.views.get_mut(&key.queue).filter(|view| view.is_available(key.position))
         {
-            self.reads.cached_bytes -= view.take(key.position);
-            view.leaving += 1;
+            self.reads.cached_bytes -= view.hold(key.position);
             session.holds.insert(key, Held::new(key, queued, epoch));
         }
     }

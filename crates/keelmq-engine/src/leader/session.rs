@@ -5,18 +5,19 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use foldhash::HashMap;
 use keelmq_model::records::record::Effect;
-use keelmq_model::records::{Input, Release, SetInputs};
+use keelmq_model::records::{Dequeue, Input, Release, SetInputs};
 use keelmq_model::request::Call;
-use keelmq_model::storage::{Key, Queued};
+use keelmq_model::storage::{Key, Position, Queued};
 use keelmq_model::{Id, PresentedHold, Reason, Refusal};
 
+use super::entrance::Entrance;
 use super::handle::Handle;
 use super::journal::Followup;
 use super::put::Checked;
 use super::waiting::Timer;
 use super::{Caller, Leader};
 use crate::ConnectionId;
-use crate::state::{State, wide_bytes};
+use crate::state::{State, pack_ids, unpack_ids, wide_bytes};
 
 /// How long a session that is gone keeps its holds.
 const GRACE_MS: u64 = 1000;
@@ -32,6 +33,8 @@ pub(super) struct Session {
     pub(super) heard_epoch: u64,
     pub(super) unheard_since_ms: Option<u64>,
     pub(super) administrative: bool,
+    pub(super) entrance: Entrance,
+    pub(super) asked_to_move_ms: u64,
     /// The encoded context fields of its messages' descriptors.
     pub(super) context: Vec<u8>,
     pub(super) settled: u64,
@@ -97,6 +100,32 @@ impl Held {
             read_ahead: false,
         }
     }
+
+    pub(super) fn dequeue(&self) -> Dequeue {
+        Dequeue {
+            queue: self.key.queue,
+            position: self.key.position.0,
+            size: self.size,
+            ids: pack_ids(self.message_id, self.correlation_id),
+            backed_out: self.backout_count > 0,
+        }
+    }
+}
+
+impl From<&Dequeue> for Held {
+    fn from(dequeue: &Dequeue) -> Self {
+        let (message_id, correlation_id) = unpack_ids(&dequeue.ids);
+        Self {
+            key: Key { queue: dequeue.queue, position: Position(dequeue.position) },
+            epoch: 0,
+            delivery: None,
+            message_id,
+            correlation_id,
+            size: dequeue.size,
+            backout_count: dequeue.backed_out.into(),
+            read_ahead: false,
+        }
+    }
 }
 
 impl Session {
@@ -129,6 +158,10 @@ impl Session {
         // So that the log does not depend on hash order.
         holds.sort_unstable_by_key(|held| held.key);
         holds
+    }
+
+    pub(super) fn has_open_unit(&self) -> bool {
+        !self.puts.is_empty() || !self.holds.is_empty()
     }
 
     pub(super) fn is_absent(&self) -> bool {
@@ -190,7 +223,9 @@ impl Leader {
 
     fn detach(&mut self, id: u128) {
         self.close_all_handles(id);
+        self.take_parked(id);
         if let Some(session) = self.sessions.get_mut(&id) {
+            self.entrances.leave(&session.entrance);
             (session.connection, session.phase) = (None, Phase::Detached);
             (session.last_refused, session.inquiries) = (None, 0);
         }

@@ -1,16 +1,15 @@
 //! Commits and backouts.
 
 use keelmq_faults::Point;
+use keelmq_model::records::SetBackoutCount;
 use keelmq_model::records::record::Effect;
-use keelmq_model::records::{Dequeue, SetBackoutCount};
-use keelmq_model::storage::{Key, Position};
+use keelmq_model::storage::{Key, Position, Queued};
 use keelmq_model::{Backout, Commit, Hold, Reason, Refusal};
 
 use super::journal::Followup;
-use super::put::Checked;
 use super::session::{Held, Session};
 use super::{Caller, Consumer, Leader};
-use crate::state::{State, pack_ids};
+use crate::state::State;
 
 impl Leader {
     pub(super) fn unit_is_full(&self) -> Refusal {
@@ -92,8 +91,8 @@ impl Leader {
     pub(super) fn drop_puts(&mut self, id: u128) {
         let Some(session) = self.sessions.get_mut(&id) else { return };
         self.uncommitted_bytes -= std::mem::take(&mut session.put_bytes);
-        for Checked { enqueue, .. } in std::mem::take(&mut session.puts) {
-            self.views.entry(enqueue.queue).and_modify(|view| view.unreserve(enqueue.message.len()));
+        for put in std::mem::take(&mut session.puts) {
+            self.unreserve(&put.placed);
         }
     }
 
@@ -102,13 +101,13 @@ impl Leader {
         if held.read_ahead {
             self.views.entry(held.key.queue).and_modify(|view| view.leaving += 1);
         }
-        self.journal.record(Effect::Dequeue(Dequeue {
-            queue: held.key.queue,
-            position: held.key.position.0,
-            size: held.size,
-            ids: pack_ids(held.message_id, held.correlation_id),
-            backed_out: held.backout_count > 0,
-        }));
+        self.journal.record(Effect::Dequeue(held.dequeue()));
+    }
+
+    /// Takes a free message for the queue manager's own use.
+    pub(super) fn hold(&mut self, key: Key, queued: &Queued) -> Held {
+        self.reads.cached_bytes -= self.views.get_mut(&key.queue).map_or(0, |view| view.hold(key.position));
+        Held::new(key, queued, 0)
     }
 
     pub(super) fn count_backout(&mut self, held: &Held) {

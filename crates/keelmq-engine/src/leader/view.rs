@@ -7,6 +7,7 @@ use keelmq_model::storage::{Index, LANES, Page, Position, Queued, Selection};
 use keelmq_model::{Id, Object, PackedMessage};
 
 use super::Consumer;
+use super::scan::{Scan, Scanner};
 use super::session::Held;
 use crate::commands::{QueueSettings, Usage};
 use crate::state::{Lane, Queue};
@@ -30,6 +31,7 @@ pub(super) struct View {
     pub(super) reading: bool,
     /// Counts the messages given back.
     given_back: u64,
+    pub(super) scans: BTreeMap<Scanner, Scan>,
 
     /// Puts that are accepted, but not yet applied.
     reserved: u64,
@@ -78,6 +80,7 @@ impl View {
             skipped: BTreeSet::new(),
             reading: false,
             given_back: 0,
+            scans: BTreeMap::new(),
             reserved: 0,
             reserved_bytes: 0,
             leaving: 0,
@@ -108,10 +111,23 @@ impl View {
     pub(super) fn usage(&self, queue: Option<&Queue>) -> Usage {
         Usage {
             depth: self.depth(queue),
-            inputs: self.inputs.max(self.claims.len() as u64),
+            inputs: self.consumers(),
             outputs: self.outputs,
             uncommitted: self.reserved + self.leaving > 0,
         }
+    }
+
+    /// With those that may be about to resume.
+    pub(super) fn consumers(&self) -> u64 {
+        self.inputs.max(self.claims.len() as u64)
+    }
+
+    pub(super) fn has_messages(&self, queue: Option<&Queue>) -> bool {
+        self.depth(queue) + self.leaving > 0
+    }
+
+    pub(super) fn is_unused(&self, queue: Option<&Queue>) -> bool {
+        !self.has_messages(queue) && self.consumers() + self.outputs == 0
     }
 
     pub(super) fn reserve(&mut self, size: usize) {
@@ -146,7 +162,13 @@ impl View {
     }
 
     pub(super) fn has_demand(&self) -> bool {
-        !self.turns.is_empty() || !self.woken.is_empty()
+        !self.turns.is_empty() || !self.woken.is_empty() || self.settings.transmission
+    }
+
+    /// No message of this lane is free before this sequence.
+    pub(super) fn head(&self, lane: usize) -> u64 {
+        let first = self.ready.range(Position::new(lane, 0)..Position::new(lane + 1, 0)).next();
+        first.map_or(self.cursors[lane], |(position, _)| position.sequence())
     }
 
     fn is_passed(&self, position: Position) -> bool {
@@ -234,7 +256,14 @@ impl View {
         0
     }
 
+    /// [`Self::take`], for a message that no longer counts in the depth.
+    pub(super) fn hold(&mut self, position: Position) -> usize {
+        self.leaving += 1;
+        self.take(position)
+    }
+
     pub(super) fn give_back(&mut self, held: &Held) {
+        self.scans.values_mut().for_each(|scan| scan.revisit(held.key.position));
         self.leaving -= u64::from(!held.read_ahead);
         self.given_back += 1;
         if self.is_passed(held.key.position) {
@@ -280,7 +309,12 @@ impl View {
         self.ready.clear();
         self.skipped.clear();
         self.young_index.clear();
-        std::mem::take(&mut self.cached_bytes)
+        self.drop_caches()
+    }
+
+    /// Returns the cache memory freed. For a queue that has lost all of its messages.
+    pub(super) fn drop_caches(&mut self) -> usize {
+        std::mem::take(&mut self.cached_bytes) + self.scans.values_mut().map(Scan::drop_page).sum::<usize>()
     }
 
     pub(super) fn is_searched(&self) -> bool {

@@ -77,11 +77,16 @@ impl Leader {
     }
 
     pub(crate) fn next_deadline_ms(&self) -> Option<u64> {
-        self.timers.first().map(|(deadline, _)| *deadline)
+        let on_steady_clock = |time_ms: u64| self.time.steady_ms + time_ms.saturating_sub(self.log_time_ms);
+        let repository = self.cluster.next_deadline_ms().map(on_steady_clock);
+        [self.timers.first().map(|timer| timer.0), self.agenda.next_deadline_ms(), repository]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     pub(super) fn fire_timers(&mut self) {
-        while self.next_deadline_ms().is_some_and(|deadline| deadline <= self.time.steady_ms)
+        while self.timers.first().is_some_and(|(deadline, _)| *deadline <= self.time.steady_ms)
             && let Some((_, timer)) = self.timers.pop_first()
         {
             match timer {

@@ -3,6 +3,7 @@
 mod keys;
 mod queue;
 mod rows;
+mod tables;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -42,6 +43,7 @@ pub(crate) struct State {
     pub(crate) queues: HashMap<u64, Queue>,
     pub(crate) sessions: HashMap<u128, SessionRow>,
     pub(crate) keys: keys::Keys,
+    pub(crate) tables: tables::Tables,
     /// Rises whenever a read of the store that is in progress can no longer be brought up to date.
     pub(crate) generation: u64,
     young_bytes: usize,
@@ -137,6 +139,7 @@ impl State {
                 self.keys.remember(digest, key.until_ms);
                 self.changed.insert(Row::Key(digest));
             }
+            Effect::SetRow(row) => self.tables.set(&row.key, row.value.as_deref()),
             Effect::Mark(_) => {}
             Effect::ScriptRan(digest) => {
                 if self.root.scripts.len() == SCRIPTS_REMEMBERED {

@@ -8,6 +8,9 @@ use prost::Message;
 
 use super::{State, StateError};
 
+/// The letter before the key of a row of a table. It sorts after those of [`Row`].
+const TABLE: &[u8] = b"t";
+
 /// A row's key is a letter and a big-endian id. The variants are in the order of their letters.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Row {
@@ -45,6 +48,10 @@ impl State {
     pub(crate) fn load(rows: Vec<(Bytes, Bytes)>) -> Result<Self, StateError> {
         let mut state = Self::default();
         for (key, value) in rows {
+            if key.starts_with(TABLE) {
+                state.tables.load(key.slice(TABLE.len()..), value);
+                continue;
+            }
             match Row::parse(&key).ok_or(StateError::Unknown("a kind of row"))? {
                 Row::Key(digest) => state.keys.remember(digest, RememberKey::decode(value)?.until_ms),
                 Row::Object(id) => {
@@ -81,12 +88,14 @@ impl State {
             };
             checkpoint.rows.push((row.key(), value.map(Bytes::from)));
         }
+        checkpoint.rows.extend(self.tables.changes().map(|(key, value)| ([TABLE, key].concat().into(), value)));
         checkpoint
     }
 
     pub(crate) fn begin_checkpoint(&mut self, mark: Bytes) -> Checkpoint {
         let checkpoint = self.changes(mark);
         self.purged.clear();
+        self.tables.freeze();
         for row in std::mem::take(&mut self.changed) {
             if let Row::Queue(id) = row {
                 self.frozen.push(id);
@@ -118,6 +127,9 @@ pub fn queues_in(rows: &[(Bytes, Bytes)]) -> Result<Vec<(u64, QueueRow)>, StateE
 /// That queue manager has a new identity and no sessions. Messages that were consumed after the backup are back,
 /// so it delivers nothing until an operator says so.
 pub fn restore_row(key: &[u8], value: Bytes, now_ms: u64) -> Result<Option<Bytes>, StateError> {
+    if key.starts_with(TABLE) {
+        return Ok(Some(value));
+    }
     Ok(match Row::parse(key).ok_or(StateError::Unknown("a kind of row"))? {
         Row::Session(_) => None,
         Row::Root => {
@@ -144,11 +156,14 @@ pub struct Outline {
 
 impl Outline {
     pub fn add(&mut self, key: &[u8], value: &[u8]) -> Result<(), StateError> {
+        if key.starts_with(TABLE) {
+            return Ok(());
+        }
         match Row::parse(key).ok_or(StateError::Unknown("a kind of row"))? {
             Row::Root => self.time_ms = RootRow::decode(value)?.time_ms,
             Row::Object(_) => match Object::decode(value)? {
                 manager if manager.kind() == ObjectKind::QueueManager => self.queue_manager = manager.name,
-                _ => self.queues += 1,
+                other => self.queues += usize::from(other.kind() == ObjectKind::LocalQueue),
             },
             Row::Key(_) | Row::Queue(_) | Row::Session(_) => {}
         }

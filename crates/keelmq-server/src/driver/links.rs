@@ -128,10 +128,7 @@ impl Links {
         self.open.clear();
     }
 
-    pub(super) fn note_members(&mut self, mut voters: Vec<String>, engine: &mut Engine) {
-        if voters.len() == 1 {
-            voters.clear();
-        }
+    pub(super) fn note_members(&mut self, voters: Vec<String>, engine: &mut Engine) {
         if voters != self.members {
             self.members.clone_from(&voters);
             engine.set_members(voters);

@@ -1,0 +1,93 @@
+//! Work that the queue manager does by itself, now or at a time.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::Leader;
+use crate::LinkId;
+use crate::state::State;
+
+/// Each looks at how things stand, and does whatever is due, so doing one too early or twice is harmless.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Duty {
+    Sender(Arc<str>),
+    Receiver(LinkId),
+    Requester(Arc<str>),
+    /// A session's request waits for a full repository.
+    Parked(u128),
+    /// Report the demand on queues that have `CLWLPLCY(DEMAND)`.
+    Loads,
+    /// Move messages from such a queue that has no consumer.
+    Stranded(u64),
+    /// End a session that has been idle for too long.
+    Idle(u128),
+    Census,
+    Housekeeping,
+}
+
+#[derive(Default)]
+pub(super) struct Agenda {
+    due: BTreeSet<Duty>,
+    times: BTreeMap<Duty, u64>,
+    by_time: BTreeSet<(u64, Duty)>,
+}
+
+impl Agenda {
+    pub(super) fn now(&mut self, duty: Duty) {
+        self.due.insert(duty);
+    }
+
+    /// An earlier time for the same duty stands.
+    pub(super) fn at(&mut self, steady_ms: u64, duty: Duty) {
+        match self.times.get(&duty) {
+            Some(earlier) if *earlier <= steady_ms => return,
+            Some(later) => drop(self.by_time.remove(&(*later, duty.clone()))),
+            None => {}
+        }
+        self.times.insert(duty.clone(), steady_ms);
+        self.by_time.insert((steady_ms, duty));
+    }
+
+    pub(super) fn next_deadline_ms(&self) -> Option<u64> {
+        self.by_time.first().map(|(time, _)| *time)
+    }
+
+    fn next(&mut self, now_ms: u64) -> Option<Duty> {
+        while self.next_deadline_ms().is_some_and(|time| time <= now_ms)
+            && let Some((_, duty)) = self.by_time.pop_first()
+        {
+            self.times.remove(&duty);
+            self.due.insert(duty);
+        }
+        self.due.pop_first()
+    }
+}
+
+impl Leader {
+    /// Returns whether there were any.
+    pub(super) fn do_duties(&mut self, state: &State) -> bool {
+        let mut any = false;
+        self.tend_repository();
+        while let Some(duty) = self.agenda.next(self.time.steady_ms) {
+            any = true;
+            match duty {
+                Duty::Sender(channel) => self.tend_sender(&channel, state),
+                Duty::Receiver(link) => self.tend_receiver(link, state),
+                Duty::Requester(channel) => self.tend_requester(&channel),
+                Duty::Parked(session) => self.unpark(session, state),
+                Duty::Loads => self.report_loads(state),
+                Duty::Stranded(queue) => self.move_stranded(queue, state),
+                Duty::Idle(session) => self.dismiss_if_idle(session),
+                Duty::Census => self.take_census(),
+                Duty::Housekeeping => self.keep_house(),
+            }
+            self.tend_repository();
+            self.journal.cut_if_full();
+        }
+        any
+    }
+
+    pub(super) fn after_ms(&mut self, delay_ms: u64, duty: Duty) {
+        self.agenda.at(self.time.steady_ms + delay_ms, duty);
+    }
+}

@@ -1,0 +1,71 @@
+//! Requests that wait for a full repository to answer. The session's later requests wait behind them.
+
+use std::collections::VecDeque;
+
+use keelmq_model::request::Call;
+
+use super::agenda::Duty;
+use super::{Caller, Leader};
+use crate::state::State;
+
+/// How long a name is waited for.
+pub(super) const LOOKUP_MS: u64 = 10_000;
+/// Past either of these, requests stop waiting, and those that still need an answer get 2189.
+const SESSION_BYTES: usize = 32 << 20;
+const ALL_BYTES: usize = 128 << 20;
+/// Roughly what a request takes, apart from its encoded length.
+const OVERHEAD_BYTES: usize = 256;
+
+/// A request cannot be served until a full repository answers. Nothing has been done about it.
+pub(super) struct Unanswered;
+
+#[derive(Default)]
+pub(super) struct Parked {
+    requests: VecDeque<(Caller, Call)>,
+    bytes: usize,
+    until_ms: u64,
+}
+
+impl Leader {
+    pub(super) fn serve_or_park(&mut self, caller: Caller, call: Call, state: &State) {
+        if !self.parked.contains_key(&caller.session) && self.execute(caller, &call, true, state).is_ok() {
+            return;
+        }
+        let until_ms = self.time.steady_ms + LOOKUP_MS;
+        let parked = self.parked.entry(caller.session).or_insert_with(|| Parked { until_ms, ..Parked::default() });
+        parked.bytes += size(&call);
+        self.parked_bytes += size(&call);
+        parked.requests.push_back((caller, call));
+        self.agenda.at(parked.until_ms, Duty::Parked(caller.session));
+        if parked.requests.len() > 1 && (parked.bytes > SESSION_BYTES || self.parked_bytes > ALL_BYTES) {
+            parked.until_ms = 0;
+            self.unpark(caller.session, state);
+        }
+    }
+
+    pub(super) fn unpark(&mut self, session: u128, state: &State) {
+        let Some(mut parked) = self.take_parked(session) else { return };
+        let may_wait = self.time.steady_ms < parked.until_ms;
+        while let Some((caller, call)) = parked.requests.front()
+            && self.sessions.contains_key(&session)
+        {
+            if self.execute(*caller, call, may_wait, state).is_err() {
+                self.parked_bytes += parked.bytes;
+                self.agenda.at(parked.until_ms, Duty::Parked(session));
+                self.parked.insert(session, parked);
+                return;
+            }
+            parked.bytes -= size(call);
+            parked.requests.pop_front();
+            parked.until_ms = self.time.steady_ms + LOOKUP_MS;
+        }
+    }
+
+    pub(super) fn take_parked(&mut self, session: u128) -> Option<Parked> {
+        self.parked.remove(&session).inspect(|parked| self.parked_bytes -= parked.bytes)
+    }
+}
+
+fn size(call: &Call) -> usize {
+    call.encoded_len() + OVERHEAD_BYTES
+}
