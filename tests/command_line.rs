@@ -1,6 +1,5 @@
 //! The client commands, `dev` and `demo`.
 
-use std::net::TcpListener;
 use std::process::{Command, Stdio};
 
 use keelmq_client::Message;
@@ -149,10 +148,7 @@ async fn status_gives_the_roles_with_or_without_a_majority() {
 #[tokio::test]
 async fn dev_is_ready_to_use_keeps_its_data_and_takes_its_members_along() {
     let directory = tempfile::tempdir().unwrap();
-    let is_free = |port: u16| TcpListener::bind(("127.0.0.1", port)).is_ok();
-    // Below the ports that the system hands out.
-    let mut ports = std::iter::repeat_with(|| fastrand::u16(20_000..30_000));
-    let port = ports.find(|port| (0..3).all(|offset| is_free(port + offset))).unwrap();
+    let port = free_ports(3);
     let dev = || keelmq(["dev", "--port", &port.to_string(), "--data", directory.path().to_str().unwrap()]);
     for (verb, input, output) in [("put", "hello\n", ""), ("get", "", "hello\n")] {
         let mut running = Process::start(dev());

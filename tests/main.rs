@@ -4,6 +4,8 @@
 
 mod backup;
 mod channel_tables;
+mod channels;
+mod clusters;
 mod command_line;
 mod drill;
 mod durability;

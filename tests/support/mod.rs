@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use keelmq_client::{Input, Message, Options, Reason, Session};
 use keelmq_local::{LocalQueueManager, Signal, free_addresses};
+use keelmq_model::attributes::Setting;
 pub(crate) use process::{Finished, PROGRAM, Process, keelmq, run};
 pub(crate) use proxy::Proxy;
 use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
@@ -28,9 +29,13 @@ pub(crate) struct Fixture {
 impl Fixture {
     /// Members of QM1 that do not run yet.
     pub(crate) fn new(members: usize) -> Self {
+        Self::named("QM1", members)
+    }
+
+    pub(crate) fn named(name: &str, members: usize) -> Self {
         let directory = TempDir::new().unwrap();
         let addresses = free_addresses(members).unwrap();
-        Self { local: LocalQueueManager::new(Path::new(PROGRAM), "QM1", directory.path(), addresses), directory }
+        Self { local: LocalQueueManager::new(Path::new(PROGRAM), name, directory.path(), addresses), directory }
     }
 
     /// Running members with the queues `IN` and `OUT`, and a session.
@@ -115,10 +120,26 @@ impl DerefMut for Fixture {
 
 impl Drop for Fixture {
     fn drop(&mut self) {
-        if std::thread::panicking() {
-            (0..self.members.len()).for_each(|member| eprintln!("--- member {member} ---\n{}", self.log(member)));
-        }
+        show_logs_of_a_failure(self);
     }
+}
+
+pub(crate) fn show_logs_of_a_failure(local: &LocalQueueManager) {
+    for member in local.members.iter().filter(|_| std::thread::panicking()) {
+        let log = std::fs::read_to_string(&member.log).unwrap_or_default();
+        eprintln!("--- member {} of {} ---\n{log}", member.name, local.name());
+    }
+}
+
+/// The first of so many consecutive free ports.
+pub(crate) fn free_ports(count: u16) -> u16 {
+    // Below the ports that the system hands out.
+    let mut ports = std::iter::repeat_with(|| fastrand::u16(20_000..30_000));
+    ports.find(|port| (0..count).all(|offset| is_free(port + offset))).unwrap()
+}
+
+pub(crate) fn is_free(port: u16) -> bool {
+    std::net::TcpListener::bind(("127.0.0.1", port)).is_ok()
 }
 
 /// Options with which a lost queue manager fails a test, and does not hang it.
@@ -168,6 +189,24 @@ pub(crate) async fn define_queues(session: &Session) {
 pub(crate) async fn attribute(session: &Session, queue: &str, keyword: &str) -> i64 {
     let display = keelmq_mqsc::command(&format!("DISPLAY QLOCAL({queue}) {keyword}")).unwrap();
     session.command(display).await.unwrap()[0].get(keyword).unwrap().integer()
+}
+
+/// One attribute of each object that a DISPLAY command shows.
+pub(crate) async fn show(session: &Session, display: &str, keyword: &str) -> Vec<String> {
+    let objects = match session.command(keelmq_mqsc::command(display).unwrap()).await {
+        Err(refusal) if refusal.reason() == Reason::UNKNOWN_OBJECT_NAME => Vec::new(),
+        objects => objects.unwrap(),
+    };
+    let shown = objects.iter().map(|object| match object.get(keyword) {
+        Some(Setting::Integer(number)) => number.to_string(),
+        setting => setting.map_or("", Setting::text).into(),
+    });
+    shown.collect()
+}
+
+pub(crate) async fn await_depth(session: &Session, queue: &str, depth: usize) {
+    let what = format!("{depth} messages on {queue}");
+    until(&what, async || attribute(session, queue, "CURDEPTH").await == depth as i64).await;
 }
 
 pub(crate) fn numbers(range: Range<usize>) -> Vec<String> {

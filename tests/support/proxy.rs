@@ -18,6 +18,7 @@ pub(crate) struct Proxy {
 #[derive(Default)]
 struct State {
     holding: AtomicBool,
+    refusing_next: AtomicBool,
     cut: Notify,
     turned_away: AtomicUsize,
 }
@@ -44,6 +45,16 @@ impl Proxy {
         self.state.holding.store(true, SeqCst);
     }
 
+    /// Breaks the open connections, and closes new ones until the next cut.
+    pub(crate) fn go_down(&self) {
+        self.lose_answers();
+        self.state.cut.notify_waiters();
+    }
+
+    pub(crate) fn refuse_next(&self) {
+        self.state.refusing_next.store(true, SeqCst);
+    }
+
     pub(crate) fn cut(&self) {
         self.state.cut.notify_waiters();
         self.state.holding.store(false, SeqCst);
@@ -56,6 +67,10 @@ impl Proxy {
 
 async fn carry(mut client: TcpStream, target: String, state: Arc<State>) -> io::Result<()> {
     if state.holding.load(SeqCst) {
+        return Ok(());
+    }
+    if state.refusing_next.swap(false, SeqCst) {
+        state.turned_away.fetch_add(1, SeqCst);
         return Ok(());
     }
     let cut = state.cut.notified();

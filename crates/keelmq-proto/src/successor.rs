@@ -13,9 +13,9 @@ const UNREACHABLE_AFTER: Duration = Duration::from_secs(3);
 const PAUSE: Duration = Duration::from_millis(500);
 
 /// Listens to a standby until it tells of an active member in a later term, and returns that member's address.
-/// `identity` is from a [`WatchResponse`], for when some addresses may be another queue manager's.
-pub async fn await_successor(addresses: Vec<String>, term: u64, identity: Option<u64>) -> String {
-    let is_ours = |active: &WatchResponse| identity.is_none_or(|identity| identity == active.identity);
+/// Members of other queue managers are passed over.
+pub async fn await_successor(addresses: Vec<String>, queue_manager: String, term: u64) -> String {
+    let is_ours = |active: &WatchResponse| active.queue_manager == queue_manager;
     sleep(WATCH_AFTER).await;
     loop {
         for address in &addresses {

@@ -129,15 +129,14 @@ impl QueueManager for Service {
     }
 
     async fn watch(&self, _: Request<WatchRequest>) -> Answer<Self::WatchStream> {
-        let (replica, name) = (self.member.replica.clone(), self.member.settings.queue_manager.clone());
+        let name = self.member.settings.queue_manager.clone();
         let news = tokio_stream::StreamExt::filter_map(WatchStream::new(self.member.router.active()), move |active| {
             let (term, address) = match active {
                 Active::Unknown => return None,
                 Active::Here { term } => (term, String::new()),
                 Active::At { term, address } => (term, address),
             };
-            let identity = replica.identity().unwrap_or_default() as u64;
-            Some(Ok(WatchResponse { term, address, identity, queue_manager: name.clone() }))
+            Some(Ok(WatchResponse { term, address, queue_manager: name.clone() }))
         });
         Ok(Response::new(news.boxed()))
     }

@@ -168,7 +168,7 @@ impl Dial {
         // A standby that relays is the one member that we are sure to reach.
         let is_relayed = !active.address.is_empty();
         addresses.sort_by_key(|address| (address == reached) != is_relayed);
-        await_successor(addresses, active.term, Some(active.identity))
+        await_successor(addresses, active.queue_manager.clone(), active.term)
     }
 }
 

@@ -84,7 +84,7 @@ impl Search {
 
     /// A way has been tried, so nothing is to be gained by having a standby relay to the same member.
     pub(super) fn rule_out(&mut self, active: &WatchResponse) {
-        self.standbys.retain(|standby| standby.active.identity != active.identity);
+        self.standbys.retain(|standby| standby.active.queue_manager != active.queue_manager);
     }
 
     fn pause(&self) -> Duration {
