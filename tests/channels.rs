@@ -1,5 +1,7 @@
 //! Channels between two queue managers, through failures of either.
 
+mod transport;
+
 use std::fs;
 use std::time::{Duration, Instant};
 
@@ -248,27 +250,4 @@ async fn an_edge_takes_puts_while_its_link_is_mostly_down_and_delivers_each_once
     })
     .await;
     pair.assert_arrives(sent).await;
-}
-
-#[tokio::test]
-async fn a_silent_address_does_not_hold_up_the_next() {
-    let pair = Pair::started(1, 1).await;
-    let silent = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let started = Instant::now();
-    pair.join(&format!("{},{}", silent.local_addr().unwrap(), pair.far.connection_list()), "").await;
-    assert!(started.elapsed() < keelmq_proto::PING_TIMEOUT, "it took {:?}", started.elapsed());
-}
-
-#[tokio::test]
-async fn the_benchmark_accounts_for_every_message_and_leaves_nothing_behind() {
-    let pair = Pair::started(1, 1).await;
-    let line =
-        format!("bench channel --to {} --duration 200ms --warm-up 0s --window 8 --json", pair.far.connection_list());
-    let report: serde_json::Value = serde_json::from_str(&command(&pair.near, &line).await.succeeds()).unwrap();
-    assert!(["per_second", "local_per_second", "ratio"].iter().all(|field| report[field].is_number()), "{report}");
-    for session in [&pair.sender, &pair.receiver] {
-        for display in ["DISPLAY QUEUE(BENCH*) DESCR", "DISPLAY CHANNEL(BENCH*) DESCR"] {
-            assert_eq!(show(session, display, "DESCR").await, [""; 0]);
-        }
-    }
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use futures_util::future::try_join_all;
 use keelmq_client::Options;
@@ -82,17 +82,22 @@ pub(crate) async fn measure_throwaway(program: &Path, plan: &Plan) -> Result<Rep
             }
         }
     };
-    tokio::select! {
-        report = measure(plan, sender, receiver, &path) => report,
-        error = crash => Err(error),
-    }
+    let report = tokio::select! {
+        report = measure(plan, sender, receiver, &path) => report?,
+        error = crash => return Err(error),
+    };
+    // A channel knows the members' own addresses too.
+    let delayed: u64 = proxies.iter().map(DelayProxy::carried_bytes).sum();
+    let sent = (report.account.messages - report.account.lost) * plan.size as u64;
+    ensure!(proxies.is_empty() || delayed >= sent, "the channel found a way round the delay");
+    Ok(report)
 }
 
 /// Leaves both queue managers as it found them. `path` is how the sender reaches the receiver.
 pub(crate) async fn measure(plan: &Plan, sender: Options, receiver: Options, path: &[String]) -> Result<Report> {
     let far = receiver.clone().connect().await.context("cannot reach the receiving queue manager")?;
     let near = sender.clone().connect().await?;
-    anyhow::ensure!(near.queue_manager() != far.queue_manager(), "both ends are {}", far.queue_manager());
+    ensure!(near.queue_manager() != far.queue_manager(), "both ends are {}", far.queue_manager());
     progress(format_args!("stream on {} alone", near.queue_manager()));
     let local = measure_existing(&Plan { workload: Workload::Stream, ..*plan }, sender.clone()).await?;
     local.account.check()?;

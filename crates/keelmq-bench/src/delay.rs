@@ -1,6 +1,8 @@
 //! A TCP proxy that makes a member seem far away.
 
 use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::BytesMut;
@@ -18,6 +20,7 @@ const READS_IN_FLIGHT: usize = 4096;
 /// Dropping it breaks its connections.
 pub(crate) struct DelayProxy {
     pub(crate) address: String,
+    carried: Arc<AtomicU64>,
     _task: JoinSet<()>,
 }
 
@@ -25,26 +28,39 @@ impl DelayProxy {
     pub(crate) async fn to(target: String, round_trip: Duration) -> io::Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let (address, mut task) = (listener.local_addr()?.to_string(), JoinSet::new());
+        let carried = Arc::<AtomicU64>::default();
+        let count = carried.clone();
         task.spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((caller, _)) = listener.accept().await {
-                connections.spawn(carry(caller, target.clone(), round_trip / 2));
+                connections.spawn(carry(caller, target.clone(), round_trip / 2, count.clone()));
                 while connections.try_join_next().is_some() {}
             }
         });
-        Ok(Self { address, _task: task })
+        Ok(Self { address, carried, _task: task })
+    }
+
+    /// In both directions together.
+    pub(crate) fn carried_bytes(&self) -> u64 {
+        self.carried.load(Relaxed)
     }
 }
 
-async fn carry(mut caller: TcpStream, target: String, delay: Duration) -> io::Result<()> {
+async fn carry(mut caller: TcpStream, target: String, delay: Duration, count: Arc<AtomicU64>) -> io::Result<()> {
     let mut member = TcpStream::connect(target).await?;
     caller.set_nodelay(true)?;
     member.set_nodelay(true)?;
     let ((from_caller, to_caller), (from_member, to_member)) = (caller.split(), member.split());
-    tokio::try_join!(pass_late(from_caller, to_member, delay), pass_late(from_member, to_caller, delay)).map(drop)
+    tokio::try_join!(pass_late(from_caller, to_member, delay, &count), pass_late(from_member, to_caller, delay, &count))
+        .map(drop)
 }
 
-async fn pass_late(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>, delay: Duration) -> io::Result<()> {
+async fn pass_late(
+    mut from: ReadHalf<'_>,
+    mut to: WriteHalf<'_>,
+    delay: Duration,
+    count: &AtomicU64,
+) -> io::Result<()> {
     let (sender, mut in_flight) = mpsc::channel(READS_IN_FLIGHT);
     let read = async move {
         let mut buffer = BytesMut::new();
@@ -61,6 +77,7 @@ async fn pass_late(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>, delay: Duratio
     let write = async {
         while let Some((due, bytes)) = in_flight.recv().await {
             sleep_until(due).await;
+            count.fetch_add(bytes.len() as u64, Relaxed);
             to.write_all(&bytes).await?;
         }
         to.shutdown().await
@@ -88,5 +105,6 @@ mod tests {
         let mut echoed = Vec::new();
         from.read_to_end(&mut echoed).await.unwrap();
         assert!(echoed == sent && started.elapsed() >= delay);
+        assert_eq!(proxy.carried_bytes(), 2 << 20);
     }
 }

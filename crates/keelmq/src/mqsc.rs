@@ -7,7 +7,6 @@ use anyhow::{Context, Result};
 use keelmq_client::blocking::Session;
 use keelmq_mqsc::{Action, COMMAND_BYTES, Reader, Statement, Transcript, substitute};
 
-use crate::table::host_and_port;
 use crate::{Connect, text};
 
 const CLUSTER_INSERT: &str = "+AUTOCL+";
@@ -33,7 +32,7 @@ pub(crate) struct Arguments {
 pub(crate) fn run(arguments: &Arguments) -> Result<u8> {
     let mut input = text::open(arguments.file.as_deref())?;
     let options = arguments.connect.reporting_options_for(arguments.qmgr.as_deref())?.administrative();
-    let connection_name = connection_name(options.addresses());
+    let connection_name = keelmq_model::connection_name(options.addresses());
     let session = Session::connect_with(options)?;
     let prompt = arguments.file.is_none() && std::io::stdin().is_terminal();
     let mut transcript = Transcript::new(session.queue_manager(), !arguments.no_echo && !prompt);
@@ -123,10 +122,4 @@ fn is_comment(line: &str) -> bool {
 
 fn has_cluster_insert(lines: &str) -> bool {
     lines.lines().any(|line| !is_comment(line) && line.to_ascii_uppercase().contains(CLUSTER_INSERT))
-}
-
-/// The addresses in IBM MQ's spelling.
-fn connection_name(addresses: &[String]) -> String {
-    let parts = addresses.iter().filter_map(|address| host_and_port(address));
-    parts.map(|(host, port)| format!("{host}({port})")).collect::<Vec<_>>().join(",")
 }

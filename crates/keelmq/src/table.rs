@@ -38,7 +38,7 @@ pub(crate) fn run(connect: &Connect) -> Result<()> {
 
 fn entry(channel: &Object) -> Result<Value> {
     let addresses = parse_connection_list(channel.text("CONNAME"))?;
-    let connections: Vec<_> = (addresses.iter().filter_map(|address| host_and_port(address)))
+    let connections: Vec<_> = (addresses.iter().filter_map(|address| keelmq_model::split_address(address)))
         .map(|(host, port)| json!({"host": host, "port": port}))
         .collect();
     let reconnect = match channel.text("DEFRECON") {
@@ -73,12 +73,6 @@ fn entry(channel: &Object) -> Result<Value> {
         };
     }
     Ok(entry)
-}
-
-/// Splits what [`parse_connection_list`] gives.
-pub(crate) fn host_and_port(address: &str) -> Option<(&str, u16)> {
-    let (host, port) = address.rsplit_once(':')?;
-    Some((host.trim_matches(['[', ']']), port.parse().ok()?))
 }
 
 #[cfg(test)]
