@@ -1,6 +1,6 @@
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let files =
-        ["message", "admin", "session", "service", "channel", "records"].map(|name| format!("keelmq/{name}.proto"));
+    let files = ["message", "admin", "topic", "session", "service", "channel", "records"]
+        .map(|name| format!("keelmq/{name}.proto"));
     for file in &files {
         println!("cargo:rerun-if-changed=../../proto/{file}");
     }
@@ -10,6 +10,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         // Rare and large: boxing them keeps the enums on the hot path small.
         .boxed(".keelmq.v1.Request.call.command")
         .boxed(".keelmq.v1.ClientFrame.hello")
+        .boxed(".keelmq.v1.Request.call.open")
+        .boxed(".keelmq.v1.Open.subscribe")
+        .boxed(".keelmq.v1.Response.event.opened")
         .boxed(".keelmq.v1.Put.key")
         .boxed(".keelmq.v1.Put.target")
         .boxed(".keelmq.v1.Open.target")

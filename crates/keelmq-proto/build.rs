@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use prost::Message;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    for name in ["message", "admin", "session", "service", "channel"] {
+    for name in ["message", "admin", "topic", "session", "service", "channel"] {
         println!("cargo:rerun-if-changed=../../proto/keelmq/{name}.proto");
     }
     let descriptors = protox::compile(["keelmq/service.proto", "keelmq/channel.proto"], ["../../proto"])?;

@@ -7,7 +7,7 @@ impl Call {
     pub fn is_logged(&self) -> bool {
         match self {
             Self::Put(put) => !put.syncpoint,
-            Self::Commit(_) | Self::Backout(_) => true,
+            Self::Commit(_) | Self::Backout(_) | Self::RequestRetained(_) => true,
             Self::Command(command) => !matches!(command.verb(), Verb::Display | Verb::Ping),
             Self::Operation(operation) => !matches!(operation.action, Some(Action::Inquire(_))),
             Self::Open(_) | Self::Close(_) | Self::Get(_) | Self::Credit(_) | Self::Cancel(_) | Self::Disconnect(_) => {

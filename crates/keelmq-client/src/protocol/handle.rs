@@ -5,8 +5,8 @@ use std::task::{Poll, ready};
 
 use keelmq_model::request::Call;
 use keelmq_model::{
-    Access, Cancel, Close, Commit, Credit, Delivery, Get, Hold, Id, Message, Open, Opened, Reason, Refusal, Request,
-    Target, limits,
+    Access, Cancel, Close, Commit, Credit, Delivery, Disposal, Get, Hold, Id, Message, Open, Opened, Reason, Refusal,
+    Request, Subscribe, Target, limits,
 };
 
 use super::SessionState;
@@ -16,6 +16,8 @@ use crate::{GetOptions, OpenOptions, Result};
 #[derive(Default)]
 pub(super) struct Handle {
     pub(super) open: Open,
+    /// It has a temporary queue or a subscription.
+    anchors: bool,
     read_ahead: u32,
     stream: Stream,
     /// A cancel is unanswered, and will give back whatever arrives until then.
@@ -56,7 +58,8 @@ impl Handle {
 
     /// Whether it is bound to an instance, or has an exclusive claim that another queue manager might refuse.
     pub(super) fn is_tied(&self) -> bool {
-        self.open.access() == Access::InputExclusive
+        self.anchors
+            || self.open.access() == Access::InputExclusive
             || self.open.target.as_ref().is_some_and(|target| !target.bound_to.is_empty())
     }
 
@@ -97,26 +100,62 @@ impl SessionState {
         self.handles.get(&handle)?.open.target.as_deref()
     }
 
-    pub(super) fn opened(&mut self, Opened { number, target }: Opened) {
-        if let Some(handle) = self.handles.get_mut(&number) {
-            handle.open.target = target.and_then(unless_default);
+    /// The handle's queue, which for a model or a managed subscription is the one that was made.
+    pub fn queue_of(&self, handle: u64) -> Option<&str> {
+        Some(&self.handles.get(&handle)?.open.queue)
+    }
+
+    pub fn subscription_of(&self, handle: u64) -> Option<&str> {
+        Some(&self.handles.get(&handle)?.open.subscribe.as_ref()?.name)
+    }
+
+    pub(super) fn opened(&mut self, opened: Opened) {
+        if let Some(Handle { open, anchors, .. }) = self.handles.get_mut(&opened.number) {
+            (open.target, *anchors) = (opened.target.and_then(unless_default), opened.anchors);
+            if !opened.queue.is_empty() {
+                open.queue = opened.queue;
+            }
+            if let Some(subscribe) = &mut open.subscribe {
+                **subscribe = Subscribe { name: opened.subscription, ..Subscribe::default() };
+            }
         }
-        self.settle(number, None);
+        self.settle(opened.number, None);
     }
 
     fn start_open(&mut self, queue: &str, options: OpenOptions, target: Option<Box<Target>>) -> u64 {
+        self.open_as(Open { queue: queue.into(), target, ..Open::default() }, options)
+    }
+
+    /// [`Self::open`], with what `open` says of a target, a dynamic queue or a subscription.
+    pub fn open_as(&mut self, open: Open, options: OpenOptions) -> u64 {
         let (handle, access) = (self.last_number + 1, options.access.into());
-        let open = Open { handle, queue: queue.into(), access, fail_if_quiescing: self.fail_if_quiescing, target };
+        let open = Open { handle, access, fail_if_quiescing: self.fail_if_quiescing, ..open };
         let read_ahead = options.read_ahead.min(limits::READ_AHEAD_MESSAGES);
         self.handles.insert(open.handle, Handle { open: open.clone(), read_ahead, ..Handle::default() });
-        self.submit(Call::Open(open))
+        self.submit(Call::Open(Box::new(open)))
     }
 
     /// Starts a close, unless there is nothing left to close.
     pub fn close_handle(&mut self, handle: u64) -> Option<u64> {
+        self.dispose(handle, Disposal::Keep)
+    }
+
+    /// [`Self::close_handle`], and deletes its permanent dynamic queue or its durable subscription.
+    pub fn dispose(&mut self, handle: u64, disposal: Disposal) -> Option<u64> {
         self.put_back_uncollected(handle);
         let closed = self.handles.remove(&handle)?;
-        (!self.closing).then(|| self.submit(Call::Close(Close { handle, taken: closed.taken() })))
+        let mut close = Close { handle, taken: closed.taken(), disposal: disposal.into(), ..Close::default() };
+        match closed.open.subscribe {
+            _ if disposal == Disposal::Keep => {}
+            Some(subscribe) => close.subscription = subscribe.name,
+            None => close.queue = closed.open.queue,
+        }
+        (!self.closing).then(|| self.submit(Call::Close(close)))
+    }
+
+    /// Asks for the retained publications that the handle's subscription matches.
+    pub fn request_retained(&mut self, handle: u64) -> u64 {
+        self.submit(Call::RequestRetained(handle))
     }
 
     /// A get outside syncpoint that was cancelled may have removed its message, which nobody will now collect.

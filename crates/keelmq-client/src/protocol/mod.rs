@@ -286,7 +286,7 @@ impl SessionState {
                 Event::Welcome(welcome) => self.welcomed(welcome),
                 Event::Redirect(_) => {}
                 Event::Move(request) => self.asked_to_move(request),
-                Event::Opened(opened) => self.opened(opened),
+                Event::Opened(opened) => self.opened(*opened),
                 Event::Rejected(refusal) => self.end(refusal),
                 Event::Accepted(run) => {
                     let end = run.first.saturating_add(run.count).min(self.last_number + 1);

@@ -111,7 +111,7 @@ impl SessionState {
         between_units && !self.closing && !self.is_tied_here() && !self.handles.iter().any(is_busy)
     }
 
-    /// Whether the session has anything that would not come along. Temporary queues and subscriptions belong here.
+    /// Whether the session has anything that would not come along.
     fn is_tied_here(&self) -> bool {
         self.replies.are_awaited() || self.in_group || self.handles.values().any(Handle::is_tied)
     }

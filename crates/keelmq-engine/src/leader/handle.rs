@@ -100,8 +100,8 @@ impl Leader {
             Ok(handle) => match self.bind_handle(open, state) {
                 Ok(target) => {
                     self.add_handle(consumer, Handle { anchors: !target.bound_to.is_empty(), ..handle });
-                    let opened = Opened { number: caller.number, target: Some(target) };
-                    self.output.send(caller.connection, Event::Opened(opened));
+                    let opened = Opened { number: caller.number, target: Some(target), ..Opened::default() };
+                    self.output.send(caller.connection, Event::Opened(Box::new(opened)));
                     return Ok(());
                 }
                 Err(NoWay::Unanswered) if may_wait => return Err(Unanswered),

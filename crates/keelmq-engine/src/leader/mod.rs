@@ -209,6 +209,7 @@ impl Leader {
             Call::Backout(backout) => self.backout(caller, backout),
             Call::Command(command) => self.command(caller, command, may_wait, state)?,
             Call::Operation(operation) => self.operate(caller, *operation),
+            Call::RequestRetained(_) => self.settle(caller, Err(Reason::FUNCTION_NOT_SUPPORTED.into())),
             Call::Disconnect(_) => self.disconnect(caller),
         }
         self.journal.cut_if_full();

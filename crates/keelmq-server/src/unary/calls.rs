@@ -84,9 +84,9 @@ impl Call for GetRequest {
             queue: self.queue,
             access: Access::InputShared.into(),
             fail_if_quiescing: true,
-            target: None,
+            ..Open::default()
         };
-        unless_refused(session.call(SessionCall::Open(open)).await?)?;
+        unless_refused(session.call(SessionCall::Open(Box::new(open))).await?)?;
         let Self { message_id, correlation_id, .. } = self;
         let get = Get {
             handle: HANDLE,
@@ -122,7 +122,7 @@ impl Call for GetRequest {
 async fn keep_hold(mut session: LocalSession, hold: Hold, time: Duration) -> Result<(), Failure> {
     if tokio::time::timeout(time, session.next()).await.is_err() {
         session.call(SessionCall::Backout(Backout { holds: vec![hold] })).await?;
-        session.call(SessionCall::Close(Close { handle: HANDLE, taken: 1 })).await?;
+        session.call(SessionCall::Close(Close { handle: HANDLE, taken: 1, ..Close::default() })).await?;
     }
     Ok(())
 }
