@@ -2,7 +2,9 @@
 
 mod address;
 pub mod attributes;
+mod builders;
 mod call;
+mod codes;
 mod idempotency;
 pub mod limits;
 mod message;
@@ -14,7 +16,8 @@ mod transmission;
 
 pub use address::{InvalidAddress, connection_name, parse_address, parse_connection_list, split_address};
 pub use attributes::kinds::Namespace;
-pub use message::{Id, InvalidId, MalformedMessage, PackedMessage, message_flags, message_type};
+pub use codes::{feedback, message_flags, message_type, report};
+pub use message::{Id, InvalidId, MalformedMessage, PackedMessage};
 pub use name::{QUEUE_MANAGER_INSERT, check_name};
 pub use properties::{
     canonical_property_name, check_properties, check_property_name, is_reserved_word, is_word_character,

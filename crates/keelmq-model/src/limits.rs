@@ -18,8 +18,8 @@ pub const PROPERTY_NAME_BYTES: usize = 4095;
 pub const PROPERTIES: usize = 4096;
 /// Where frames are cut. One request or response may take a frame past it.
 pub const FRAME_TARGET_BYTES: usize = 512 << 10;
-/// One frame, or one unary call.
-pub const FRAME_BYTES: usize = MESSAGE_BYTES + (2 << 20);
+/// One frame, or one unary call. It has room for the largest body with the largest properties.
+pub const FRAME_BYTES: usize = MESSAGE_BYTES + PROPERTY_BYTES + (2 << 20);
 /// Requests that a session may have sent without knowing their outcome.
 pub const UNSETTLED_REQUESTS: usize = 16_384;
 /// Messages delivered ahead of the application, per handle.

@@ -1,26 +1,11 @@
-//! Messages as applications build them, and in the packed form that is logged, stored and delivered.
+//! Ids, and messages in the packed form that is logged, stored and delivered.
 
 use std::fmt;
-use std::time::Duration;
 
 use bytes::{BufMut, Bytes};
 use prost::Message as _;
 
 use crate::{Delivery, Descriptor, Message, Put};
-
-/// The standard values of [`Descriptor::message_type`].
-pub mod message_type {
-    pub const REQUEST: u32 = 1;
-    pub const REPLY: u32 = 2;
-    pub const REPORT: u32 = 4;
-    pub const DATAGRAM: u32 = 8;
-}
-
-/// Bits of [`Descriptor::flags`].
-pub mod message_flags {
-    pub const IN_GROUP: u32 = 8;
-    pub const LAST_IN_GROUP: u32 = 16;
-}
 
 /// A message id or a correlation id.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -83,104 +68,6 @@ impl fmt::Display for Id {
 impl fmt::Debug for Id {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, formatter)
-    }
-}
-
-impl Message {
-    pub fn new(body: impl Into<Bytes>) -> Self {
-        Self { descriptor: None, body: body.into() }
-    }
-
-    /// A message whose format says that it is text.
-    pub fn text(text: impl Into<String>) -> Self {
-        Self::new(text.into()).with(|descriptor| descriptor.format = "MQSTR".into())
-    }
-
-    /// Changes any fields of the descriptor.
-    pub fn with(mut self, change: impl FnOnce(&mut Descriptor)) -> Self {
-        change(self.descriptor.get_or_insert_default());
-        self
-    }
-
-    pub fn with_priority(self, priority: u32) -> Self {
-        self.with(|descriptor| descriptor.priority = Some(priority))
-    }
-
-    pub fn with_expiry(self, lifetime: Duration) -> Self {
-        self.with(|descriptor| descriptor.expiry_ms = Some(lifetime.as_millis().try_into().unwrap_or(u64::MAX)))
-    }
-
-    pub fn with_correlation_id(self, id: Id) -> Self {
-        self.with(|descriptor| descriptor.correlation_id = id.into())
-    }
-
-    /// Makes this a request, to be answered on `queue`.
-    pub fn with_reply_to(self, queue: impl Into<String>) -> Self {
-        self.with(|descriptor| {
-            descriptor.message_type = message_type::REQUEST;
-            descriptor.reply_to_queue = queue.into();
-        })
-    }
-
-    /// A reply to this message: its correlation id is this message's id, and it has the same priority.
-    pub fn reply(&self, body: impl Into<Bytes>) -> Self {
-        let request = self.descriptor();
-        Self::new(body).with(|reply| {
-            reply.message_type = message_type::REPLY;
-            reply.correlation_id = request.message_id.clone();
-            reply.priority = request.priority;
-            reply.persistent = request.persistent;
-        })
-    }
-
-    pub fn descriptor(&self) -> &Descriptor {
-        static EMPTY: std::sync::LazyLock<Descriptor> = std::sync::LazyLock::new(Descriptor::default);
-        self.descriptor.as_ref().unwrap_or_else(|| &EMPTY)
-    }
-
-    pub fn id(&self) -> Id {
-        Id::new(&self.descriptor().message_id).unwrap_or_default()
-    }
-
-    pub fn correlation_id(&self) -> Id {
-        Id::new(&self.descriptor().correlation_id).unwrap_or_default()
-    }
-
-    pub fn reply_to(&self) -> &str {
-        &self.descriptor().reply_to_queue
-    }
-
-    /// The queue and the queue manager that a reply goes to.
-    pub fn reply_destination(&self) -> (&str, &str) {
-        (self.reply_to(), &self.descriptor().reply_to_queue_manager)
-    }
-
-    pub fn backout_count(&self) -> u32 {
-        self.descriptor().backout_count
-    }
-}
-
-impl From<Bytes> for Message {
-    fn from(body: Bytes) -> Self {
-        Self::new(body)
-    }
-}
-
-impl From<Vec<u8>> for Message {
-    fn from(body: Vec<u8>) -> Self {
-        Self::new(body)
-    }
-}
-
-impl From<String> for Message {
-    fn from(text: String) -> Self {
-        Self::text(text)
-    }
-}
-
-impl From<&str> for Message {
-    fn from(text: &str) -> Self {
-        Self::text(text)
     }
 }
 
