@@ -37,6 +37,8 @@ say "1,000 random faults"
 chaos --program "$with_faults" --faults 1000 --jobs 2 || status=1
 say "100 random faults against the release binary"
 chaos --program "$built/keelmq" --faults 100 || status=1
+say "200 random faults in a cluster"
+chaos --program "$with_faults" --cluster-faults 200 || status=1
 # One at a time, because several judge speed or count elections.
 say "the scenarios and the mutants"
 chaos --program "$with_faults" --scenario all --mutants || status=1

@@ -10,6 +10,7 @@ use std::collections::HashMap;
 
 use keelmq_client::Reason;
 
+use crate::cluster::site_name;
 use crate::history::{Item, Operation, Outcome, Queue, Tag};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,6 +22,11 @@ pub(crate) enum Kind {
     /// A message that nobody put, or not as it was put.
     Corrupt,
     Reordered,
+    /// Messages of one bound handle, or of one group, reached two queue managers.
+    Scattered,
+    DeadLettered,
+    /// After the faults, a channel is stopped or a transmission queue does not empty.
+    ChannelStuck,
     WrongTotal,
     /// An error that the faults do not excuse, or an outcome that a live client could not learn.
     WrongError,
@@ -76,6 +82,7 @@ pub(crate) fn check(operations: &[Operation], rules: Rules) -> Vec<Violation> {
     let mut checker = Checker { operations, fates, violations: Vec::new() };
     checker.check_sightings();
     checker.check_removals();
+    checker.check_series();
     checker.check_survival();
     checker.check_total(rules.total);
     checker.check_service(rules);
@@ -115,7 +122,7 @@ impl Checker<'_> {
     }
 
     fn check_removals(&mut self) {
-        let mut latest: HashMap<(Queue, u32), u64> = HashMap::new();
+        let mut latest: HashMap<(Queue, u32, Option<u64>), u64> = HashMap::new();
         for operation in self.operations {
             let happened = self.happened(operation);
             for item in &operation.gets {
@@ -126,11 +133,25 @@ impl Checker<'_> {
                     }
                 } else if let Some(first) = fate.taken_by.replace(operation) {
                     self.violate(Kind::Duplicated, format!("{item} was removed by {first} and by {operation}"));
-                } else if item.queue.has_one_consumer()
-                    && let Some(before) = latest.insert((item.queue, item.tag.0), item.tag.1)
+                } else if item.queue.keeps_order()
+                    && let Some(before) = latest.insert((item.queue, item.tag.0, fate.put_by.series), item.tag.1)
                     && before > item.tag.1
                 {
                     self.violate(Kind::Reordered, format!("{operation} got {item} after number {before}"));
+                }
+            }
+        }
+    }
+
+    fn check_series(&mut self) {
+        let mut homes = HashMap::new();
+        for operation in self.operations {
+            for item in &operation.gets {
+                let Some(series) = self.fates.get(&item.tag).and_then(|fate| fate.put_by.series) else { continue };
+                let (site, first) = *homes.entry((item.tag.0, series)).or_insert((operation.site, item));
+                if site != operation.site {
+                    let (here, there) = (site_name(operation.site), site_name(site));
+                    self.violate(Kind::Scattered, format!("{item} reached {here}, but {first} reached {there}"));
                 }
             }
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use keelmq_client::{Error, Event, Input, Message, OpenOptions, Options, Reason, Result, Session};
+use keelmq_client::{Descriptor, Error, Event, Input, Message, OpenOptions, Options, Output, Reason, Result, Session};
 
 use crate::history::{Item, Operation, Outcome, Queue, Tag};
 
@@ -21,6 +21,12 @@ pub(crate) struct Client {
     options: Options,
     inputs: HashMap<Queue, Input>,
     pub(crate) read_ahead: u32,
+    /// For the messages that it puts.
+    pub(crate) descriptor: Option<Descriptor>,
+    /// While there is one, all puts go through it.
+    output: Option<Output>,
+    /// That of the last message that it got.
+    reply_to_manager: String,
     record: Recorder,
     last_tag: Tag,
     unit: Operation,
@@ -34,7 +40,7 @@ pub(crate) fn options(connection_list: &str) -> Result<Options> {
 }
 
 impl Client {
-    pub(crate) async fn connect(connection_list: &str, id: u32, record: Recorder) -> Result<Self> {
+    pub(crate) async fn connect(connection_list: &str, site: usize, id: u32, record: Recorder) -> Result<Self> {
         let events = Arc::new(AtomicU64::new(0));
         let counter = events.clone();
         let options = options(connection_list)?.on_event(move |event| {
@@ -47,9 +53,12 @@ impl Client {
             options,
             inputs: HashMap::new(),
             read_ahead: 0,
+            descriptor: None,
+            output: None,
+            reply_to_manager: String::new(),
             record,
             last_tag: Tag(id, 0),
-            unit: Operation { client: id, ..Operation::default() },
+            unit: Operation { client: id, site, ..Operation::default() },
             events,
             events_before_unit: None,
         })
@@ -59,6 +68,27 @@ impl Client {
         self.inputs.clear();
         self.session = self.options.clone().connect().await?;
         Ok(())
+    }
+
+    /// The puts from now on belong together. Returns a name for them. No unit may be open.
+    pub(crate) fn begin_series(&mut self) -> String {
+        let series = self.unit.series.insert(self.unit.series.map_or(0, |last| last + 1));
+        format!("{}.{series}", self.unit.client)
+    }
+
+    /// Begins a series on a new handle.
+    pub(crate) async fn open_output(&mut self, queue: Queue) -> Result<()> {
+        self.begin_series();
+        match self.session.open_output(queue.name()).await {
+            Ok(output) => self.output = Some(output),
+            Err(error) => return Err(self.abandon(error).await),
+        }
+        Ok(())
+    }
+
+    /// The queue manager that the last message got wants its reply at.
+    pub(crate) fn reply_to_manager(&self) -> &str {
+        &self.reply_to_manager
     }
 
     /// How often the connection has been lost or regained.
@@ -98,6 +128,7 @@ impl Client {
 
     fn got(&mut self, queue: Queue, message: &Message) -> Item {
         self.open_unit();
+        message.reply_destination().1.clone_into(&mut self.reply_to_manager);
         let item = describe(queue, &message.body);
         self.unit.gets.push(item);
         item
@@ -106,7 +137,12 @@ impl Client {
     pub(crate) async fn put(&mut self, queue: Queue, amount: u64, size: usize) -> Result<()> {
         self.open_unit();
         let message = self.compose(queue, amount, size);
-        match self.session.put(queue.name(), message).await {
+        let manager = if matches!(queue, Queue::Replies(_)) { self.reply_to_manager() } else { "" };
+        let result = match &self.output {
+            Some(output) => output.put(message).await,
+            None => self.session.put((queue.name().as_str(), manager), message).await,
+        };
+        match result {
             Ok(_) => Ok(()),
             Err(error) => Err(self.abandon(error).await),
         }
@@ -134,7 +170,11 @@ impl Client {
             let message = self.compose(queue, 0, *size);
             let operation = self.take_unit();
             (self.record)(operation.clone());
-            in_flight.push((operation, self.session.start_send(queue.name(), message).await));
+            let pending = match &self.output {
+                Some(output) => output.start_send(message).await,
+                None => self.session.start_send(queue.name(), message).await,
+            };
+            in_flight.push((operation, pending));
         }
         let mut result = Ok(());
         for (operation, pending) in in_flight {
@@ -158,7 +198,7 @@ impl Client {
         let mut body = [&client.to_le_bytes()[..], &number.to_le_bytes(), &amount.to_le_bytes()].concat();
         body.extend_from_slice(&vec![number as u8; size.saturating_sub(HEADER_BYTES)]);
         self.unit.puts.push(describe(queue, &body));
-        Message::new(body)
+        Message { descriptor: self.descriptor.clone(), body: body.into() }
     }
 
     fn open_unit(&mut self) {
@@ -172,7 +212,8 @@ impl Client {
 
     fn take_unit(&mut self) -> Operation {
         self.events_before_unit = None;
-        let next = Operation { client: self.unit.client, number: self.unit.number + 1, ..Operation::default() };
+        let Operation { client, number, site, series, .. } = self.unit;
+        let next = Operation { client, number: number + 1, site, series, ..Operation::default() };
         std::mem::replace(&mut self.unit, next)
     }
 

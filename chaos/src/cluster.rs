@@ -33,11 +33,38 @@ pub(crate) struct Bench {
     pub(crate) deadline: Duration,
     pub(crate) least_rate: f64,
     pub(crate) calm_for: Duration,
+    pub(crate) pace: Duration,
+}
+
+/// The queue managers of a run. Each is a site, numbered from 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Layout {
+    Single,
+    /// A sender channel at the first, and its receiver at the second.
+    Pair,
+    /// That pair and a third, all in one cluster.
+    Cluster,
+}
+
+impl Layout {
+    pub(crate) fn sites(self) -> std::ops::Range<usize> {
+        0..match self {
+            Self::Single => 1,
+            Self::Pair => 2,
+            Self::Cluster => 3,
+        }
+    }
+}
+
+pub(crate) fn site_name(site: usize) -> String {
+    format!("QM{}", site + 1)
 }
 
 /// What one run needs.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Setup {
+    pub(crate) layout: Layout,
+    /// Of the first queue manager. Any other has three.
     pub(crate) members: usize,
     pub(crate) hooks: bool,
     pub(crate) namespaces: bool,
@@ -54,6 +81,7 @@ pub(crate) struct Setup {
 
 impl Setup {
     pub(crate) const PLAIN: Self = Self {
+        layout: Layout::Single,
         members: 3,
         hooks: false,
         namespaces: false,
@@ -76,7 +104,10 @@ pub(crate) struct Condition {
     has_orders: bool,
 }
 
+/// The members of one queue manager.
 pub(crate) struct Cluster {
+    /// Where they are on the network.
+    hosts: Vec<usize>,
     pub(crate) local: LocalQueueManager,
     pub(crate) conditions: Vec<Condition>,
     /// Members that ended with no excuse.
@@ -85,18 +116,32 @@ pub(crate) struct Cluster {
     setup: Setup,
     sockets: tempfile::TempDir,
     cuts: Vec<Cut>,
+    /// The first site's is that of all.
     network: Option<Network>,
     _proxies: Vec<Proxy>,
 }
 
 impl Cluster {
     pub(crate) fn new(bench: &Bench, setup: Setup, directory: &Path) -> Result<Self> {
-        let network = setup.namespaces.then(|| Network::new(PLACES)).transpose()?;
-        let addresses = match &network {
-            Some(network) => (0..PLACES).map(|place| network.address(place)).collect(),
+        let network = setup.namespaces.then(|| Network::new(PLACES * setup.layout.sites().len())).transpose()?;
+        let first = Self::at_site(0, bench, setup, directory, network.as_ref())?;
+        Ok(Self { network, ..first })
+    }
+
+    /// The layout's other queue managers.
+    pub(crate) fn partners(&self, directory: &Path) -> Result<Vec<Self>> {
+        let (setup, network) = (Setup { members: 3, ..self.setup }, self.network.as_ref());
+        setup.layout.sites().skip(1).map(|site| Self::at_site(site, &self.bench, setup, directory, network)).collect()
+    }
+
+    fn at_site(site: usize, bench: &Bench, setup: Setup, directory: &Path, network: Option<&Network>) -> Result<Self> {
+        let (name, hosts) = (site_name(site), Vec::from_iter(site * PLACES..(site + 1) * PLACES));
+        let directory = if setup.layout == Layout::Single { directory.into() } else { directory.join(&name) };
+        let addresses = match network {
+            Some(network) => hosts.iter().map(|host| network.address(*host)).collect(),
             None => free_addresses(PLACES)?,
         };
-        let mut local = LocalQueueManager::new(&bench.program, "CHAOS", directory, addresses);
+        let mut local = LocalQueueManager::new(&bench.program, &name, &directory, addresses);
         if setup.small_log {
             local.flags.extend(["--checkpoint-mib=1".into(), "--keep-log-mib=1".into()]);
         }
@@ -104,7 +149,7 @@ impl Cluster {
         let mut proxies = Vec::new();
         for (place, member) in local.members.iter_mut().enumerate() {
             member.is_listed = place < setup.members;
-            member.launcher = network.as_ref().map(|network| network.launcher(place)).unwrap_or_default();
+            member.launcher = network.map(|network| network.launcher(hosts[place])).unwrap_or_default();
             if setup.delay.is_some() {
                 let proxy = block_on(Proxy::start(member.address.clone(), setup.delay))?;
                 member.advertised = Some(proxy.address.clone());
@@ -112,6 +157,7 @@ impl Cluster {
             }
         }
         Ok(Self {
+            hosts,
             local,
             conditions: vec![Condition::default(); PLACES],
             crashes: Vec::new(),
@@ -120,7 +166,7 @@ impl Cluster {
             // A socket's path must be short.
             sockets: tempfile::tempdir()?,
             cuts: Vec::new(),
-            network,
+            network: None,
             _proxies: proxies,
         })
     }
@@ -131,6 +177,10 @@ impl Cluster {
 
     pub(crate) fn listed(&self) -> Vec<usize> {
         (0..PLACES).filter(|place| self.local.members[*place].is_listed).collect()
+    }
+
+    pub(crate) fn listed_hosts(&self) -> Vec<usize> {
+        self.listed().into_iter().map(|place| self.hosts[place]).collect()
     }
 
     pub(crate) fn others(&self, place: usize) -> Vec<usize> {
@@ -221,13 +271,18 @@ impl Cluster {
 
     /// Notices members that have ended.
     pub(crate) fn reap(&mut self) {
+        let name = self.local.name().to_owned();
         for (member, condition) in self.local.members.iter_mut().zip(&self.conditions) {
             let Ok(Some(exit)) = member.try_exit() else { continue };
             let was_ordered = condition.has_orders && exit.signal() == Some(Signal::KILL.as_raw());
             // Damage excuses an orderly exit, but no panic.
             let is_excused = (condition.may_exit || !member.is_listed) && matches!(exit.code(), Some(0..=100));
             if !was_ordered && !is_excused {
-                self.crashes.push(format!("member {} ended ({exit}): {}", member.name, member.last_log_line()));
+                self.crashes.push(format!(
+                    "member {} of {name} ended ({exit}): {}",
+                    member.name,
+                    member.last_log_line()
+                ));
             }
         }
     }

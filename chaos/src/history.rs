@@ -11,6 +11,8 @@ use anyhow::Result;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use crate::cluster::site_name;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Queue {
     Batches,
@@ -20,11 +22,21 @@ pub(crate) enum Queue {
     Kept,
     Account(u8),
     Scripted,
+    /// At the far end of a sender channel.
+    Remote,
+    /// Cluster queues: bound on open, bound on group, and not fixed.
+    Bound,
+    Grouped,
+    Unbound,
+    Requests,
+    /// Only this site has it.
+    Replies(usize),
 }
 
 impl Queue {
     pub(crate) const ACCOUNTS: u8 = 4;
 
+    /// Those of a queue manager that is alone.
     pub(crate) fn all() -> impl Iterator<Item = Self> {
         let accounts = (0..Self::ACCOUNTS).map(Self::Account);
         [Self::Batches, Self::Copies, Self::Stream, Self::Kept, Self::Scripted].into_iter().chain(accounts)
@@ -33,13 +45,14 @@ impl Queue {
     pub(crate) fn name(self) -> String {
         match self {
             Self::Account(number) => format!("ACCOUNT.{number}"),
+            Self::Replies(site) => format!("REPLIES.{}", site_name(site)),
             other => format!("{other:?}").to_uppercase(),
         }
     }
 
-    /// With rival consumers, a backout lets a later message be committed first.
-    pub(crate) fn has_one_consumer(self) -> bool {
-        !matches!(self, Self::Account(_) | Self::Scripted)
+    /// With rival consumers, a backout lets a later message be committed first. Unbound messages take several ways.
+    pub(crate) fn keeps_order(self) -> bool {
+        !matches!(self, Self::Account(_) | Self::Scripted | Self::Unbound | Self::Requests)
     }
 }
 
@@ -77,6 +90,10 @@ pub(crate) enum Outcome {
 pub(crate) struct Operation {
     pub(crate) client: u32,
     pub(crate) number: u64,
+    /// The queue manager that the client is connected to.
+    pub(crate) site: usize,
+    /// Counts the client's bound handles and groups. The puts of one must all reach one site.
+    pub(crate) series: Option<u64>,
     pub(crate) outcome: Outcome,
     /// The reason code and its text. A deliberate backout has none.
     pub(crate) error: Option<(u32, String)>,

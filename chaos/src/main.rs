@@ -1,5 +1,6 @@
 //! The chaos suite: real members, real clients, injected faults, and a checked history. See `docs/chaos.md`.
 
+mod channels;
 mod checker;
 mod client;
 mod cluster;
@@ -27,6 +28,7 @@ use crate::cluster::Bench;
 /// Injects faults into KeelMQ, and checks that its promises hold
 #[derive(Parser)]
 #[command(group = clap::ArgGroup::new("work").required(true).multiple(true))]
+#[command(group = clap::ArgGroup::new("random").args(["faults", "cluster_faults"]).multiple(true))]
 struct Arguments {
     /// The keelmq binary. Disk faults, clock jumps, kill points and mutants need its `faults` feature
     #[arg(long, value_name = "PATH", required_unless_present_any = ["list", "mover"])]
@@ -34,8 +36,11 @@ struct Arguments {
     /// Inject this many random faults, in rounds with new members for each
     #[arg(long, value_name = "N", group = "work")]
     faults: Option<NonZeroUsize>,
+    /// Inject this many random faults into a cluster of three queue managers, in rounds likewise
+    #[arg(long, value_name = "N", group = "work")]
+    cluster_faults: Option<NonZeroUsize>,
     /// Draw only the faults whose names start so, such as Kill,Damage [default: all]
-    #[arg(long, value_name = "NAMES", value_delimiter = ',', requires = "faults")]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', requires = "random")]
     only: Vec<String>,
     /// Run these scenarios, such as F7,F11 or calm or all
     #[arg(long, value_name = "NAMES", value_delimiter = ',', group = "work")]
@@ -70,6 +75,9 @@ struct Arguments {
     /// How long each calm scenario lasts
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, default_value = "20s")]
     calm_for: Duration,
+    /// The longest pause of a client that puts to other queue managers [default: 20ms, or 200ms with --short]
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    pace: Option<Duration>,
     /// Be the client that gets killed
     #[arg(long, hide = true, group = "work")]
     mover: Option<String>,
@@ -91,7 +99,7 @@ fn run(arguments: &Arguments) -> Result<bool> {
         return runtime::block_on(workloads::ChildMover::serve(assignment, seed)).map(|()| true);
     }
     let Some(program) = arguments.program.as_ref().filter(|_| !arguments.list) else {
-        scenarios::ALL.iter().for_each(|scenario| println!("{:<16}{}", scenario.name, scenario.about));
+        scenarios::ALL.iter().for_each(|scenario| println!("{:<18}{}", scenario.name, scenario.about));
         return Ok(true);
     };
     let chosen = scenarios::select(&arguments.scenario)?;
@@ -110,6 +118,7 @@ fn run(arguments: &Arguments) -> Result<bool> {
         deadline: arguments.deadline.unwrap_or(Duration::from_secs(if arguments.short { 120 } else { 15 })),
         least_rate: arguments.min_rate.unwrap_or(if arguments.short { 5 } else { 50 }).into(),
         calm_for: arguments.calm_for,
+        pace: arguments.pace.unwrap_or(Duration::from_millis(if arguments.short { 200 } else { 20 })),
     };
     std::fs::create_dir_all(&bench.output).with_context(|| format!("cannot make {}", bench.output.display()))?;
     bench.has_hooks = suite::probe_hooks(&bench)?;
@@ -119,7 +128,13 @@ fn run(arguments: &Arguments) -> Result<bool> {
         eprintln!("no disk faults, clock jumps or kill points: {} lacks the `faults` feature", program.display());
     }
 
-    let mut jobs = suite::storms(&bench, seed, arguments.faults.map_or(0, NonZeroUsize::get), &arguments.only)?;
+    let mut jobs = Vec::new();
+    if let Some(count) = arguments.faults {
+        jobs.extend(suite::storms(&bench, seed, count.get(), &arguments.only)?);
+    }
+    if let Some(count) = arguments.cluster_faults {
+        jobs.extend(suite::cluster_storms(&bench, seed, count.get(), &arguments.only)?);
+    }
     jobs.extend(chosen.into_iter().map(|scenario| suite::Job::scenario(scenario, seed)));
     if arguments.mutants {
         jobs.extend(keelmq_faults::Mutant::ALL.map(|mutant| suite::Job::mutant(mutant, seed)));

@@ -17,12 +17,23 @@ pub(crate) struct Mark {
     pub(crate) at_ms: f64,
     /// No other fault overlapped it, so the gap that follows is its own.
     pub(crate) is_alone: bool,
+    pub(crate) detour: Option<Detour>,
+}
+
+/// What became of the unbound messages that were waiting for a queue manager when it was lost, or came just after.
+#[derive(Clone, Copy)]
+pub(crate) struct Detour {
+    /// From the loss, or a later put, to the get, among those that went round.
+    pub(crate) longest_ms: f64,
+    pub(crate) delivered: usize,
+    pub(crate) in_doubt: usize,
 }
 
 #[derive(Clone, Default)]
 struct Strikes {
     count: usize,
     gaps_ms: Vec<f64>,
+    detours: Vec<Detour>,
 }
 
 #[derive(Clone, Default)]
@@ -52,6 +63,7 @@ impl Tally {
             let strikes = faults.entry(mark.name.clone()).or_default();
             strikes.count += 1;
             strikes.gaps_ms.extend((mark.is_alone && gap_ms > 0.0).then_some(gap_ms));
+            strikes.detours.extend(mark.detour);
         }
         Self {
             ok: count(Outcome::Ok),
@@ -71,6 +83,7 @@ impl Tally {
             let sum = self.faults.entry(name.clone()).or_default();
             sum.count += strikes.count;
             sum.gaps_ms.extend(&strikes.gaps_ms);
+            sum.detours.extend(&strikes.detours);
         }
     }
 
@@ -79,19 +92,28 @@ impl Tally {
     }
 }
 
+fn median_and_worst(mut times_ms: Vec<f64>) -> String {
+    times_ms.sort_by(f64::total_cmp);
+    times_ms.last().map(|worst| format!("{:>9.0} ms{worst:>9.0} ms", times_ms[times_ms.len() / 2])).unwrap_or_default()
+}
+
 impl fmt::Display for Tally {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         if !self.faults.is_empty() {
             writeln!(out, "{:<34}{:>6}   longest gap between commits: median, worst", "fault", "count")?;
         }
-        for (name, Strikes { count, gaps_ms }) in &self.faults {
-            let mut gaps = gaps_ms.clone();
-            gaps.sort_by(f64::total_cmp);
-            write!(out, "{name:<34}{count:>6}")?;
-            match gaps.last() {
-                Some(worst) => writeln!(out, "{:>9.0} ms{worst:>9.0} ms", gaps[gaps.len() / 2])?,
-                None => writeln!(out)?,
+        for (name, Strikes { count, gaps_ms, .. }) in &self.faults {
+            writeln!(out, "{name:<34}{count:>6}{}", median_and_worst(gaps_ms.clone()))?;
+        }
+        let outages = self.faults.iter().filter(|(_, strikes)| !strikes.detours.is_empty());
+        for (index, (name, Strikes { detours, .. })) in outages.enumerate() {
+            if index == 0 {
+                writeln!(out, "{:<43}longest wait of an unbound message: median, worst (goal 2 s)", "outage")?;
             }
+            let waits = median_and_worst(detours.iter().map(|it| it.longest_ms).collect());
+            let delivered: usize = detours.iter().map(|it| it.delivered).sum();
+            let in_doubt: usize = detours.iter().map(|it| it.in_doubt).sum();
+            writeln!(out, "{name:<34}{:>6}{waits}   {delivered} delivered, {in_doubt} in doubt", detours.len())?;
         }
         let Self { ok, failed, unknown, crossings: (committed, open), .. } = self;
         write!(

@@ -1,29 +1,31 @@
 //! One run: members, clients and a history, from the first start to the verdict.
 
+mod steps;
+
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
 use fastrand::Rng;
-use keelmq_client::Session;
 
+use crate::channels;
 use crate::checker::{self, Kind, Rules, Violation};
-use crate::client::{self, Client, Recorder};
 use crate::cluster::{Bench, Cluster, Setup};
 use crate::faults::files::SmallDisk;
-use crate::history::History;
+use crate::history::{History, Queue};
 use crate::report::{Mark, Tally, Verdict};
-use crate::runtime::{POLL, pause, within};
+use crate::runtime::pause;
 use crate::workloads::{self, ChildMover, Crew, ROLES};
 
-/// Work that moves a lot of data gets this many deadlines.
-const BULK: u32 = 12;
+/// The ids up to this one are for the crew.
+const CREW_IDS: u32 = 100;
 
 pub(crate) struct Run {
+    /// The first queue manager, which most runs have alone.
     pub(crate) cluster: Cluster,
+    pub(crate) partners: Vec<Cluster>,
     pub(crate) bench: Bench,
     pub(crate) setup: Setup,
     pub(crate) directory: PathBuf,
@@ -71,9 +73,11 @@ pub(crate) fn perform(
             run.violate(Kind::Unmet, format!("after the faults, {error:#}"));
         }
     }
-    run.cluster.kill(&Vec::from_iter(0..crate::cluster::PLACES));
-    for crash in std::mem::take(&mut run.cluster.crashes) {
-        run.violate(Kind::Crashed, crash);
+    for site in setup.layout.sites() {
+        run.site_mut(site).kill(&Vec::from_iter(0..crate::cluster::PLACES));
+        for crash in std::mem::take(&mut run.site_mut(site).crashes) {
+            run.violate(Kind::Crashed, crash);
+        }
     }
     let mut verdict = Verdict {
         name: name.into(),
@@ -102,13 +106,14 @@ impl Run {
         let disks = members.filter_map(|member| Some(SmallDisk::mount(&member.data, setup.disk_mib?)));
         Ok(Self {
             disks: disks.collect::<Result<_>>()?,
+            partners: cluster.partners(directory)?,
             cluster,
             bench: bench.clone(),
             setup,
             directory: directory.into(),
             random: Rng::with_seed(seed),
             history: Arc::new(History::new()),
-            rules: Rules { total: workloads::TOTAL, ..Rules::default() },
+            rules: Rules::default(),
             notes: Vec::new(),
             marks: Vec::new(),
             last_active: None,
@@ -116,23 +121,34 @@ impl Run {
             journal: File::create(directory.join("faults.txt"))?,
             crew: None,
             child: None,
-            last_client: ROLES.len() as u32,
+            last_client: CREW_IDS,
         })
     }
 
     fn begin(&mut self) -> Result<()> {
         self.heal()?;
-        let (session, client) = (self.session()?, self.client()?);
-        self.wait("defining the queues", workloads::prepare(&session, client))?;
+        let roles = if self.is_alone() {
+            let (session, client) = (self.session()?, self.client()?);
+            self.wait("defining the queues", workloads::prepare(&session, client))?;
+            self.rules.total = workloads::TOTAL;
+            ROLES.map(|role| (role, 0)).into()
+        } else {
+            self.join_sites()?;
+            channels::roles(self.setup.layout, self.bench.pace)
+        };
         if self.setup.hooks {
-            self.cluster.conditions.iter_mut().for_each(|condition| condition.volatile = true);
-            self.cluster.listed().into_iter().try_for_each(|place| self.cluster.order(place, "volatile-writes"))?;
+            for site in self.sites_mut() {
+                site.conditions.iter_mut().for_each(|condition| condition.volatile = true);
+                site.listed().into_iter().try_for_each(|place| site.order(place, "volatile-writes"))?;
+            }
         }
         if self.setup.workloads {
-            let (mut crew, seed) = (Crew::default(), self.random.u64(..));
-            self.wait("starting the clients", crew.start(&self.connection_list(), seed, &self.recorder()))?;
-            self.crew = Some(crew);
-            self.replace_child()?;
+            let lists: Vec<_> = self.sites_mut().map(|site| site.local.connection_list()).collect();
+            let crew = Crew::start(roles, &lists, self.random.u64(..), self.recorder());
+            self.crew = Some(self.wait("starting the clients", crew)?);
+            if self.is_alone() {
+                self.replace_child()?;
+            }
         }
         self.await_service()
     }
@@ -149,6 +165,9 @@ impl Run {
         {
             self.violate(Kind::Unmet, format!("{error:#}"));
         }
+        if !self.is_alone() {
+            self.judge_channels()?;
+        }
         // Before the queues are drained, while there is something to differ.
         if let Err(error) = self.verify() {
             self.violate(Kind::ReplicasDiffer, format!("{error:#}"));
@@ -164,13 +183,22 @@ impl Run {
     }
 
     fn drain_and_check(&mut self) -> Result<Vec<Violation>> {
-        let (session, client) = (self.session()?, self.client()?);
-        self.wait_long("draining the queues", workloads::drain(&session, client))?;
+        for site in self.setup.layout.sites() {
+            let queues =
+                if self.is_alone() { Queue::all().collect() } else { channels::queues(self.setup.layout, site) };
+            let list = self.site(site).local.connection_list();
+            let (session, client) = (self.session_at(site)?, self.client_of(site, &list)?);
+            self.wait_long("draining the queues", workloads::drain(&session, client, queues))?;
+        }
         Ok(self.history.read(|operations| checker::check(operations, self.rules)))
     }
 
     pub(crate) fn verify(&mut self) -> Result<()> {
-        self.keelmq(&["verify"])
+        self.setup.layout.sites().try_for_each(|site| self.keelmq_at(site, &["verify"]))
+    }
+
+    pub(crate) fn mark(&mut self, name: String, is_alone: bool) {
+        self.marks.push(Mark { name, at_ms: self.history.now_ms(), is_alone, detour: None });
     }
 
     pub(crate) fn violate(&mut self, kind: Kind, detail: String) {
@@ -182,148 +210,5 @@ impl Run {
     pub(crate) fn log(&mut self, text: &str) {
         let now = humantime::format_rfc3339_millis(std::time::SystemTime::now());
         let _ = writeln!(self.journal, "{now} {:>8.0} ms  {text}", self.history.now_ms());
-    }
-
-    pub(crate) fn wait<T, E>(&self, what: &str, future: impl Future<Output = Result<T, E>>) -> Result<T>
-    where
-        anyhow::Error: From<E>,
-    {
-        within(self.bench.deadline, what, future)
-    }
-
-    pub(crate) fn wait_long<T>(&self, what: &str, future: impl Future<Output = Result<T>>) -> Result<T> {
-        within(self.bench.deadline * BULK, what, future)
-    }
-
-    /// Polls until `probe` has an answer, for at most `limit`.
-    pub(crate) fn watch<T>(
-        &mut self,
-        limit: Duration,
-        mut probe: impl FnMut(&mut Self) -> Result<Option<T>>,
-    ) -> Result<Option<T>> {
-        let end = Instant::now() + limit;
-        loop {
-            self.cluster.reap();
-            match probe(self)? {
-                None if Instant::now() < end => std::thread::sleep(POLL),
-                answer => return Ok(answer),
-            }
-        }
-    }
-
-    pub(crate) fn until<T>(&mut self, what: &str, probe: impl FnMut(&mut Self) -> Result<Option<T>>) -> Result<T> {
-        let deadline = self.bench.deadline;
-        self.watch(deadline, probe)?.with_context(|| format!("waited {deadline:?} in vain for {what}"))
-    }
-
-    /// Waits until every client has completed something that it began after now.
-    pub(crate) fn await_service(&mut self) -> Result<()> {
-        let since_ms = self.history.now_ms();
-        let mut waiting: Vec<u32> = self.crew.iter().flat_map(|_| 0..ROLES.len() as u32).collect();
-        waiting.extend(self.child.as_ref().map(|(id, _)| id));
-        let served = self.until("service", |run| {
-            waiting.retain(|client| !run.history.has_succeeded_since(*client, since_ms));
-            Ok(waiting.is_empty().then_some(()))
-        });
-        served.with_context(|| format!("clients {waiting:?} are stuck"))
-    }
-
-    pub(crate) fn await_exit(&mut self, place: usize) -> Result<()> {
-        self.until("the member to stop", |run| Ok((!run.cluster.is_running(place)).then_some(())))
-    }
-
-    /// Ends every fault, and waits until all members are in sync and all clients are served.
-    pub(crate) fn heal(&mut self) -> Result<()> {
-        self.log("heal");
-        let mut last = None;
-        let whole = self.until("all members to be in sync", |run| {
-            ensure!(run.cluster.crashes.len() < 10, "members keep crashing");
-            run.cluster.mend()?;
-            last = run.cluster.status();
-            Ok(last.as_ref().filter(|status| run.cluster.is_whole(status)).map(drop))
-        });
-        whole.with_context(|| format!("the status is {last:?}"))?;
-        self.await_service()
-    }
-
-    fn leadership(&mut self) -> Result<(usize, u64)> {
-        self.until("an active member", |run| Ok(run.cluster.status().and_then(|status| run.cluster.active_in(&status))))
-    }
-
-    pub(crate) fn active(&mut self) -> Result<usize> {
-        let (place, _) = self.leadership()?;
-        Ok(*self.last_active.insert(place))
-    }
-
-    pub(crate) fn term(&mut self) -> Result<u64> {
-        Ok(self.leadership()?.1)
-    }
-
-    /// The active member, and two standbys.
-    pub(crate) fn trio(&mut self) -> Result<[usize; 3]> {
-        let active = self.active()?;
-        let mut others = self.cluster.others(active);
-        self.random.shuffle(&mut others);
-        let [first, second, ..] = others[..] else { bail!("this needs three members") };
-        Ok([active, first, second])
-    }
-
-    pub(crate) fn name(&self, place: usize) -> String {
-        self.cluster.local.members[place].name.clone()
-    }
-
-    /// Runs the command line, which must succeed.
-    pub(crate) fn keelmq(&mut self, words: &[&str]) -> Result<()> {
-        let what = format!("keelmq {}", words.join(" "));
-        self.log(&what);
-        let output = self.wait(&what, async { self.cluster.keelmq(words).output().await })?;
-        let said = [output.stdout, output.stderr].concat();
-        ensure!(output.status.success(), "{what} failed: {}", String::from_utf8_lossy(&said).trim());
-        Ok(())
-    }
-
-    /// Makes `place` the active member. A member may turn that down while it is still catching up.
-    pub(crate) fn switch_to(&mut self, place: usize) -> Result<()> {
-        let (name, mut last) = (self.name(place), Ok(()));
-        let switched = self.until("a switchover", |run| {
-            if run.active()? == place {
-                return Ok(Some(()));
-            }
-            last = run.keelmq(&["switchover", "--to", &name]);
-            Ok(None)
-        });
-        switched.with_context(|| format!("the last attempt gave {last:?}"))
-    }
-
-    pub(crate) fn connection_list(&self) -> String {
-        self.cluster.local.connection_list()
-    }
-
-    /// A session whose work is not in the history.
-    pub(crate) fn session(&self) -> Result<Session> {
-        self.wait("connecting", client::options(&self.connection_list())?.connect())
-    }
-
-    pub(crate) fn client(&mut self) -> Result<Client> {
-        self.client_at(&self.connection_list())
-    }
-
-    pub(crate) fn client_at(&mut self, connection_list: &str) -> Result<Client> {
-        self.last_client += 1;
-        self.wait("connecting", Client::connect(connection_list, self.last_client, self.recorder()))
-    }
-
-    fn recorder(&self) -> Recorder {
-        let history = self.history.clone();
-        Arc::new(move |operation| history.record(operation))
-    }
-
-    /// Kills the client that has a process of its own, and starts another.
-    pub(crate) fn replace_child(&mut self) -> Result<()> {
-        self.child = None;
-        self.last_client += 1;
-        let child = ChildMover::start(&self.connection_list(), self.last_client, self.random.u64(..), self.recorder())?;
-        self.child = Some((self.last_client, child));
-        Ok(())
     }
 }

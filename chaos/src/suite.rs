@@ -1,11 +1,14 @@
 //! Which runs make up a suite, and whether it has passed.
 
+use std::fmt::Debug;
+
 use anyhow::{Result, ensure};
 use keelmq_faults::{Mutant, Point};
 use parking_lot::Mutex;
 
+use crate::channels::{self, faults::End};
 use crate::checker::Kind;
-use crate::cluster::{Bench, Cluster, Setup};
+use crate::cluster::{Bench, Cluster, Layout, Setup};
 use crate::faults::{self, Fault};
 use crate::report::Tally;
 use crate::run::{self, Run};
@@ -43,6 +46,8 @@ impl Job {
             Mutant::ForgetOutcomes => ("F16", &[Kind::Duplicated, Kind::BackedOutSeen]),
             Mutant::AcceptStaleEpoch => ("F17", &[Kind::HoldStolen]),
             Mutant::WipedMemberVotes => ("F11", &[Kind::Lost]),
+            Mutant::ForgetLastNumber => ("channel-doubt", &[Kind::Duplicated]),
+            Mutant::RerouteBound => ("cluster-outages", &[Kind::Scattered]),
         };
         let job = Self::scenario(scenarios::named(name), seed);
         let setup = Setup { hooks: true, mutant: Some(mutant), ..job.setup };
@@ -53,23 +58,45 @@ impl Job {
         let script = Box::new(move |run: &mut Run| faults::storm(run, deck, count));
         Self { name: "random".into(), setup, seed, script, symptoms: &[] }
     }
+
+    fn cluster_storm(setup: Setup, seed: u64, deck: Vec<channels::Fault>, count: usize) -> Self {
+        let script = Box::new(move |run: &mut Run| channels::faults::storm(run, deck, count));
+        Self { name: "cluster".into(), setup, seed, script, symptoms: &[] }
+    }
 }
 
-/// A round's seed alone decides its members and its faults, so `--seed` repeats one round.
-pub(crate) fn storms(bench: &Bench, seed: u64, count: usize, only: &[String]) -> Result<Vec<Job>> {
-    let setup = Setup { hooks: bench.has_hooks, namespaces: bench.has_namespaces, ..Setup::PLAIN };
-    let mut deck = Fault::deck(setup);
-    let matches = |fault: &Fault, name: &String| format!("{fault:?}").starts_with(name);
+fn narrowed<F: Debug>(mut deck: Vec<F>, only: &[String]) -> Result<Vec<F>> {
+    let matches = |fault: &F, name: &String| format!("{fault:?}").starts_with(name);
     for name in only {
         ensure!(deck.iter().any(|fault| matches(fault, name)), "no fault that can run here is named {name:?}");
     }
     deck.retain(|fault| only.is_empty() || only.iter().any(|name| matches(fault, name)));
-    let round = |round: usize| {
-        let seed = seed.wrapping_add(round as u64);
+    Ok(deck)
+}
+
+/// Each round's seed and count. The seed alone decides its members and its faults, so `--seed` repeats one round.
+fn rounds(seed: u64, count: usize) -> impl Iterator<Item = (u64, usize)> {
+    (0..count.div_ceil(ROUND)).map(move |round| (seed.wrapping_add(round as u64), ROUND.min(count - round * ROUND)))
+}
+
+fn all_that_is_allowed(bench: &Bench) -> Setup {
+    Setup { hooks: bench.has_hooks, namespaces: bench.has_namespaces, ..Setup::PLAIN }
+}
+
+pub(crate) fn storms(bench: &Bench, seed: u64, count: usize, only: &[String]) -> Result<Vec<Job>> {
+    let setup = all_that_is_allowed(bench);
+    let deck = narrowed(Fault::deck(setup), only)?;
+    let round = |(seed, count)| {
         let members = if seed % 4 == 3 { 5 } else { 3 };
-        Job::storm(Setup { members, ..setup }, seed, deck.clone(), ROUND.min(count - round * ROUND))
+        Job::storm(Setup { members, ..setup }, seed, deck.clone(), count)
     };
-    Ok((0..count.div_ceil(ROUND)).map(round).collect())
+    Ok(rounds(seed, count).map(round).collect())
+}
+
+pub(crate) fn cluster_storms(bench: &Bench, seed: u64, count: usize, only: &[String]) -> Result<Vec<Job>> {
+    let setup = Setup { layout: Layout::Cluster, ..all_that_is_allowed(bench) };
+    let deck = narrowed(channels::Fault::deck(setup), only)?;
+    Ok(rounds(seed, count).map(|(seed, count)| Job::cluster_storm(setup, seed, deck.clone(), count)).collect())
 }
 
 pub(crate) fn short(seed: u64) -> Vec<Job> {
@@ -77,8 +104,15 @@ pub(crate) fn short(seed: u64) -> Vec<Job> {
     let mut deck = vec![Kill, Stop, Freeze, KillAll, Switchover, KillClient, PowerLoss, PowerLossAll, FailSync];
     deck.extend([HangDisk, JumpClock, Wipe, Damage(faults::files::Damage::FlipLog)]);
     deck.extend(Point::ALL.into_iter().filter(|point| *point != Point::InSnapshotInstall).map(KillAt));
-    let count = deck.len();
-    vec![Job::storm(Setup { hooks: true, ..Setup::PLAIN }, seed, deck, count), Job::mutant(Mutant::SkipFsync, seed)]
+    let mut cluster_deck = Point::CHANNEL.map(channels::Fault::KillAt).to_vec();
+    cluster_deck.extend([channels::Fault::FreezeEnd(End::Both), channels::Fault::KillManager]);
+    let (setup, counts) = (Setup { hooks: true, ..Setup::PLAIN }, [deck.len(), cluster_deck.len()]);
+    vec![
+        Job::storm(setup, seed, deck, counts[0]),
+        Job::cluster_storm(Setup { layout: Layout::Cluster, ..setup }, seed, cluster_deck, counts[1]),
+        Job::mutant(Mutant::SkipFsync, seed),
+        Job::mutant(Mutant::ForgetLastNumber, seed),
+    ]
 }
 
 /// Whether the program opens a control socket when asked to.

@@ -13,6 +13,7 @@ use keelmq_model::value::Value;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
+use crate::channels::Traffic;
 use crate::checker::is_full;
 use crate::client::{Client, Recorder};
 use crate::history::Queue;
@@ -22,7 +23,7 @@ const COIN: u64 = 5_000;
 pub(crate) const TOTAL: u64 = COINS * COIN;
 /// Its messages are not in the history.
 pub(crate) const SCRATCH: &str = "SCRATCH";
-const WAIT: Duration = Duration::from_millis(50);
+pub(crate) const WAIT: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Role {
@@ -38,11 +39,13 @@ pub(crate) enum Role {
     Receiver,
     /// Moves money between accounts.
     Mover,
+    /// Works across queue managers, and pauses for at most this long.
+    Across(Traffic, Duration),
 }
 
-/// A client's id is its place here.
 pub(crate) const ROLES: [Role; 7] =
     [Role::Keeper, Role::Batcher, Role::Streamer, Role::Consumer, Role::Receiver, Role::Mover, Role::Mover];
+/// The client whose gaps are measured: the first of a crew.
 pub(crate) const KEEPER: u32 = 0;
 
 impl Role {
@@ -50,6 +53,7 @@ impl Role {
         // Thinking inside a unit of work keeps it open for the faults to meet.
         let think = sleep(Duration::from_millis(random.u64(1..6)));
         match self {
+            Self::Across(traffic, pace) => return traffic.step(client, random, pace).await,
             Self::Keeper => {
                 sleep(Duration::from_millis(1)).await;
                 return client.send(Queue::Kept, &[32]).await;
@@ -98,7 +102,7 @@ impl Role {
                 }
             }
         }
-        if random.u8(..10) == 0 { client.backout().await } else { client.commit().await }
+        end_unit(client, random).await.map(drop)
     }
 
     async fn work(self, mut client: Client, seed: u64, stop: Arc<AtomicBool>) {
@@ -117,28 +121,42 @@ impl Role {
     }
 }
 
+/// Backs out one unit in ten. Returns whether it committed.
+pub(crate) async fn end_unit(client: &mut Client, random: &mut Rng) -> keelmq_client::Result<bool> {
+    if random.u8(..10) == 0 { client.backout().await.map(|()| false) } else { client.commit().await.map(|()| true) }
+}
+
 fn account(random: &mut Rng) -> Queue {
     Queue::Account(random.u8(..Queue::ACCOUNTS))
 }
 
 /// Mostly small, and now and then many blocks of the log.
-fn size(random: &mut Rng) -> usize {
+pub(crate) fn size(random: &mut Rng) -> usize {
     if random.u8(..100) == 0 { random.usize(4_000..60_000) } else { random.usize(20..600) }
 }
 
 #[derive(Default)]
 pub(crate) struct Crew {
+    /// A client's id is its place here.
+    pub(crate) roles: Vec<(Role, usize)>,
     tasks: JoinSet<()>,
     stop: Arc<AtomicBool>,
 }
 
 impl Crew {
-    pub(crate) async fn start(&mut self, connection_list: &str, seed: u64, record: &Recorder) -> Result<()> {
-        for (id, role) in (0..).zip(ROLES) {
-            let client = Client::connect(connection_list, id, record.clone()).await?;
-            self.tasks.spawn(role.work(client, seed.wrapping_add(id.into()), self.stop.clone()));
+    /// Each role comes with its site, and each site has a connection list.
+    pub(crate) async fn start(
+        roles: Vec<(Role, usize)>,
+        lists: &[String],
+        seed: u64,
+        record: Recorder,
+    ) -> Result<Self> {
+        let mut crew = Self { roles, ..Self::default() };
+        for (id, &(role, site)) in (0..).zip(&crew.roles) {
+            let client = Client::connect(&lists[site], site, id, record.clone()).await?;
+            crew.tasks.spawn(role.work(client, seed.wrapping_add(id.into()), crew.stop.clone()));
         }
-        Ok(())
+        Ok(crew)
     }
 
     /// Lets each client finish its operation.
@@ -182,7 +200,7 @@ impl ChildMover {
                 std::process::exit(1);
             }
         });
-        Role::Mover.work(Client::connect(connection_list, id.parse()?, record).await?, seed, Arc::default()).await;
+        Role::Mover.work(Client::connect(connection_list, 0, id.parse()?, record).await?, seed, Arc::default()).await;
         Ok(())
     }
 }
@@ -218,10 +236,10 @@ pub(crate) async fn prepare(session: &Session, mut client: Client) -> Result<()>
     Ok(client.close().await?)
 }
 
-/// Takes what is left on every queue into the history.
-pub(crate) async fn drain(session: &Session, mut client: Client) -> Result<()> {
+/// Takes what is left on the queues into the history.
+pub(crate) async fn drain(session: &Session, mut client: Client, queues: Vec<Queue>) -> Result<()> {
     client.read_ahead = 1024;
-    for queue in Queue::all() {
+    for queue in queues {
         while depth(session, &queue.name()).await? > 0 {
             while client.get(queue, WAIT).await?.is_some() {
                 client.get_ready(queue, 1023);

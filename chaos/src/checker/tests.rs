@@ -117,6 +117,26 @@ fn finds_reordering() {
     assert_eq!(found(|history| history[CONSUME].gets.reverse()), [Reordered]);
 }
 
+/// Two messages are put in these series, and the later is got first, at these sites.
+fn found_in_cluster(queue: Queue, series: [Option<u64>; 2], sites: [usize; 2]) -> Vec<Kind> {
+    let item = |index: usize| [Item { queue, ..order(10 + index as u64) }];
+    found(|history| {
+        history.extend([0, 1].map(|it| Operation { series: series[it], ..operation(Outcome::Ok, &[], &item(it)) }));
+        history.extend([1, 0].map(|it| Operation { site: sites[it], ..operation(Outcome::Ok, &item(it), &[]) }));
+    })
+}
+
+#[test]
+fn only_a_series_must_stay_together_and_in_order() {
+    for queue in [Queue::Bound, Queue::Grouped] {
+        assert_eq!(found_in_cluster(queue, [Some(1), Some(1)], [1, 1]), [Reordered]);
+        assert_eq!(found_in_cluster(queue, [Some(1), Some(1)], [1, 2]), [Reordered, Scattered]);
+        assert_eq!(found_in_cluster(queue, [Some(1), Some(2)], [1, 2]), []);
+    }
+    assert_eq!(found_in_cluster(Queue::Unbound, [None, None], [1, 2]), []);
+    assert_eq!(found_in_cluster(Queue::Remote, [None, None], [1, 1]), [Reordered]);
+}
+
 #[test]
 fn finds_money_made() {
     let doctor = |history: &mut Vec<Operation>| {

@@ -12,7 +12,6 @@ use keelmq_faults::Point;
 use self::files::Damage;
 use crate::cluster::Setup;
 use crate::network::{CLIENTS, Cut};
-use crate::report::Mark;
 use crate::run::Run;
 use crate::runtime::pause;
 use crate::workloads::{self, SCRATCH};
@@ -160,7 +159,7 @@ impl Run {
             _ => " standby",
         };
         self.log(&format!("{fault:?}{role}, member {}", self.name(place)));
-        self.marks.push(Mark { name: format!("{fault:?}{role}"), at_ms: self.history.now_ms(), is_alone: false });
+        self.mark(format!("{fault:?}{role}"), false);
         let (all, others) = (self.cluster.listed(), self.cluster.others(place));
         let one_way = |is_inward: bool| {
             Cut::around(place, &others, 100)

@@ -85,10 +85,21 @@ pub enum Mutant {
     ForgetOutcomes,
     AcceptStaleEpoch,
     WipedMemberVotes,
+    /// When a channel reconnects, its receiver takes the sender's word for the last number.
+    ForgetLastNumber,
+    /// Bound messages leave a dead channel's queue with the unbound ones.
+    RerouteBound,
 }
 
 impl Mutant {
-    pub const ALL: [Self; 4] = [Self::SkipFsync, Self::ForgetOutcomes, Self::AcceptStaleEpoch, Self::WipedMemberVotes];
+    pub const ALL: [Self; 6] = [
+        Self::SkipFsync,
+        Self::ForgetOutcomes,
+        Self::AcceptStaleEpoch,
+        Self::WipedMemberVotes,
+        Self::ForgetLastNumber,
+        Self::RerouteBound,
+    ];
 }
 
 /// What befalls one sync of the log.

@@ -94,6 +94,7 @@ impl Leader {
             _ if ![0, self.manager.created_ms].contains(&offer.partner_identity) => replaced(here),
             Some(row) if row.identity != caller.identity && !(offer.reset && is_unused) => replaced(there),
             Some(row) if row.identity != caller.identity => Ok(fresh),
+            Some(_) if keelmq_faults::is_mutant(keelmq_faults::Mutant::ForgetLastNumber) => Ok(fresh),
             Some(row) if row.run > offer.run => out_of_step("knows of a later RESET CHANNEL".into()),
             Some(row) if row.run == offer.run && (offer.confirmed..=offer.sent).contains(&row.received) => Ok(*row),
             Some(row) if row.run == offer.run => out_of_step(format!("has received {}", row.received)),

@@ -67,7 +67,9 @@ impl Leader {
 
     fn reroute_one(&mut self, id: u64, queued: &Queued, state: &State) -> Option<Fate> {
         let body = queued.message.shared_body();
-        let (envelope, message) = Envelope::open(&body).ok().filter(|(_, message)| !message.is_pinned())?;
+        let moves_all = keelmq_faults::is_mutant(keelmq_faults::Mutant::RerouteBound);
+        let (envelope, message) =
+            Envelope::open(&body).ok().filter(|(_, message)| !message.is_pinned() || moves_all)?;
         let parcel = Parcel::new(message, envelope.hops).ok()?;
         let queue_manager = if envelope.chosen { "" } else { envelope.queue_manager };
         let wanted = Wanted { binding: Binding::NotFixed, ..Wanted::at(envelope.queue, queue_manager) };
