@@ -1,7 +1,10 @@
 //! The engine and the client's session logic together, with no cluster, clock or disk.
 
 mod calls;
+mod channels;
 mod model;
+#[allow(dead_code)]
+mod network;
 mod operations;
 mod queues;
 mod resume_rules;

@@ -8,7 +8,7 @@ use keelmq_model::storage::{Checkpoint, Fetch, Key, Page, Queued};
 use keelmq_model::{ClientFrame, Hello, ServerFrame};
 use keelmq_store::{MemoryStore, Store};
 
-use crate::{ConnectionId, Engine, Ticket, Time};
+use crate::{ConnectionId, Engine, LinkId, LinkOrder, Ticket, Time, restore_row};
 
 type Rows = Vec<(Bytes, Bytes)>;
 
@@ -49,7 +49,9 @@ pub(super) enum Step {
     Confirm,
 }
 
+#[derive(Default)]
 pub(super) struct World {
+    pub(super) name: String,
     pub(super) members: Vec<Member>,
     pub(super) active: usize,
     pub(super) clients: Vec<Client>,
@@ -65,38 +67,45 @@ pub(super) struct World {
     confirming: bool,
     /// Added to the wall clock.
     pub(super) skew_ms: i64,
-    now_ms: u64,
+    pub(super) now_ms: u64,
     last_id: u64,
+    pub(super) incarnation: u64,
+    /// For a network to carry out, each with the incarnation that gave it.
+    pub(super) orders: Vec<(u64, LinkId, LinkOrder)>,
+    pub(super) warnings: Vec<String>,
 }
 
 impl World {
     pub(super) fn new() -> Self {
+        Self::named("QM1")
+    }
+
+    pub(super) fn named(name: &str) -> Self {
+        let mut world = Self { name: name.into(), page_bytes: 400, ..Self::default() };
+        world.replace(&MemoryStore::default());
+        world
+    }
+
+    pub(super) fn backup(&mut self) -> MemoryStore {
+        self.copy(self.active)
+    }
+
+    /// The queue manager is lost with its clients, and restored from a backup. An empty one makes it anew.
+    pub(super) fn replace(&mut self, backup: &MemoryStore) {
+        let (store, now_ms) = (backup.clone(), self.wall_ms());
+        let restore = |(key, value): (Bytes, Bytes)| (key.clone(), restore_row(&key, value, now_ms).unwrap());
+        let rows = store.load().unwrap().rows.into_iter().map(restore).collect();
+        store.write(&Checkpoint { mark: "0".into(), rows, ..Checkpoint::default() }).unwrap();
         let member = |_| Member {
-            engine: Engine::load("QM1", Vec::new()).unwrap(),
-            store: MemoryStore::default(),
+            engine: Engine::load(&self.name, store.load().unwrap().rows).unwrap(),
+            store: store.clone(),
             applied: 0,
             checkpoint: None,
             written: false,
         };
-        let mut world = Self {
-            members: (0..3).map(member).collect(),
-            active: 0,
-            clients: Vec::new(),
-            wires: BTreeMap::new(),
-            log: Vec::new(),
-            proposed: VecDeque::new(),
-            fetches: VecDeque::new(),
-            pages: VecDeque::new(),
-            page_bytes: 400,
-            reads: 0,
-            furthest_read: 0,
-            confirming: false,
-            skew_ms: 0,
-            now_ms: 0,
-            last_id: 0,
-        };
-        world.fail_over(0);
-        world
+        self.members = (0..3).map(member).collect();
+        (self.clients, self.wires, self.log) = Default::default();
+        self.fail_over(0);
     }
 
     pub(super) fn engine(&mut self) -> &mut Engine {
@@ -198,6 +207,8 @@ impl World {
         self.proposed.extend(output.proposals);
         self.fetches.extend(output.fetches);
         self.confirming |= output.confirm;
+        self.orders.extend(output.links.into_iter().map(|(link, order)| (self.incarnation, link, order)));
+        self.warnings.extend(output.warnings);
         for (id, outgoing) in output.outgoing {
             let Some(wire) = self.wires.get_mut(&id).filter(|wire| !wire.closed) else { continue };
             // One frame each, so that a stream can break between any two.
@@ -221,10 +232,13 @@ impl World {
         self.run(|_| true);
     }
 
+    fn wall_ms(&self) -> u64 {
+        (1_800_000_000_000 + self.now_ms).saturating_add_signed(self.skew_ms)
+    }
+
     pub(super) fn pass_time(&mut self, milliseconds: u64) {
         self.now_ms += milliseconds;
-        let wall_ms = (1_800_000_000_000 + self.now_ms).saturating_add_signed(self.skew_ms);
-        let time = Time { steady_ms: self.now_ms, wall_ms };
+        let time = Time { steady_ms: self.now_ms, wall_ms: self.wall_ms() };
         self.engine().set_time(time);
         self.poll();
     }
@@ -247,7 +261,9 @@ impl World {
         self.engine().step_down();
         self.active = (self.active + 1) % self.members.len();
         self.last_id += 1;
-        let incarnation = self.last_id;
+        self.incarnation = self.last_id;
+        let (incarnation, host) = (self.incarnation, self.name.to_lowercase());
+        self.engine().set_members((1414..1417).map(|port| format!("{host}:{port}")).collect());
         self.engine().lead(incarnation);
         self.pass_time(0);
         self.take(Step::Commit);
@@ -289,16 +305,21 @@ impl World {
         let member = &mut self.members[index];
         let loaded = member.store.load().unwrap();
         member.applied = loaded.mark.map_or(0, |mark| str::from_utf8(&mark).unwrap().parse().unwrap());
-        member.engine = Engine::load("QM1", loaded.rows).unwrap();
+        member.engine = Engine::load(&self.name, loaded.rows).unwrap();
         (member.checkpoint, member.written) = (None, false);
     }
 
-    /// A member's whole state.
-    pub(super) fn contents(&mut self, index: usize) -> (Rows, Vec<(Key, Queued)>) {
+    fn copy(&mut self, index: usize) -> MemoryStore {
         self.catch_up(index);
         let member = &self.members[index];
         let copy = member.store.clone();
         member.checkpoint.iter().chain([&member.engine.changes()]).for_each(|changes| copy.write(changes).unwrap());
+        copy
+    }
+
+    /// A member's whole state.
+    pub(super) fn contents(&mut self, index: usize) -> (Rows, Vec<(Key, Queued)>) {
+        let copy = self.copy(index);
         (copy.load().unwrap().rows, copy.messages())
     }
 
