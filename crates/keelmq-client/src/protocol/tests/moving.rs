@@ -72,7 +72,10 @@ fn read_ahead_is_dropped_and_a_binding_is_kept() {
     let output = state.open_output("OUT", Target::default());
     let target = Target { bound_to: "QM3".into(), ..Target::default() };
     sent(&mut state);
-    tell(&mut state, Event::Opened(Opened { number: output, target: Some(target.clone()) }));
+    tell(
+        &mut state,
+        Event::Opened(Box::new(Opened { number: output, target: Some(target.clone()), ..Opened::default() })),
+    );
     deliver(&mut state, input, Id::NONE);
     assert_eq!(arrive(&mut state, 2, "QM2").handles[1].target.as_deref(), Some(&target));
     assert_eq!(state.take(input), None);

@@ -129,7 +129,7 @@ fn a_bound_or_exclusive_handle_or_half_a_group_stays() {
     ask(&mut state);
     sent(&mut state);
     let target = Some(Target { bound_to: "QM1".into(), ..Target::default() });
-    tell(&mut state, Event::Opened(Opened { number: bound, target }));
+    tell(&mut state, Event::Opened(Box::new(Opened { number: bound, target, ..Opened::default() })));
     assert!(!leaves(&mut state));
     let exclusive = state.open("MINE", OpenOptions::default().exclusive());
     state.close_handle(bound);
