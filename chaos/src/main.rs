@@ -45,9 +45,9 @@ struct Arguments {
     /// Run these scenarios, such as F7,F11 or calm or all
     #[arg(long, value_name = "NAMES", value_delimiter = ',', group = "work")]
     scenario: Vec<String>,
-    /// Plant each deliberate bug, and demand that it is caught
-    #[arg(long, group = "work")]
-    mutants: bool,
+    /// Plant each deliberate bug, or those named, and demand that it is caught
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', num_args = 0..=1, group = "work")]
+    mutants: Option<Vec<String>>,
     /// A brief selection that needs no root, and sets no store by speed
     #[arg(long, group = "work")]
     short: bool,
@@ -122,7 +122,7 @@ fn run(arguments: &Arguments) -> Result<bool> {
     };
     std::fs::create_dir_all(&bench.output).with_context(|| format!("cannot make {}", bench.output.display()))?;
     bench.has_hooks = suite::probe_hooks(&bench)?;
-    let needs_hooks = arguments.mutants || arguments.short;
+    let needs_hooks = arguments.mutants.is_some() || arguments.short;
     ensure!(bench.has_hooks || !needs_hooks, "{} was built without the `faults` feature", program.display());
     if !bench.has_hooks {
         eprintln!("no disk faults, clock jumps or kill points: {} lacks the `faults` feature", program.display());
@@ -136,8 +136,9 @@ fn run(arguments: &Arguments) -> Result<bool> {
         jobs.extend(suite::cluster_storms(&bench, seed, count.get(), &arguments.only)?);
     }
     jobs.extend(chosen.into_iter().map(|scenario| suite::Job::scenario(scenario, seed)));
-    if arguments.mutants {
-        jobs.extend(keelmq_faults::Mutant::ALL.map(|mutant| suite::Job::mutant(mutant, seed)));
+    if let Some(names) = &arguments.mutants {
+        let mutants = suite::narrowed(keelmq_faults::Mutant::ALL.into(), names)?;
+        jobs.extend(mutants.into_iter().map(|mutant| suite::Job::mutant(mutant, seed)));
     }
     if arguments.short {
         jobs.extend(suite::short(seed));

@@ -65,10 +65,11 @@ impl Job {
     }
 }
 
-fn narrowed<F: Debug>(mut deck: Vec<F>, only: &[String]) -> Result<Vec<F>> {
+/// Those whose names start with any of `only`, or all if it is empty.
+pub(crate) fn narrowed<F: Debug>(mut deck: Vec<F>, only: &[String]) -> Result<Vec<F>> {
     let matches = |fault: &F, name: &String| format!("{fault:?}").starts_with(name);
     for name in only {
-        ensure!(deck.iter().any(|fault| matches(fault, name)), "no fault that can run here is named {name:?}");
+        ensure!(deck.iter().any(|fault| matches(fault, name)), "nothing that can run here is named {name:?}");
     }
     deck.retain(|fault| only.is_empty() || only.iter().any(|name| matches(fault, name)));
     Ok(deck)
