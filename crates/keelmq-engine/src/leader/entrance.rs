@@ -44,6 +44,9 @@ impl Entrances {
         if by_peer.get_mut(&entrance.peer).is_some_and(|count| std::mem::replace(count, *count - 1) == 1) {
             by_peer.remove(&entrance.peer);
         }
+        if *all == 0 {
+            self.0.remove(&entrance.channel);
+        }
     }
 
     pub(super) fn count(&self, channel: &str) -> i64 {

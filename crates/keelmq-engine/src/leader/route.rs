@@ -103,7 +103,8 @@ impl From<NoWay> for Refusal {
 impl Way {
     fn pass(&mut self, object: &Object, settings: &QueueSettings) {
         self.defaults.get_or_insert(settings.defaults);
-        if self.binding == Binding::AsQueue && object.kind() != ObjectKind::LocalQueue {
+        // A gateway's alias of a queue manager leaves the binding to the cluster queue.
+        if self.binding == Binding::AsQueue && object.kind() != ObjectKind::LocalQueue && !is_manager_alias(object) {
             self.binding = settings.binding;
         }
         if !settings.put_enabled {

@@ -2,8 +2,8 @@
 
 mod calls;
 mod channels;
+mod clusters;
 mod model;
-#[allow(dead_code)]
 mod network;
 mod operations;
 mod queues;

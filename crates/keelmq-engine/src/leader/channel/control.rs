@@ -62,6 +62,7 @@ impl Leader {
             Verb::Stop => {
                 (sender.row.started, sender.row.stopped) = (false, !stops_only_this_run(command));
                 (sender.eager, sender.outage_ms, sender.row.problem) = (false, None, String::new());
+                sender.next_attempt_ms = 0;
                 if !sender.row.stopped || ["FORCE", "TERMINATE"].contains(&command.text("MODE")) {
                     self.hang_up(sender, End::default());
                 }

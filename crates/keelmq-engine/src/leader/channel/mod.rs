@@ -5,6 +5,7 @@
 //! older one, and says which number it has reached; the sender removes the messages up to it, and frees the rest.
 
 mod control;
+mod definition;
 mod doubt;
 mod receiver;
 mod requester;
@@ -25,7 +26,7 @@ use keelmq_model::{
 };
 use receiver::Receiver;
 use requester::Requester;
-use sender::Sender;
+use sender::{LEAST_RUN_MS, Sender};
 pub(super) use settings::{CLUSTER_QUEUE_PREFIX, cluster_queue_name, message_limit};
 
 use super::agenda::Duty;
@@ -35,6 +36,11 @@ use super::{Caller, Leader};
 use crate::output::answer;
 use crate::state::State;
 use crate::{LinkId, LinkOrder};
+
+/// How much is kept of what a partner says about itself, and about a problem.
+const MOST_MEMBERS: usize = 16;
+const ADDRESS_BYTES: usize = 264;
+const DETAIL_BYTES: usize = 2000;
 
 /// What a stream is for.
 enum Link {
@@ -84,10 +90,11 @@ impl Leader {
 
     pub(super) fn channels_hear_of(&mut self, object: &Object) {
         match object.kind() {
-            ObjectKind::SenderChannel | ObjectKind::ServerChannel | ObjectKind::ClusterSenderChannel => {
+            // One of any type hides a cluster receiver that has its name.
+            kind if kind.namespace() == Some(Namespace::Channel) => {
                 self.redefined.insert(object.name.clone());
+                self.agenda.now(Duty::Requester(object.name.as_str().into()));
             }
-            ObjectKind::RequesterChannel => self.agenda.now(Duty::Requester(object.name.as_str().into())),
             ObjectKind::LocalQueue => self.stir_senders(&object.name),
             _ => {}
         }
@@ -146,6 +153,7 @@ impl Leader {
     }
 
     fn link_ended(&mut self, link: LinkId, refusal: Option<Refusal>) {
+        let refusal = refusal.map(shortened);
         match self.forget_link(link) {
             Some(Link::Sending(name)) => self.sender_hears(&name, Body::End(End { refusal, ..End::default() })),
             Some(Link::Requesting(name)) => self.request_ended(&name, refusal),
@@ -166,7 +174,8 @@ impl Leader {
         let forgotten = self.channels.links.remove(&link)?;
         self.cluster_link_down(link);
         if let Link::Receiving(receiver) = &forgotten {
-            self.agenda.now(Duty::Requester(receiver.channel.as_str().into()));
+            let run_ms = self.time.wall_ms.saturating_sub(receiver.counts.started_ms);
+            self.after_ms(LEAST_RUN_MS.saturating_sub(run_ms), Duty::Requester(receiver.channel.as_str().into()));
         }
         Some(forgotten)
     }
@@ -244,6 +253,15 @@ impl Leader {
 
 fn out_of_place() -> Refusal {
     Reason::UNEXPECTED_ERROR.because("the partner broke the channel protocol: a frame is out of its place")
+}
+
+fn shortened(mut refusal: Refusal) -> Refusal {
+    refusal.detail.truncate(refusal.detail.floor_char_boundary(DETAIL_BYTES));
+    refusal
+}
+
+fn kept_members(members: &[String]) -> Vec<String> {
+    members.iter().filter(|address| address.len() <= ADDRESS_BYTES).take(MOST_MEMBERS).cloned().collect()
 }
 
 /// What one run of a channel has moved.

@@ -9,7 +9,7 @@ use keelmq_model::channel_frame::Body;
 use keelmq_model::records::PartnerRow;
 use keelmq_model::{Binding, Compression, Confirmation, End, Envelope, Object, Reason, Refusal, Transfer, limits};
 
-use super::sending::WINDOW_BYTES;
+use super::sending::{WINDOW_BYTES, WINDOW_MESSAGES};
 use super::settings::ChannelSettings;
 use super::{Counts, Link, out_of_place};
 use crate::LinkId;
@@ -99,7 +99,9 @@ impl Leader {
         let Some(Link::Receiving(receiver)) = self.channels.links.get_mut(&link) else { return };
         keelmq_faults::reach(Point::ChannelBatchReceived);
         let expected = receiver.row.received + receiver.waiting.len() as u64 + 1;
-        if transfer.first != expected || receiver.waiting_bytes > WINDOW_BYTES + limits::FRAME_TARGET_BYTES {
+        let is_past_window = receiver.waiting_bytes > WINDOW_BYTES + limits::FRAME_TARGET_BYTES
+            || receiver.waiting.len() + transfer.messages.len() > WINDOW_MESSAGES.max(receiver.settings.batch_messages);
+        if transfer.first != expected || is_past_window {
             return self.break_link(link, out_of_place());
         }
         let shift_ms = self.log_time_ms.wrapping_sub(transfer.time_ms) as i64;

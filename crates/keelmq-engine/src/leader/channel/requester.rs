@@ -6,7 +6,7 @@ use keelmq_model::channel_frame::Body;
 use keelmq_model::{Caller, End, Namespace, ObjectKind, Reason, Refusal};
 
 use super::settings::ChannelSettings;
-use super::{Link, retry_pause_ms};
+use super::{Link, kept_members, retry_pause_ms};
 use crate::LinkId;
 use crate::leader::Leader;
 use crate::leader::agenda::Duty;
@@ -40,7 +40,7 @@ impl Leader {
             self.channels.requesters.entry(name.clone()).or_insert(Requester { since_ms, ..Requester::default() });
         if since_ms < requester.next_attempt_ms {
             self.agenda.at(requester.next_attempt_ms, Duty::Requester(name.clone()));
-        } else if requester.link.is_none() {
+        } else if requester.link.is_none_or(|link| !self.channels.links.contains_key(&link)) {
             let link = self.dial(Link::Requesting(name.clone()), addresses, learned, request);
             self.channels.requesters.entry(name.clone()).and_modify(|requester| requester.link = Some(link));
         }
@@ -60,7 +60,7 @@ impl Leader {
     /// An offer has been agreed, perhaps for a requester.
     pub(super) fn request_answered(&mut self, caller: &Caller) {
         if self.channels.requesters.contains_key(caller.channel.as_str()) {
-            self.change_row(&caller.channel, |row| row.members = caller.members.iter().take(16).cloned().collect());
+            self.change_row(&caller.channel, |row| row.members = kept_members(&caller.members));
             self.agenda.now(Duty::Requester(caller.channel.as_str().into()));
         }
     }

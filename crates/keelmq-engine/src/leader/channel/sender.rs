@@ -5,7 +5,7 @@ use std::sync::Arc;
 use keelmq_cluster::workload::ChannelState;
 use keelmq_model::channel_frame::Body;
 use keelmq_model::records::ChannelRow;
-use keelmq_model::{End, Namespace, Object, ObjectKind, Offer};
+use keelmq_model::{End, Object, Offer};
 
 use super::doubt::Doubt;
 use super::sending::Flow;
@@ -20,6 +20,8 @@ use crate::{LinkId, LinkOrder};
 
 /// For so long a partner may be failing over. After that it counts as down, and its unbound messages are moved.
 pub(super) const FAILOVER_MS: u64 = 1000;
+/// A channel whose every run ends at once is started no more often than this.
+pub(super) const LEAST_RUN_MS: u64 = 50;
 
 pub(super) struct Sender {
     pub(super) name: Arc<str>,
@@ -30,7 +32,7 @@ pub(super) struct Sender {
     /// The queue manager that the repository says is at the other end.
     pub(super) owner: String,
     /// Nothing defines it any more. It goes once it has nothing left to send.
-    orphaned: bool,
+    pub(super) orphaned: bool,
     pub(super) doubt: Doubt,
     pub(super) link: Option<LinkId>,
     /// Once the partner has agreed.
@@ -93,64 +95,6 @@ impl Leader {
         Some(result)
     }
 
-    /// Brings the sender of this name into line with its definition, which may be new or gone.
-    pub(crate) fn define_sender(&mut self, name: &str) {
-        let own = self.object_named(Namespace::Channel, name);
-        let advertised = self.advertised_receiver(name).map(|record| (&record.object, record.owner.clone()));
-        let sends = [ObjectKind::SenderChannel, ObjectKind::ServerChannel, ObjectKind::ClusterSenderChannel];
-        let current = advertised
-            .or(own.filter(|own| sends.contains(&own.kind()) && !own.is_template()).map(|own| (own, String::new())));
-        let current = current.map(|(definition, owner)| (definition.clone(), owner));
-
-        let old = self.channels.senders.remove(name);
-        let row = old.as_ref().map(|old| &old.row).or(self.channels.rows.get(name));
-        let last_known = row.and_then(|row| Some((row.definition.clone()?, row.partner.clone())));
-        let orphaned = current.is_none();
-        let Some((definition, owner)) = current.or(last_known) else { return };
-        let settings = ChannelSettings::from(&definition);
-        let mut sender = match old {
-            Some(old) => {
-                self.unlist_sender(&old);
-                Sender { definition, settings, owner, orphaned, ..old }
-            }
-            None => Sender {
-                name: name.into(),
-                row: self.channels.rows.remove(name).unwrap_or_default(),
-                definition,
-                settings,
-                owner,
-                orphaned,
-                doubt: Doubt::default(),
-                link: None,
-                flow: None,
-                eager: true,
-                outage_ms: None,
-                next_attempt_ms: 0,
-                problem: String::new(),
-                peer: String::new(),
-                counts: Counts::default(),
-            },
-        };
-        if sender.row.definition.as_ref() != Some(&sender.definition) {
-            let old = sender.row.definition.replace(sender.definition.clone());
-            if old.is_some_and(|old| old.text("CONNAME") != sender.definition.text("CONNAME")) {
-                // The administrator's new address must not lose to what the old one taught us.
-                (sender.row.members, sender.next_attempt_ms) = (Vec::new(), 0);
-            }
-            self.log_sender(&sender);
-        }
-        self.channels.by_queue.entry(sender.settings.queue.clone()).or_default().insert(sender.name.clone());
-        self.agenda.now(Duty::Sender(sender.name.clone()));
-        self.channels.senders.insert(sender.name.clone(), sender);
-    }
-
-    fn unlist_sender(&mut self, sender: &Sender) {
-        let queue = &sender.settings.queue;
-        if self.channels.by_queue.get_mut(queue).is_some_and(|names| names.remove(&sender.name) && names.is_empty()) {
-            self.channels.by_queue.remove(queue);
-        }
-    }
-
     pub(super) fn log_sender(&mut self, sender: &Sender) {
         self.journal.set_row(Table::Channels, sender.name.as_bytes(), &sender.row);
     }
@@ -159,18 +103,6 @@ impl Leader {
         let finished = self.with_sender(name, |leader, sender| leader.tend(sender, state));
         if finished == Some(true) {
             self.remove_sender(name, state);
-        }
-    }
-
-    pub(super) fn remove_sender(&mut self, name: &str, state: &State) {
-        let Some(mut sender) = self.channels.senders.remove(name) else { return };
-        self.hang_up(&mut sender, End::default());
-        self.unlist_sender(&sender);
-        self.cluster.forget_channel(name);
-        self.journal.write_row(Table::Channels, name.as_bytes(), None);
-        let queue = self.local_queue(&sender.settings.queue).filter(|_| sender.settings.cluster);
-        if queue.is_some_and(|(id, view)| view.is_unused(state.queues.get(&id))) {
-            self.delete_object(Namespace::Queue, &sender.settings.queue);
         }
     }
 
@@ -190,9 +122,18 @@ impl Leader {
             return false;
         }
         if sender.flow.is_some() {
-            self.keep_sending(sender, id, has_work || is_needed, state);
-        } else if sender.link.is_none() && self.may_start(sender, has_work) && (has_work || is_needed || sender.eager) {
-            self.attempt(sender, has_work);
+            // The channel or its queue may have been altered since the offer.
+            match self.check_queue(sender) {
+                Ok(()) => self.keep_sending(sender, id, has_work || is_needed, state),
+                Err(problem) => self.failed(sender, problem),
+            }
+        } else if sender.link.is_none() {
+            if self.may_start(sender, has_work) && (has_work || is_needed || sender.eager) {
+                self.attempt(sender, has_work);
+            } else if !sender.settings.cluster {
+                // Time in which it does not try uses up no retries.
+                sender.outage_ms = None;
+            }
         }
         if let Some(since_ms) = sender.outage_ms.filter(|since_ms| now_ms < since_ms + FAILOVER_MS) {
             self.agenda.at(since_ms + FAILOVER_MS, Duty::Sender(sender.name.clone()));
@@ -200,13 +141,28 @@ impl Leader {
         if sender.settings.cluster {
             let channel_state = sender.state(now_ms);
             self.cluster.set_state(&sender.name, channel_state);
-            if sender.orphaned || matches!(channel_state, ChannelState::Retrying | ChannelState::Stopped) {
+            let is_down = sender.orphaned || matches!(channel_state, ChannelState::Retrying | ChannelState::Stopped);
+            // What a backup brought back may have been sent since, which only an operator can tell.
+            if is_down && !self.is_restored(sender) {
                 self.reroute(&sender.name, id, depth, state);
             } else {
                 self.end_scan(id, Scanner::Mover);
             }
         }
         false
+    }
+
+    /// Whether the sender's numbers come from a backup.
+    fn is_restored(&self, sender: &Sender) -> bool {
+        sender.row.run != 0 && sender.row.own_identity != self.manager.created_ms
+    }
+
+    /// Makes a sender connect although it has nothing to send.
+    pub(crate) fn wake_sender(&mut self, name: &str) {
+        if let Some(sender) = self.channels.senders.get_mut(name).filter(|sender| !sender.eager) {
+            sender.eager = true;
+            self.agenda.now(Duty::Sender(sender.name.clone()));
+        }
     }
 
     fn may_start(&self, sender: &Sender, has_work: bool) -> bool {
@@ -230,6 +186,7 @@ impl Leader {
         }
         if let Some(offer) = self.offer(sender, has_work) {
             let (addresses, learned) = sender.addresses();
+            sender.next_attempt_ms = now_ms + LEAST_RUN_MS;
             sender.link = Some(self.dial(Link::Sending(sender.name.clone()), addresses, learned, offer));
         }
     }
@@ -240,7 +197,7 @@ impl Leader {
             self.failed(sender, problem);
             return None;
         }
-        let is_restored = sender.row.run != 0 && sender.row.own_identity != self.manager.created_ms;
+        let is_restored = self.is_restored(sender);
         let has_new_owner = !sender.owner.is_empty() && sender.partner() != sender.owner;
         if sender.row.run == 0 {
             self.begin_run(sender, 0, false);
@@ -296,8 +253,9 @@ impl Leader {
             self.order(link, LinkOrder::Close);
         }
         let outage_ms = now_ms - *sender.outage_ms.get_or_insert(silent_since_ms.unwrap_or(now_ms));
-        sender.next_attempt_ms = now_ms + if was_running { 0 } else { retry_pause_ms(outage_ms) };
-        if outage_ms >= FAILOVER_MS && sender.row.problem != problem {
+        sender.next_attempt_ms =
+            if was_running { sender.next_attempt_ms.max(now_ms) } else { now_ms + retry_pause_ms(outage_ms) };
+        if outage_ms >= FAILOVER_MS && !sender.row.stopped && sender.row.problem != problem {
             self.output.warnings.push(format!("channel {} is retrying: {problem}", sender.name));
             sender.row.problem.clone_from(&problem);
         }

@@ -9,7 +9,7 @@ use keelmq_model::{
 };
 
 use super::sender::{FAILOVER_MS, Sender};
-use super::{Counts, out_of_place};
+use super::{Counts, kept_members, out_of_place, shortened};
 use crate::leader::Leader;
 use crate::leader::agenda::Duty;
 use crate::leader::journal::Followup;
@@ -20,10 +20,8 @@ use crate::state::State;
 use crate::{LinkId, LinkOrder};
 
 /// The most that is in doubt at once. It covers 40 ms at 200,000 messages of 1 KiB a second.
-const WINDOW_MESSAGES: usize = 8192;
+pub(super) const WINDOW_MESSAGES: usize = 8192;
 pub(super) const WINDOW_BYTES: usize = 12 << 20;
-/// The addresses of a partner's members that are kept.
-const MOST_MEMBERS: usize = 16;
 /// IBM's feedback code for a message on a transmission queue that has no valid header.
 const XMIT_Q_MSG_ERROR: Reason = Reason(271);
 
@@ -46,7 +44,9 @@ impl Leader {
             match (body, &sender.flow) {
                 (Body::Agreement(agreement), None) => leader.agreed(sender, agreement),
                 (Body::Confirmation(confirmation), Some(_)) => leader.confirmed_by_partner(sender, confirmation),
-                (Body::Loads(loads), Some(_)) => leader.cluster.loads_came(&sender.name, loads),
+                (Body::Loads(loads), Some(_)) if sender.settings.cluster => {
+                    leader.cluster.loads_came(&sender.name, loads)
+                }
                 (Body::End(end), _) => leader.ended(sender, end),
                 _ => leader.failed(sender, out_of_place().detail),
             }
@@ -64,8 +64,11 @@ impl Leader {
         is_possible
     }
 
-    fn agreed(&mut self, sender: &mut Sender, mut agreement: Agreement) {
+    fn agreed(&mut self, sender: &mut Sender, agreement: Agreement) {
         let Some(link) = sender.link else { return };
+        if keelmq_model::check_name(&agreement.queue_manager).is_err() {
+            return self.failed(sender, "the partner broke the channel protocol: its name is not valid".into());
+        }
         keelmq_faults::reach(Point::ChannelAgreed);
         sender.counts = Counts { started_ms: self.time.wall_ms, ..Counts::default() };
         if !self.settle_doubt(sender, agreement.received) {
@@ -85,10 +88,9 @@ impl Leader {
             self.output.warnings.push(format!("channel {} is running again", sender.name));
         }
         (sender.outage_ms, sender.problem) = (None, String::new());
-        agreement.members.truncate(MOST_MEMBERS);
         let row = &mut sender.row;
         (row.partner, row.partner_identity) = (agreement.queue_manager, agreement.identity);
-        (row.members, row.reset) = (agreement.members, false);
+        (row.members, row.reset) = (kept_members(&agreement.members), false);
         self.log_sender(sender);
         if sender.settings.cluster {
             self.cluster_link_up(link, &sender.row.partner, agreement.identity, Some(&sender.name));
@@ -104,7 +106,7 @@ impl Leader {
             && let Some(flow) = &mut sender.flow
         {
             flow.window = (flow.window + count).min(WINDOW_MESSAGES.max(flow.batch_messages));
-            (flow.heard_ms, flow.paused) = (self.time.steady_ms, confirmation.paused);
+            (flow.heard_ms, flow.paused) = (self.time.steady_ms, confirmation.paused.map(shortened));
             sender.counts.bytes = confirmation.wire_bytes;
         }
     }
@@ -116,7 +118,8 @@ impl Leader {
             }
             self.disown(sender);
         }
-        let refusal = refusal.unwrap_or_else(|| Reason::CONNECTION_BROKEN.because("the partner ended the channel"));
+        let refusal =
+            refusal.map_or_else(|| Reason::CONNECTION_BROKEN.because("the partner ended the channel"), shortened);
         let reason = refusal.reason();
         self.failed(sender, refusal.detail.clone());
         match reason {

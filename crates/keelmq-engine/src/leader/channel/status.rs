@@ -45,7 +45,6 @@ impl Leader {
             (None, _) if sender.row.stopped => "STOPPED",
             (Some(_), _) => "RUNNING",
             (None, Some(since_ms)) if is_new(since_ms) => "BINDING",
-            (None, Some(_)) if sender.settings.addresses.is_empty() && !sender.settings.cluster => "INACTIVE",
             (None, Some(_)) => "RETRYING",
             (None, None) => "INACTIVE",
         }

@@ -88,7 +88,8 @@ impl Leader {
                 format!("{there} has sent {sent} messages, of which {confirmed} were confirmed, but {here} {has}");
             Err((Reason::MSG_SEQ_NUMBER_ERROR.because(detail), true))
         };
-        let is_unused = offer.sent == offer.confirmed && offer.partner_identity == 0;
+        // A run must start low enough that its numbers never overflow.
+        let is_unused = offer.sent == offer.confirmed && offer.partner_identity == 0 && offer.sent < u64::MAX / 2;
         let fresh = PartnerRow { run: offer.run, identity: caller.identity, received: offer.confirmed };
         match known {
             _ if ![0, self.manager.created_ms].contains(&offer.partner_identity) => replaced(here),
@@ -101,7 +102,7 @@ impl Leader {
             None if self.channels.partners.len() >= MOST_PARTNERS => {
                 Err((Reason::RESOURCE_PROBLEM.because(format!("{here} has {MOST_PARTNERS} sending partners")), false))
             }
-            _ if is_unused && offer.confirmed < u64::MAX / 2 => Ok(fresh),
+            _ if is_unused => Ok(fresh),
             _ => out_of_step("has no record of them".into()),
         }
     }

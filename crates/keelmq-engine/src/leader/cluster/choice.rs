@@ -57,14 +57,12 @@ impl Leader {
         let Some((key, mut choices)) = self.take_choices(sought, name)? else { return Ok(Choice::Here) };
         let choice = self.choose_among(&mut choices, (sought, name), wanted, way, state);
         self.cluster.choices[sought as usize].insert(key, choices);
-        Ok(choice?)
+        choice
     }
 
     /// The candidates for a name, up to date and out of the cache. `None` outside any cluster.
     pub(super) fn take_choices(&mut self, sought: Sought, name: &str) -> Result<Option<(String, Choices)>, NoWay> {
-        if self.cluster.all_changed || !self.cluster.changed.is_empty() {
-            self.tend_repository();
-        }
+        self.advertise_changes();
         if self.cluster.roles.is_empty() {
             return Ok(None);
         }
@@ -78,6 +76,10 @@ impl Leader {
             choices = Choices { usage: choices.usage, ..self.gather(sought, name) };
             if lookup == Lookup::Pending && choices.candidates.is_empty() {
                 return Err(NoWay::Unanswered);
+            }
+            // Demand is reported only on a running channel.
+            for unheard in choices.candidates.iter().filter(|it| choices.follow_demand && it.demand.is_none()) {
+                self.wake_sender(&unheard.channel);
             }
         }
         Ok(Some((key, choices)))
@@ -122,12 +124,13 @@ impl Leader {
             }
             if let Some(settings) = queue.map(QueueSettings::from) {
                 choices.settings.get_or_insert((settings.defaults, settings.binding));
-                choices.follow_demand |= settings.follows_demand;
             }
+            let follows_demand = queue.is_some_and(|queue| queue.is("CLWLPLCY", "DEMAND"));
+            choices.follow_demand |= follows_demand;
             choices.candidates.push(Candidate {
                 suspended: is_suspended(receiver),
                 state: self.cluster.states.get(&receiver.name).copied().unwrap_or(ChannelState::Running),
-                demand: self.cluster.demands.of(&receiver.name, name),
+                demand: self.cluster.demands.of(&receiver.name, name).filter(|_| follows_demand),
                 ..candidate(&receiver.owner, &receiver.object, queue)
             });
         }
@@ -142,10 +145,10 @@ impl Leader {
         wanted: &Wanted<'_>,
         way: &mut Way,
         state: &State,
-    ) -> Result<Choice, Refusal> {
+    ) -> Result<Choice, NoWay> {
         let Some(first) = choices.candidates.first() else {
             let is_bound = !wanted.bound_to.is_empty() && sought == Sought::Queue;
-            return if is_bound { Err(gone(name, wanted.bound_to)) } else { Ok(Choice::Here) };
+            return if is_bound { Err(self.gone(name, wanted.bound_to)) } else { Ok(Choice::Here) };
         };
         let leads_on = first.local && self.local_queue(name).is_none();
         let (defaults, default_binding) = choices.settings.unzip();
@@ -168,7 +171,10 @@ impl Leader {
             Some(index) => index,
             // The binding is of a later name on the way.
             None if !bound_to.is_empty() && leads_on => 0,
-            None if !bound_to.is_empty() => return Err(gone(name, bound_to)),
+            None if !bound_to.is_empty() => {
+                let owner = bound_to.to_owned();
+                return Err(self.gone(name, &owner));
+            }
             None => self.balance(choices, name, wanted, way)?,
         };
         let index = if is_bound { self.steady_channel(choices, owner, wanted.errand, state)? } else { owner };
@@ -198,6 +204,16 @@ impl Leader {
             choices.queues[index] = self.transmission_queue_for(&candidate.channel)?;
         }
         Ok(Choice::Remote { channel_queue: choices.queues[index], queue_manager: candidate.queue_manager.clone() })
+    }
+
+    /// The instance that a put is bound to is not among the candidates.
+    fn gone(&mut self, name: &str, owner: &str) -> NoWay {
+        // After REFRESH CLUSTER it may only be forgotten, and then so is its queue manager.
+        if self.cluster.repository.look_up(owner) == Lookup::Pending {
+            return NoWay::Unanswered;
+        }
+        let detail = format!("the put is bound to {owner:.48}, which no longer has queue {name}");
+        Reason::NO_DESTINATIONS_AVAILABLE.because(detail).into()
     }
 
     /// Runs the workload algorithm.
@@ -257,8 +273,9 @@ impl Leader {
             self.local_queue(&cluster_queue_name(channel))
                 .is_some_and(|(id, view)| view.has_messages(state.queues.get(&id)))
         };
-        let last =
-            channels().find(|(_, it)| self.cluster.bindings.get(key) == Some(&it.channel) && is_busy(&it.channel));
+        // While there was only one channel, nothing was bound to it.
+        let bound = channels().find(|(_, it)| self.cluster.bindings.get(key) == Some(&it.channel));
+        let last = channels().find(|(index, it)| bound.is_none_or(|bound| bound.0 == *index) && is_busy(&it.channel));
         let best = || channels().min_by_key(|(_, it)| (it.state, u8::MAX - it.network_priority));
         let (index, candidate) = last.or_else(best).unwrap_or((owner, &choices.candidates[owner]));
         if errand != Errand::Explain {
@@ -314,9 +331,4 @@ fn candidate(owner: &str, receiver: &Object, queue: Option<&Object>) -> Candidat
         weight: receiver.integer("CLWLWGHT") as u8,
         demand: None,
     }
-}
-
-fn gone(name: &str, owner: &str) -> Refusal {
-    Reason::NO_DESTINATIONS_AVAILABLE
-        .because(format!("the put is bound to {owner:.48}, which no longer has queue {name}"))
 }

@@ -61,7 +61,7 @@ impl Cluster {
     pub(crate) fn loads_came(&mut self, channel: &str, loads: Loads) {
         let known = self.demands.remote.entry(channel.into()).or_default();
         for Load { queue, consumers, depth } in loads.queues {
-            if known.len() < MOST_LOADS && keelmq_model::check_name(&queue).is_ok() {
+            if (known.len() < MOST_LOADS || known.contains_key(&queue)) && keelmq_model::check_name(&queue).is_ok() {
                 if let Some(choices) = self.choices[0].get_mut(&queue) {
                     let instances = choices.candidates.iter_mut().filter(|candidate| candidate.channel == channel);
                     instances.for_each(|candidate| candidate.demand = Some(Demand { consumers, depth }));

@@ -2,6 +2,7 @@
 
 mod bindings;
 mod choice;
+mod control;
 mod demand;
 mod moving;
 mod status;
@@ -18,7 +19,7 @@ use foldhash::HashMap;
 use keelmq_cluster::workload::ChannelState;
 use keelmq_cluster::{Kind, Record, Repository, Role};
 use keelmq_model::channel_frame::Body;
-use keelmq_model::{Command, Namespace, Object, ObjectKind, Reason, Refusal, Verb};
+use keelmq_model::{Namespace, Object, ObjectKind, Reason, Refusal};
 use uniform::Uniform;
 
 use super::Leader;
@@ -183,8 +184,8 @@ impl Leader {
         self.cluster.repository.advertise(kind, name, &clusters, object);
     }
 
-    /// Tells the repository what has changed here, and carries out what it asks for.
-    pub(super) fn tend_repository(&mut self) {
+    /// Tells the repository what has changed here.
+    fn advertise_changes(&mut self) {
         if std::mem::take(&mut self.cluster.all_changed) {
             self.cluster.roles = self.roles();
             self.cluster.repository.set_roles(self.cluster.roles.clone());
@@ -206,6 +207,11 @@ impl Leader {
         if std::mem::take(&mut self.cluster.is_new) {
             self.cluster.repository.withdraw_unconfirmed();
         }
+    }
+
+    /// Carries out what the repository asks for. That redefines senders, so none may be lent out meanwhile.
+    pub(super) fn tend_repository(&mut self) {
+        self.advertise_changes();
         let output = self.cluster.repository.poll(self.log_time_ms);
         self.output.warnings.extend(output.warnings);
         for (key, value) in output.rows {
@@ -221,10 +227,11 @@ impl Leader {
         }
         self.redefined.extend(output.changed.into_iter().filter(|(kind, _)| *kind == Kind::Receiver).map(|it| it.1));
         if output.wanted_changed {
-            self.redefined.extend(self.cluster.states.keys().cloned());
+            self.cluster.states.keys().for_each(|channel| self.agenda.now(Duty::Sender(channel.as_str().into())));
         }
         while let Some(channel) = self.redefined.pop_first() {
             self.define_sender(&channel);
+            self.cluster.epoch += 1;
         }
     }
 
@@ -271,52 +278,10 @@ impl Leader {
         if !self.cluster.links.contains_key(&link) {
             return Err(Reason::UNEXPECTED_ERROR.because("only cluster channels carry repository records"));
         }
-        self.cluster.repository.receive(link_number(link), frame)
-    }
-
-    /// SUSPEND and RESUME QMGR, and REFRESH and RESET CLUSTER.
-    pub(super) fn control_cluster(&mut self, command: &Command) -> Result<(), Refusal> {
+        let result = self.cluster.repository.receive(link_number(link), frame);
+        // At once, or a put could choose a channel that is withdrawn again before it ever has a sender.
         self.tend_repository();
-        let verb = command.verb();
-        match verb {
-            Verb::Refresh => return self.cluster.repository.refresh(&command.name, command.text("REPOS") == "YES"),
-            Verb::Reset => {
-                let (owner, identity) = self.named_member(command)?;
-                return self.cluster.repository.force_remove(&command.name, &owner, identity);
-            }
-            _ => {}
-        }
-        let clusters = self.named_clusters(command.text("CLUSTER"), command.text("CLUSNL"));
-        let is_known =
-            |cluster: &&String| self.cluster.roles.contains_key(*cluster) || self.cluster.suspended.contains(*cluster);
-        if let Some(cluster) = clusters.iter().find(|cluster| !is_known(cluster)) {
-            return Err(
-                Reason::UNKNOWN_OBJECT_NAME.because(format!("{} is not in cluster {cluster}", self.manager.name))
-            );
-        }
-        if clusters.is_empty() {
-            return Err(Reason::UNKNOWN_OBJECT_NAME.because("CLUSTER or CLUSNL must name at least one cluster"));
-        }
-        for cluster in clusters {
-            self.journal.write_row(Table::Suspensions, cluster.as_bytes(), (verb == Verb::Suspend).then(Bytes::new));
-            if verb == Verb::Suspend {
-                self.cluster.suspended.insert(cluster);
-            } else {
-                self.cluster.suspended.remove(&cluster);
-            }
-        }
-        self.cluster.advertise_again();
-        Ok(())
-    }
-
-    fn named_member(&self, command: &Command) -> Result<(String, Option<u64>), Refusal> {
-        let (name, id) = (command.text("QMNAME"), command.text("QMID"));
-        let mut receivers = self.cluster.repository.all(Kind::Receiver, "");
-        match receivers.find(|record| status::manager_id(record) == id) {
-            _ if id.is_empty() => Ok((name.into(), None)),
-            Some(record) => Ok((record.owner.clone(), Some(record.identity))),
-            None => Err(Reason::UNKNOWN_OBJECT_NAME.because(format!("no queue manager has QMID({id})"))),
-        }
+        result
     }
 
     pub(super) fn keep_house(&mut self) {

@@ -1,6 +1,10 @@
 //! Channels between two or three queue managers, defined by hand.
 
+mod control;
+mod delivery;
+mod entrances;
 mod names;
+mod partners;
 
 use keelmq_content::headers::DeadLetterHeader;
 
