@@ -10,6 +10,8 @@
 //! # Ok(()) }
 //! ```
 
+mod patterns;
+
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
@@ -21,6 +23,7 @@ use crate::{
     Binding, Command, Destination, GetOptions, Id, IdempotencyKey, Message, Object, OpenOptions, Options, Result,
     background,
 };
+pub use patterns::{Consumer, Consumers, Notice};
 
 /// Unlike `Runtime::block_on`, this does not panic inside another runtime, where a session may well be dropped.
 fn block_on<T>(call: impl Future<Output = T>) -> T {

@@ -61,7 +61,7 @@ async fn stay_connected(mut link: Link) -> Result<std::convert::Infallible> {
                 );
             }
             (None, None) => {
-                (link.options.on_event)(Event::Reconnecting { cause });
+                tell(&link, Event::Reconnecting { cause });
                 Goal::Resume(active)
             }
         };
@@ -69,11 +69,19 @@ async fn stay_connected(mut link: Link) -> Result<std::convert::Infallible> {
         let (to, address, gap) =
             (connected.welcome.queue_manager.clone(), link.place.address.clone(), lost_at.elapsed());
         let rebalanced = matches!(goal, Goal::Rebalance(_));
-        (link.options.on_event)(match connected.is_new {
-            true => Event::Moved { from, to, address, gap, rebalanced },
-            false => Event::Reconnected { address, gap },
-        });
+        tell(
+            &link,
+            match connected.is_new {
+                true => Event::Moved { from, to, address, gap, rebalanced },
+                false => Event::Reconnected { address, gap },
+            },
+        );
     }
+}
+
+fn tell(link: &Link, event: Event) {
+    link.shared.keep_event(event.clone());
+    (link.options.on_event)(event);
 }
 
 /// Takes in frames until the stream is no good.

@@ -18,20 +18,15 @@ pub(crate) struct Handle {
 }
 
 impl Handle {
-    fn start_close(&self) -> Option<Ticket> {
-        let close = self.shared.with(|state| state.close_handle(self.number))?;
-        Some(Ticket::new(self.shared.clone(), close))
-    }
-
     pub(crate) async fn close(self) -> Result<()> {
-        let Some(ticket) = self.start_close() else { return Ok(()) };
-        ticket.outcome().await.map(drop).map_err(|failure| failure.refusal)
+        self.close_with(crate::Disposal::Keep).await
     }
 }
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        self.start_close();
+        let close = self.shared.with(|state| state.close_handle(self.number));
+        drop(close.map(|close| Ticket::new(self.shared.clone(), close)));
     }
 }
 
@@ -39,7 +34,7 @@ impl Drop for Handle {
 ///
 /// Every get can be cancelled by dropping its future, and loses nothing.
 pub struct Input {
-    handle: Handle,
+    pub(crate) handle: Handle,
 }
 
 impl Input {

@@ -18,23 +18,32 @@
 mod background;
 pub mod blocking;
 mod connection;
+mod consumers;
+mod dynamic;
 mod input;
 mod link;
 mod options;
 mod output;
 pub mod protocol;
+mod request;
 mod search;
 mod session;
 mod shared;
 mod table;
+mod topic;
 
+pub use consumers::{Commits, Consumer, ConsumerOptions, Consumers, HandlerError, Notice};
 pub use input::Input;
+pub use keelmq_model::subscribe::Action as SubscribeAction;
 pub use keelmq_model::{
     Access, Binding, Command, Descriptor, Id, IdempotencyKey, Message, Object, Reason, message_flags, message_type,
 };
+pub use keelmq_model::{Context, Disposal, feedback, report};
 pub use options::{DEV_ADDRESSES, Event, GetOptions, OpenOptions, Options};
 pub use output::{Destination, Output};
+pub use protocol::Place;
 pub use session::{Pending, Session};
+pub use topic::{Subscription, Topic};
 
 /// Why a call failed: an IBM MQ [`Reason`], and the cause in words.
 pub type Error = keelmq_model::Refusal;

@@ -32,6 +32,16 @@ pub enum Event {
     },
 }
 
+impl std::fmt::Display for Event {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Reconnecting { cause } => write!(formatter, "reconnecting: {cause}"),
+            Self::Reconnected { address, gap } => write!(formatter, "reconnected to {address} after {gap:.0?}"),
+            Self::Moved { from, to, address, .. } => write!(formatter, "moved from {from} to {to} at {address}"),
+        }
+    }
+}
+
 /// How to connect.
 #[derive(Clone)]
 pub struct Options {

@@ -4,15 +4,16 @@ use std::task::Poll;
 use std::time::Duration;
 
 use keelmq_model::operation::Action;
-use keelmq_model::{Binding, Command, Condition, Displayed, Hello, Id, IdempotencyKey, Message, Object};
+use keelmq_model::{Binding, Command, Condition, Displayed, Hello, Id, IdempotencyKey, Message, Object, Open};
 
 use crate::input::Handle;
 use crate::protocol::{Failure, SessionState};
+use crate::request::ReplyQueue;
 use crate::shared::Shared;
 use crate::{Destination, Input, OpenOptions, Options, Output, Result, background, connection};
 
 /// The read-ahead of [`Session::consume`].
-const DEFAULT_READ_AHEAD: u32 = 256;
+pub(crate) const DEFAULT_READ_AHEAD: u32 = 256;
 /// How often an open asks again while an exclusive consumer that may be gone still has the queue.
 const OPEN_RETRY: Duration = Duration::from_millis(50);
 
@@ -21,7 +22,10 @@ const OPEN_RETRY: Duration = Duration::from_millis(50);
 /// A background thread keeps it alive while the application is busy. Dropping it backs out the open unit of work;
 /// [`Session::close`] also waits for that, and for whatever is in flight.
 pub struct Session {
-    shared: Arc<Shared>,
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) reply_queue: Arc<tokio::sync::Mutex<Option<Arc<ReplyQueue>>>>,
+    /// What handlers see of a session. Dropping it closes nothing.
+    is_view: bool,
 }
 
 impl Session {
@@ -43,7 +47,7 @@ impl Session {
         if options.stop_at_first_refusal {
             state.start_chain();
         }
-        let session = Self { shared: Arc::new(Shared::new(state)) };
+        let session = Self { shared: Arc::new(Shared::new(state)), reply_queue: Arc::default(), is_view: false };
         let runtime =
             if options.on_callers_runtime { &tokio::runtime::Handle::current() } else { background::runtime()? };
         runtime.spawn(connection::run(session.shared.clone(), options));
@@ -53,6 +57,10 @@ impl Session {
             None => Poll::Pending,
         });
         connected.await.map(|()| session)
+    }
+
+    pub(crate) fn view(&self) -> Self {
+        Self { shared: self.shared.clone(), reply_queue: self.reply_queue.clone(), is_view: true }
     }
 
     /// The name of the queue manager, which changes when the session moves.
@@ -71,10 +79,14 @@ impl Session {
     }
 
     pub async fn open_with(&self, queue: &str, options: OpenOptions) -> Result<Input> {
-        self.open_handle(|state| state.open(queue, options)).await.map(Input::new)
+        self.open_as(Open { queue: queue.into(), ..Open::default() }, options).await
     }
 
-    /// Opens a queue for output. Puts work without this, but only a handle is bound as the queue's DEFBIND says.
+    pub(crate) async fn open_as(&self, open: Open, options: OpenOptions) -> Result<Input> {
+        self.open_handle(|state| state.open_as(open.clone(), options)).await.map(Input::new)
+    }
+
+    /// Opens a queue or a topic for output. Puts work without this, but only a handle is bound as the queue's DEFBIND says.
     pub async fn open_output<'a>(&self, queue: impl Into<Destination<'a>>) -> Result<Output> {
         self.open_output_with(queue, Binding::AsQueue).await
     }
@@ -191,6 +203,9 @@ impl Session {
     }
 
     pub(crate) async fn finish(&self) -> Result<()> {
+        if self.is_view {
+            return Ok(());
+        }
         self.start_close();
         self.shared.until(|state| if state.ended().is_some() { state.poll_flush() } else { Poll::Pending }).await
     }
@@ -218,7 +233,9 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        self.start_close();
+        if !self.is_view {
+            self.start_close();
+        }
     }
 }
 
@@ -237,6 +254,10 @@ impl<T> Pending<T> {
             None => Poll::Pending,
         });
         let (number, value) = started.await;
+        Self::new(shared, number, value)
+    }
+
+    pub(crate) fn new(shared: &Arc<Shared>, number: u64, value: T) -> Self {
         Self { ticket: Ticket::new(shared.clone(), number), value }
     }
 

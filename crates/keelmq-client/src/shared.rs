@@ -1,13 +1,19 @@
 //! The session's state, shared by the application's calls and the background task.
 
+use std::collections::VecDeque;
 use std::task::{Context, Poll, Waker};
 use std::time::Instant;
 
 use keelmq_model::{ClientFrame, ServerFrame};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio::sync::futures::Notified;
 
+use crate::Event;
 use crate::protocol::SessionState;
+
+/// Events that may await a busy handler. Beyond this many, the oldest are dropped.
+const WAITING_EVENTS: usize = 64;
 
 pub(crate) struct Shared {
     inner: Mutex<Inner>,
@@ -16,6 +22,8 @@ pub(crate) struct Shared {
     /// Tells the background task to finish.
     pub(crate) closing: Notify,
     started: Instant,
+    /// Present while consumers run.
+    events: Mutex<Option<VecDeque<Event>>>,
 }
 
 struct Inner {
@@ -28,7 +36,13 @@ struct Inner {
 impl Shared {
     pub(crate) fn new(state: SessionState) -> Self {
         let inner = Mutex::new(Inner { state, stream: 0, sender: None });
-        Self { inner, answered: Notify::new(), closing: Notify::new(), started: Instant::now() }
+        Self {
+            inner,
+            answered: Notify::new(),
+            closing: Notify::new(),
+            started: Instant::now(),
+            events: Mutex::new(None),
+        }
     }
 
     /// Acts on the state, and gets any resulting requests on their way.
@@ -59,11 +73,40 @@ impl Shared {
         })
     }
 
+    /// Resolves at the first update after this call.
+    pub(crate) fn changed(&self) -> Notified<'_> {
+        self.answered.notified()
+    }
+
+    /// Starts keeping events, unless that is being done already.
+    pub(crate) fn start_listening(&self) -> bool {
+        let mut events = self.events.lock();
+        events.is_none() && events.replace(VecDeque::new()).is_none()
+    }
+
+    pub(crate) fn stop_listening(&self) {
+        *self.events.lock() = None;
+    }
+
+    pub(crate) fn keep_event(&self, event: Event) {
+        if let Some(events) = &mut *self.events.lock() {
+            if events.len() == WAITING_EVENTS {
+                events.pop_front();
+            }
+            events.push_back(event);
+        }
+        self.answered.notify_waiters();
+    }
+
+    pub(crate) fn next_event(&self) -> Option<Event> {
+        self.events.lock().as_mut()?.pop_front()
+    }
+
     /// Tries `step` now and after every update, until it is ready.
     pub(crate) async fn until<T>(&self, mut step: impl FnMut(&mut SessionState) -> Poll<T>) -> T {
         loop {
             // Made before the step, so that an update just after it is not missed.
-            let answered = self.answered.notified();
+            let answered = self.changed();
             if let Poll::Ready(result) = self.with(&mut step) {
                 return result;
             }

@@ -16,6 +16,8 @@ pub const PROPERTY_BYTES: usize = 4 << 20;
 pub const PROPERTY_NAME_BYTES: usize = 4095;
 /// The properties of one message.
 pub const PROPERTIES: usize = 4096;
+/// A topic string, or the name of a subscription.
+pub const TOPIC_BYTES: usize = 10_240;
 /// Where frames are cut. One request or response may take a frame past it.
 pub const FRAME_TARGET_BYTES: usize = 512 << 10;
 /// One frame, or one unary call. It has room for the largest body with the largest properties.

@@ -1,9 +1,8 @@
 use crate::ObjectKind;
+use crate::limits::TOPIC_BYTES;
 
 /// In the name of a manual cluster sender, this stands for the name of the full repository that answers.
 pub const QUEUE_MANAGER_INSERT: &str = "+QMNAME+";
-/// The longest topic string, and the longest name of a subscription.
-pub(crate) const TOPIC_BYTES: usize = 10_240;
 
 /// Checks the name of a queue or a queue manager. The error says what is wrong with it.
 pub fn check_name(name: &str) -> Result<(), String> {

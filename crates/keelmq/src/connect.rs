@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use keelmq_client::{Event, Options};
+use keelmq_client::Options;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -48,11 +48,6 @@ impl Connect {
 
     /// For a command that may name its queue manager without the flag.
     pub(crate) fn reporting_options_for(&self, queue_manager: Option<&str>) -> Result<Options> {
-        Ok(self.options_for(queue_manager)?.on_event(|event| match event {
-            Event::Reconnecting { cause } => eprintln!("keelmq: reconnecting: {cause}"),
-            Event::Reconnected { address, gap } => eprintln!("keelmq: reconnected to {address} after {gap:.0?}"),
-            Event::Moved { from, to, address, .. } => eprintln!("keelmq: moved from {from} to {to} at {address}"),
-            _ => {}
-        }))
+        Ok(self.options_for(queue_manager)?.on_event(|event| eprintln!("keelmq: {event}")))
     }
 }

@@ -18,6 +18,8 @@ pub(super) struct Handle {
     pub(super) open: Open,
     /// It has a temporary queue or a subscription.
     anchors: bool,
+    /// What the application asked for, if it anchors.
+    pub(super) origin: Option<Box<Open>>,
     read_ahead: u32,
     stream: Stream,
     /// A cancel is unanswered, and will give back whatever arrives until then.
@@ -110,7 +112,8 @@ impl SessionState {
     }
 
     pub(super) fn opened(&mut self, opened: Opened) {
-        if let Some(Handle { open, anchors, .. }) = self.handles.get_mut(&opened.number) {
+        if let Some(Handle { open, anchors, origin, .. }) = self.handles.get_mut(&opened.number) {
+            *origin = opened.anchors.then(|| Box::new(open.clone()));
             (open.target, *anchors) = (opened.target.and_then(unless_default), opened.anchors);
             if !opened.queue.is_empty() {
                 open.queue = opened.queue;
@@ -143,6 +146,8 @@ impl SessionState {
     /// [`Self::close_handle`], and deletes its permanent dynamic queue or its durable subscription.
     pub fn dispose(&mut self, handle: u64, disposal: Disposal) -> Option<u64> {
         self.put_back_uncollected(handle);
+        self.lost.remove(&handle);
+        self.logical_orders.remove(&handle);
         let closed = self.handles.remove(&handle)?;
         let mut close = Close { handle, taken: closed.taken(), disposal: disposal.into(), ..Close::default() };
         match closed.open.subscribe {
@@ -202,7 +207,7 @@ impl SessionState {
         }
     }
 
-    fn note_reply(&mut self, handle: u64, message: &Message, syncpoint: bool) {
+    pub(super) fn note_reply(&mut self, handle: u64, message: &Message, syncpoint: bool) {
         if self.replies.are_awaited()
             && let Some(state) = self.handles.get(&handle)
         {
@@ -221,7 +226,7 @@ impl SessionState {
             return Poll::Ready(Err(refusal.clone()));
         }
         let Some(state) = self.handles.get_mut(&handle).filter(|_| !self.closing) else {
-            return Poll::Ready(Err(Reason::HOBJ_ERROR.into()));
+            return Poll::Ready(Err(self.why_not_open(handle)));
         };
         if state.read_ahead > 0 && !(options.message_id.is_none() && options.correlation_id.is_none()) {
             let refusal = Reason::OPTIONS_ERROR.because("a get that matches an id needs a handle without read-ahead");
@@ -247,13 +252,21 @@ impl SessionState {
 
     /// The caller of an unfinished get has given up.
     pub fn cancel_get(&mut self, handle: u64) {
+        match self.handles.get_mut(&handle) {
+            // With read-ahead, whatever comes waits for the next get.
+            Some(state) if state.read_ahead > 0 => (state.stream.failure, state.stream.asked) = (None, None),
+            _ => self.give_back(handle),
+        }
+    }
+
+    /// Ends the handle's get and its read-ahead, and gives back what the application has not taken.
+    pub fn give_back(&mut self, handle: u64) {
         let Some(state) = self.handles.get_mut(&handle) else { return };
         state.stream.failure = None;
-        let wanted = state.stream.asked.take().is_some() || !state.stream.buffer.is_empty();
-        // With read-ahead, whatever comes waits for the next get.
-        if wanted && state.read_ahead == 0 && !self.closing {
+        let wanted = state.stream.asked.take().is_some() || !state.stream.buffer.is_empty() || state.read_ahead > 0;
+        if wanted && !state.cancelling && !self.closing {
             let cancel = Cancel { handle, taken: state.taken() };
-            state.stream.buffer.clear();
+            state.discard_read_ahead();
             state.cancelling = true;
             let number = self.submit(Call::Cancel(cancel));
             self.abandon(number);
@@ -282,7 +295,8 @@ impl SessionState {
     }
 
     fn ask(&mut self, handle: u64, options: &GetOptions) {
-        let can_send = self.can_send();
+        // After a move, the handle may be being opened again.
+        let can_send = self.can_send() && !self.unsettled.contains_key(&handle);
         let Some(state) = self.handles.get_mut(&handle) else { return };
         // Only the member may say that there is no message, so a flowing handle asks once its wait is over.
         let just_waiting = state.stream.flowing && options.wait.is_none_or(|wait| !wait.is_zero());

@@ -2,10 +2,12 @@
 //! Applications use [`crate::Session`], which drives this.
 
 mod handle;
+mod logical_order;
 mod moving;
 mod put;
 mod rebalance;
 mod replies;
+mod request;
 mod resume;
 #[cfg(test)]
 mod tests;
@@ -26,6 +28,8 @@ use prost::Message as _;
 
 use crate::Result;
 use handle::Handle;
+use logical_order::LogicalOrder;
+pub use logical_order::Place;
 pub use moving::Newcomer;
 use moving::wide_bytes;
 use rebalance::Rebalancing;
@@ -102,6 +106,9 @@ pub struct SessionState {
     unnoticed: Option<Refusal>,
     unit: Unit,
     handles: BTreeMap<u64, Handle>,
+    /// Handles that could not come along in a move, and why.
+    lost: BTreeMap<u64, Refusal>,
+    logical_orders: BTreeMap<u64, LogicalOrder>,
     /// Messages to put back on their queues if these commits, which remove them, succeed.
     uncollected: BTreeMap<u64, (String, Message)>,
     /// The number from which sends stop at a refusal, or 0.
@@ -140,6 +147,8 @@ impl SessionState {
             unnoticed: None,
             unit: Unit::default(),
             handles: BTreeMap::new(),
+            lost: BTreeMap::new(),
+            logical_orders: BTreeMap::new(),
             uncollected: BTreeMap::new(),
             chain: 0,
             first_refused_send: None,
@@ -185,7 +194,9 @@ impl SessionState {
             Some(_) => Call::Backout(Backout { holds }),
             None => Call::Commit(Commit { puts, holds, standalone: false }),
         };
-        let number = self.submit(call);
+        let number = self.last_number + 1;
+        self.logical_orders.values_mut().for_each(|order| order.committing(number));
+        self.submit(call);
         self.unsettled.entry(number).and_modify(|unsettled| unsettled.doom = doom);
         self.leave_if_safe();
         number
@@ -193,6 +204,7 @@ impl SessionState {
 
     pub fn backout(&mut self) -> u64 {
         let holds = std::mem::take(&mut self.unit).holds;
+        self.logical_orders.values_mut().for_each(LogicalOrder::back_out);
         self.submit(Call::Backout(Backout { holds }))
     }
 
@@ -322,8 +334,12 @@ impl SessionState {
 
     /// Sends a request that is resent until its outcome is known.
     fn submit(&mut self, call: Call) -> u64 {
+        self.submit_unless(None, call)
+    }
+
+    fn submit_unless(&mut self, refusal: Option<Refusal>, call: Call) -> u64 {
         let number = self.next_number();
-        let refusal = self.refuse_locally(number, &call);
+        let refusal = self.refuse_locally(number, &call).or(refusal);
         if refusal.is_none() && self.can_send() {
             self.outbox.push_back(Request { number, call: Some(call.clone()) });
         }
@@ -354,9 +370,13 @@ impl SessionState {
         }
         if refusal.is_some() {
             self.replies.put_refused(number);
+            self.logical_orders.values_mut().for_each(|order| order.refused(number));
         }
-        let matters =
-            is_doomed || matches!(call, Call::Put(_) | Call::Commit(_) | Call::Command(_) | Call::Operation(_));
+        let matters = is_doomed
+            || matches!(
+                call,
+                Call::Put(_) | Call::Commit(Commit { standalone: false, .. }) | Call::Command(_) | Call::Operation(_)
+            );
         match (call, refusal) {
             (Call::Put(put), None) if put.syncpoint => {
                 self.accepted_puts.insert(number, put);
@@ -365,7 +385,7 @@ impl SessionState {
                 let earlier = self.first_refused_send.filter(|(refused, _)| (put.chain..number).contains(refused));
                 self.first_refused_send = earlier.or(Some((number, refusal.reason())));
             }
-            (Call::Open(open), Some(_)) => drop(self.handles.remove(&open.handle)),
+            (Call::Open(open), Some(refusal)) => self.open_failed(open.handle, refusal),
             (Call::Cancel(cancel), _) => self.cancelled(cancel.handle),
             (Call::Disconnect(_), _) => self.end(Reason::HCONN_ERROR.because("the session is closed")),
             _ => {}
@@ -400,7 +420,7 @@ impl SessionState {
 }
 
 fn body_bytes(call: &Call) -> usize {
-    if let Call::Put(put) = call { put.body.len() } else { 0 }
+    if let Call::Put(put) = call { put.body.len() + put.descriptor.len() } else { 0 }
 }
 
 fn ends_unit(call: &Call) -> bool {

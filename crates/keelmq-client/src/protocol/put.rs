@@ -2,7 +2,9 @@
 
 use bytes::Bytes;
 use keelmq_model::request::Call;
-use keelmq_model::{Id, IdempotencyKey, Message, Put, Reason, Refusal, Target, limits, message_flags};
+use keelmq_model::{
+    Id, IdempotencyKey, Message, Put, Reason, Refusal, Target, check_properties, limits, message_flags,
+};
 use prost::Message as _;
 
 use super::{Handle, Outcome, SessionState};
@@ -23,32 +25,36 @@ impl SessionState {
         key: Option<IdempotencyKey>,
     ) -> (u64, Id) {
         name_queue(&mut self.last_queue, queue);
-        self.put_on_last_queue(target.and_then(unless_default), message, syncpoint, key)
+        self.put_on_last_queue(target.and_then(unless_default), message, syncpoint, key, None)
     }
 
     /// [`Self::put`] through a handle that is open for output.
     pub fn put_through(
         &mut self,
         handle: u64,
-        message: Message,
+        mut message: Message,
         syncpoint: bool,
         key: Option<IdempotencyKey>,
     ) -> (u64, Id) {
         let Some(Handle { open, .. }) = self.handles.get(&handle) else {
             let number = self.next_number();
-            self.outcomes.insert(number, Outcome::Refused { refusal: Reason::HOBJ_ERROR.into(), transient: false });
+            self.outcomes.insert(number, Outcome::Refused { refusal: self.why_not_open(handle), transient: false });
             return (number, Id::NONE);
         };
         name_queue(&mut self.last_queue, &open.queue);
-        self.put_on_last_queue(open.target.clone(), message, syncpoint, key)
+        let number = self.last_number + 1;
+        let refusal = (self.logical_orders.get_mut(&handle))
+            .and_then(|order| order.put(number, &mut message, syncpoint, Id::generated(self.id, number)).err());
+        self.put_on_last_queue(open.target.clone(), message, syncpoint, key, refusal)
     }
 
     fn put_on_last_queue(
         &mut self,
         target: Option<Box<Target>>,
-        message: Message,
+        mut message: Message,
         syncpoint: bool,
         key: Option<IdempotencyKey>,
+        refusal: Option<Refusal>,
     ) -> (u64, Id) {
         let (number, given_id) = (self.last_number + 1, message.id());
         let put = Put {
@@ -76,7 +82,10 @@ impl SessionState {
                 self.in_group = descriptor.flags & message_flags::LAST_IN_GROUP == 0;
             }
         }
-        self.submit(Call::Put(put));
+        let properties = message.descriptor.as_mut().map(|descriptor| std::mem::take(&mut descriptor.properties));
+        let fields = message.descriptor.map_or(0, |descriptor| descriptor.encoded_len());
+        let checked = check_properties(&properties.unwrap_or_default()).and_then(|()| check(&put, fields));
+        self.submit_unless(refusal.or(checked.err()), Call::Put(put));
         (number, id)
     }
 
@@ -90,15 +99,7 @@ impl SessionState {
                 Some((refused, reason)) if put.chain != 0 && (put.chain..number).contains(&refused) => {
                     Some(reason.because("an earlier message was refused"))
                 }
-                _ if put.body.len() > limits::MESSAGE_BYTES => Some(Reason::MSG_TOO_BIG_FOR_Q_MGR.because(format!(
-                    "the message has {} bytes, and no queue manager takes more than {}",
-                    put.body.len(),
-                    limits::MESSAGE_BYTES
-                ))),
-                _ if put.queue.len() + put.descriptor.len() + target_bytes(put) > limits::DESCRIPTOR_BYTES => {
-                    Some(Reason::MD_ERROR.because("a name or a field of the descriptor is too long"))
-                }
-                _ => put.key.as_ref().and_then(|key| key.check().err()),
+                _ => None,
             },
             Call::Open(_) | Call::Command(_) if call.encoded_len() > limits::FRAME_TARGET_BYTES => {
                 Some(Reason::DATA_LENGTH_ERROR.because("the request is too long"))
@@ -118,6 +119,22 @@ pub(super) fn unless_default(target: Target) -> Option<Box<Target>> {
     (target != Target::default()).then(|| Box::new(target))
 }
 
-fn target_bytes(put: &Put) -> usize {
-    put.target.as_ref().map_or(0, |target| target.encoded_len())
+/// Catches what would not fit a frame. `fields` is the size of the descriptor, less its properties.
+fn check(put: &Put, fields: usize) -> Result<(), Refusal> {
+    if put.body.len() > limits::MESSAGE_BYTES {
+        return Err(Reason::MSG_TOO_BIG_FOR_Q_MGR.because(format!(
+            "the message has {} bytes, and no queue manager takes more than {}",
+            put.body.len(),
+            limits::MESSAGE_BYTES
+        )));
+    }
+    let target = put.target.as_deref();
+    let topic = target.and_then(|target| target.publication.as_ref()).map_or(0, |publication| publication.topic.len());
+    if topic > limits::TOPIC_BYTES {
+        return Err(Reason::TOPIC_STRING_ERROR.because(format!("a topic has at most {} bytes", limits::TOPIC_BYTES)));
+    }
+    if put.queue.len() + fields + target.map_or(0, Target::encoded_len) - topic > limits::DESCRIPTOR_BYTES {
+        return Err(Reason::MD_ERROR.because("a name or a field of the descriptor is too long"));
+    }
+    put.key.as_ref().map_or(Ok(()), |key| key.check().map(drop))
 }

@@ -1,7 +1,7 @@
 //! Topics and subscriptions.
 
 use super::rows::*;
-use crate::name::TOPIC_BYTES;
+use crate::limits::TOPIC_BYTES;
 
 const ALLOWED: &[Word] = &["ASPARENT", "ENABLED", "DISABLED"];
 const ANSWER: &[Word] = &["ASPARENT", "YES", "NO"];

@@ -1,5 +1,6 @@
 //! Moving and rebalancing. The engine's tests cover the rest of the session's logic, against the real thing.
 
+mod logical_order;
 mod moving;
 mod rebalance;
 

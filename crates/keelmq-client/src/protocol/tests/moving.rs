@@ -1,4 +1,4 @@
-use keelmq_model::{Opened, Target};
+use keelmq_model::{Open, Opened, Subscribe, Target};
 
 use super::*;
 
@@ -81,4 +81,36 @@ fn read_ahead_is_dropped_and_a_binding_is_kept() {
     assert_eq!(state.take(input), None);
     state.put_through(output, Message::new(""), false, None);
     assert!(matches!(&sent(&mut state)[..], [(_, Call::Put(put))] if put.target.as_deref() == Some(&target)));
+}
+
+/// A handle that the queue manager has answered with the queue `MADE`.
+fn anchored(state: &mut SessionState, open: Open) -> u64 {
+    let number = state.open_as(open, OpenOptions::default());
+    sent(state);
+    tell(state, Event::Opened(Box::new(Opened { number, queue: "MADE".into(), anchors: true, ..Opened::default() })));
+    number
+}
+
+fn failure_of_get(state: &mut SessionState, handle: u64) -> Reason {
+    let Poll::Ready(Err(refusal)) = state.poll_get(handle, &GetOptions::default(), true) else { panic!() };
+    refusal.reason()
+}
+
+#[test]
+fn what_ends_with_its_handle_is_made_again_and_the_rest_fails_clearly() {
+    let (mut state, input) = session();
+    let subscribe = |durable| Some(Box::new(Subscribe { topic: "a/#".into(), durable, ..Subscribe::default() }));
+    let temporary = anchored(&mut state, Open { queue: "MODEL".into(), ..Open::default() });
+    let passing = anchored(&mut state, Open { subscribe: subscribe(false), ..Open::default() });
+    let durable = anchored(&mut state, Open { subscribe: subscribe(true), ..Open::default() });
+    let hello = arrive(&mut state, 2, "QM2");
+    assert_eq!(Vec::from_iter(hello.handles.iter().map(|open| open.handle)), [input]);
+    assert!(state.poll_get(temporary, &GetOptions::default(), true).is_pending());
+    let [(_, Call::Open(queue)), (_, Call::Open(subscription))] = &sent(&mut state)[..] else { panic!() };
+    assert_eq!((queue.handle, &*queue.queue, &*queue.dynamic_name), (temporary, "MODEL", "MADE"));
+    assert_eq!((&*subscription.queue, &subscription.subscribe), ("", &subscribe(false)));
+    let refusal = Some(Reason::NOT_AUTHORIZED.into());
+    tell(&mut state, Event::Refused(Refused { number: passing, refusal, transient: false }));
+    assert_eq!(failure_of_get(&mut state, passing), Reason::RECONNECT_FAILED);
+    assert_eq!(failure_of_get(&mut state, durable), Reason::RECONNECT_Q_MGR_REQD);
 }
