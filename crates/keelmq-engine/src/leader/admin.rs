@@ -158,7 +158,10 @@ impl Leader {
     fn run(&mut self, command: &Command, state: &State) -> Result<(), Refusal> {
         match commands::plan(command, &Objects::new(self, state), self.time.wall_ms)? {
             Change::Nothing => {}
-            Change::Set(object) => _ = self.set_object(object),
+            Change::Set(object) => {
+                self.claim_channel(&object, state)?;
+                self.set_object(object);
+            }
             Change::Delete(namespace, name) => {
                 if namespace == Namespace::Channel {
                     self.release_channel(&name, state)?;

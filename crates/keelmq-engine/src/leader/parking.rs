@@ -37,7 +37,7 @@ impl Leader {
         self.parked_bytes += size(&call);
         parked.requests.push_back((caller, call));
         self.agenda.at(parked.until_ms, Duty::Parked(caller.session));
-        if parked.requests.len() > 1 && (parked.bytes > SESSION_BYTES || self.parked_bytes > ALL_BYTES) {
+        if (parked.requests.len() > 1 && parked.bytes > SESSION_BYTES) || self.parked_bytes > ALL_BYTES {
             parked.until_ms = 0;
             self.unpark(caller.session, state);
         }

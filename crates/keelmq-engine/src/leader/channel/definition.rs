@@ -1,6 +1,6 @@
 //! Making and removing senders, as their definitions come and go.
 
-use keelmq_model::{End, Namespace, ObjectKind};
+use keelmq_model::{End, Namespace, Object, ObjectKind, Reason, Refusal};
 
 use super::Counts;
 use super::doubt::Doubt;
@@ -8,6 +8,7 @@ use super::sender::Sender;
 use super::settings::ChannelSettings;
 use crate::leader::Leader;
 use crate::leader::agenda::Duty;
+use crate::leader::scan::Scanner;
 use crate::leader::table::Table;
 use crate::state::State;
 
@@ -30,6 +31,10 @@ impl Leader {
         let mut sender = match old {
             Some(old) => {
                 self.unlist_sender(&old);
+                if let Some((id, _)) = self.local_queue(&old.settings.queue).filter(|_| orphaned && !old.orphaned) {
+                    // Its bound messages may now move too.
+                    self.end_scan(id, Scanner::Mover);
+                }
                 Sender { definition, settings, owner, orphaned, ..old }
             }
             None => Sender {
@@ -61,6 +66,26 @@ impl Leader {
         self.channels.by_queue.entry(sender.settings.queue.clone()).or_default().insert(sender.name.clone());
         self.agenda.now(Duty::Sender(sender.name.clone()));
         self.channels.senders.insert(sender.name.clone(), sender);
+    }
+
+    /// Refuses a channel that would take the name of a cluster sender, and so cut off that one's messages.
+    pub(crate) fn claim_channel(&mut self, channel: &Object, state: &State) -> Result<(), Refusal> {
+        if channel.kind().namespace() != Some(Namespace::Channel) || channel.kind() == ObjectKind::ClusterSenderChannel
+        {
+            return Ok(());
+        }
+        self.tend_repository();
+        let name = channel.name.as_str();
+        let Some(sender) = self.channels.senders.get(name).filter(|sender| sender.settings.cluster) else {
+            return Ok(());
+        };
+        let queue = self.local_queue(&sender.settings.queue);
+        if !sender.orphaned || queue.is_some_and(|(id, view)| view.has_messages(state.queues.get(&id))) {
+            let detail = format!("{name} is the name of a cluster channel to {}", sender.partner());
+            return Err(Reason::OBJECT_IN_USE.because(detail));
+        }
+        self.remove_sender(name, state);
+        Ok(())
     }
 
     fn unlist_sender(&mut self, sender: &Sender) {

@@ -13,6 +13,7 @@ use super::settings::ChannelSettings;
 use super::{Counts, Link, retry_pause_ms};
 use crate::leader::Leader;
 use crate::leader::agenda::Duty;
+use crate::leader::cluster::Trouble;
 use crate::leader::scan::Scanner;
 use crate::leader::table::Table;
 use crate::state::State;
@@ -69,6 +70,11 @@ impl Sender {
 
     pub(super) fn partner(&self) -> &str {
         if self.row.partner.is_empty() { &self.owner } else { &self.row.partner }
+    }
+
+    /// Whether the channel's name has passed to another queue manager since it last connected.
+    pub(super) fn has_new_owner(&self) -> bool {
+        !self.owner.is_empty() && self.partner() != self.owner
     }
 
     /// Where to call: the addresses in `CONNAME`, and those of the partner's other members.
@@ -141,10 +147,10 @@ impl Leader {
         if sender.settings.cluster {
             let channel_state = sender.state(now_ms);
             self.cluster.set_state(&sender.name, channel_state);
-            let is_down = sender.orphaned || matches!(channel_state, ChannelState::Retrying | ChannelState::Stopped);
+            let is_down = matches!(channel_state, ChannelState::Retrying | ChannelState::Stopped);
             // What a backup brought back may have been sent since, which only an operator can tell.
-            if is_down && !self.is_restored(sender) {
-                self.reroute(&sender.name, id, depth, state);
+            if (is_down || sender.orphaned) && !self.is_restored(sender) {
+                self.reroute(&sender.name, Trouble { is_down, is_withdrawn: sender.orphaned }, id, depth, state);
             } else {
                 self.end_scan(id, Scanner::Mover);
             }
@@ -198,10 +204,11 @@ impl Leader {
             return None;
         }
         let is_restored = self.is_restored(sender);
-        let has_new_owner = !sender.owner.is_empty() && sender.partner() != sender.owner;
         if sender.row.run == 0 {
             self.begin_run(sender, 0, false);
-        } else if (is_restored && sender.settings.cluster && !has_work) || (has_new_owner && sender.doubt.is_empty()) {
+        } else if (is_restored && sender.settings.cluster && !has_work)
+            || (sender.has_new_owner() && sender.doubt.is_empty())
+        {
             self.begin_run(sender, 0, true);
         } else if is_restored {
             let problem = "this queue manager was restored from a backup, so its partner may already have messages \

@@ -141,7 +141,7 @@ impl Leader {
 
     /// Sends what it may, and ends a stream that has been idle for `DISCINT`.
     pub(super) fn keep_sending(&mut self, sender: &mut Sender, queue: u64, is_needed: bool, state: &State) {
-        while !sender.row.stopped && self.transfer(sender, queue, state) {}
+        while !sender.row.stopped && !sender.has_new_owner() && self.transfer(sender, queue, state) {}
         let (now_ms, duty) = (self.time.steady_ms, Duty::Sender(sender.name.clone()));
         let Some(flow) = &sender.flow else { return };
         // A stream that a requester made could not be made again from this end.
@@ -154,6 +154,9 @@ impl Leader {
         } else if sender.row.stopped {
             let refusal = Some(self.stopped_here(&sender.name));
             self.hang_up(sender, End { refusal, ..End::default() });
+        } else if sender.has_new_owner() {
+            self.hang_up(sender, End::default());
+            self.agenda.now(duty);
         } else if idle_at_ms.is_some_and(|time| time <= now_ms) {
             self.hang_up(sender, End::default());
             sender.eager = false;

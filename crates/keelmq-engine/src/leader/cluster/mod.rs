@@ -20,6 +20,7 @@ use keelmq_cluster::workload::ChannelState;
 use keelmq_cluster::{Kind, Record, Repository, Role};
 use keelmq_model::channel_frame::Body;
 use keelmq_model::{Namespace, Object, ObjectKind, Reason, Refusal};
+pub(super) use moving::Trouble;
 use uniform::Uniform;
 
 use super::Leader;

@@ -19,6 +19,16 @@ use crate::state::State;
 const MESSAGES_PER_TURN: usize = 4096;
 /// How soon messages that had nowhere better to go are looked at again, if anything has changed.
 const RECONSIDER_MS: u64 = 250;
+/// And how soon if nothing seems to have: a full queue empties without any change of epoch.
+const RECONSIDER_ANYWAY_MS: u64 = 1000;
+
+/// Why a cluster sender's messages should go another way.
+#[derive(Clone, Copy)]
+pub(crate) struct Trouble {
+    pub(crate) is_down: bool,
+    /// Its partner no longer advertises it.
+    pub(crate) is_withdrawn: bool,
+}
 
 enum Fate {
     Moved,
@@ -37,7 +47,7 @@ pub(super) struct Stuck {
 
 impl Leader {
     /// Sends the unbound messages of a cluster sender's queue through the workload algorithm again.
-    pub(crate) fn reroute(&mut self, channel: &str, id: u64, depth: u64, state: &State) {
+    pub(crate) fn reroute(&mut self, channel: &str, trouble: Trouble, id: u64, depth: u64, state: &State) {
         let (duty, now_ms) = (Duty::Sender(channel.into()), self.time.steady_ms);
         if depth == 0 {
             self.cluster.stuck.remove(channel);
@@ -45,7 +55,7 @@ impl Leader {
         }
         let mut is_stuck = false;
         let finished = self.sweep(id, duty.clone(), state, |leader, queued| {
-            let fate = leader.reroute_one(id, queued, state).unwrap_or(Fate::Stays);
+            let fate = leader.reroute_one(id, queued, trouble, state).unwrap_or(Fate::Stays);
             is_stuck |= matches!(fate, Fate::Stuck);
             fate
         });
@@ -53,10 +63,9 @@ impl Leader {
             self.cluster.stuck.entry(channel.into()).or_insert(Stuck { epoch: self.cluster.epoch, since_ms: now_ms });
         }
         let Some(stuck) = self.cluster.stuck.get(channel).filter(|_| finished) else { return };
-        // A full transmission queue empties without any change of epoch, and a deep one is costly to read again.
-        if stuck.epoch != self.cluster.epoch && now_ms >= stuck.since_ms + depth / 100
-            || now_ms >= stuck.since_ms + 60_000
-        {
+        // A deep queue is costly to read again.
+        let pause_ms = if stuck.epoch == self.cluster.epoch { RECONSIDER_ANYWAY_MS + depth } else { depth / 100 };
+        if now_ms >= stuck.since_ms + pause_ms {
             self.cluster.stuck.remove(channel);
             self.end_scan(id, Scanner::Mover);
             self.agenda.now(duty);
@@ -65,15 +74,19 @@ impl Leader {
         }
     }
 
-    fn reroute_one(&mut self, id: u64, queued: &Queued, state: &State) -> Option<Fate> {
+    fn reroute_one(&mut self, id: u64, queued: &Queued, trouble: Trouble, state: &State) -> Option<Fate> {
         let body = queued.message.shared_body();
-        let moves_all = keelmq_faults::is_mutant(keelmq_faults::Mutant::RerouteBound);
-        let (envelope, message) =
-            Envelope::open(&body).ok().filter(|(_, message)| !message.is_pinned() || moves_all)?;
+        let (envelope, message) = Envelope::open(&body).ok()?;
+        let is_bound = message.is_pinned() && !keelmq_faults::is_mutant(keelmq_faults::Mutant::RerouteBound);
+        // A bound message leaves only a channel that will never run again, for another to the same queue manager.
+        if is_bound && !(trouble.is_withdrawn && trouble.is_down) {
+            return trouble.is_withdrawn.then_some(Fate::Stuck);
+        }
         let parcel = Parcel::new(message, envelope.hops).ok()?;
-        let queue_manager = if envelope.chosen { "" } else { envelope.queue_manager };
+        let queue_manager = if envelope.chosen && !is_bound { "" } else { envelope.queue_manager };
         let wanted = Wanted { binding: Binding::NotFixed, ..Wanted::at(envelope.queue, queue_manager) };
-        let way = self.route(&wanted, state).ok().filter(|way| way.queue != id && self.is_open(way));
+        let way = self.route(&wanted, state).ok();
+        let way = way.filter(|way| way.queue != id && self.is_open(way) && (way.pinned || !is_bound));
         Some(if way.is_some_and(|way| self.send_by(way, &parcel, state).is_ok()) { Fate::Moved } else { Fate::Stuck })
     }
 

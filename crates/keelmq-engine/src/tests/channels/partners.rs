@@ -199,3 +199,15 @@ fn no_frame_makes_an_engine_panic_spin_or_log_what_it_was_sent_unchecked() {
         }
     }
 }
+
+#[test]
+fn a_channel_that_is_pointed_at_another_queue_manager_waits_for_a_reset() {
+    let mut network = Network::new(3);
+    network.join("QM1", "QM2", "", "");
+    network.mqsc("QM3", "DEFINE CHANNEL(QM1.QM2) CHLTYPE(RCVR)");
+    network.mqsc("QM1", "STOP CHANNEL(QM1.QM2)\nALTER CHANNEL(QM1.QM2) CHLTYPE(SDR) CONNAME('qm3')");
+    network.mqsc("QM1", "START CHANNEL(QM1.QM2)");
+    assert_eq!(network.show("QM1", STATUS, "PROBLEM"), "the address leads to queue manager QM3, not to QM2");
+    network.mqsc("QM1", RESTART);
+    assert_eq!(network.show("QM1", STATUS, "STATUS RQMNAME"), "RUNNING QM3");
+}

@@ -160,3 +160,50 @@ fn demand_is_heard_over_a_channel_that_had_gone_idle_and_forgotten_with_the_poli
     network.mqsc("QM4", "ALTER QLOCAL(Q) CLWLPLCY(STANDARD)");
     assert_eq!(network.show("QM3", "ROUTE(Q) WHERE(CHOSEN EQ YES)", "RQMNAME"), "QM1");
 }
+
+#[test]
+fn bound_messages_leave_a_deleted_channel_for_another_to_the_same_queue_manager() {
+    let mut network = two_instances("");
+    network.mqsc("QM2", "STOP CHANNEL(TO.QM2)");
+    network.send("QM3", "Q@QM2", "a b c");
+    network.mqsc("QM2", "DEFINE CHANNEL(NEW.QM2) CHLTYPE(CLUSRCVR) CONNAME('qm2') CLUSTER(C)");
+    network.wait(5000);
+    assert_eq!(network.show("QM3", WAITING, "STATUS XQMSGSA"), "RETRYING 3");
+    network.mqsc("QM2", "DELETE CHANNEL(TO.QM2)");
+    network.wait(2000);
+    assert_eq!([network.drain("QM2", "Q"), network.show("QM3", WAITING, "STATUS")], ["a b c", ""]);
+}
+
+#[test]
+fn what_is_left_for_a_removed_queue_manager_waits_for_an_operator() {
+    let mut network = two_instances("");
+    network.mqsc("QM4", "DEFINE QLOCAL(Q) CLUSTER(C) CLWLRANK(1)");
+    network.isolate("QM4", Fault::Frozen);
+    network.send("QM3", "Q", "doubtful");
+    network.isolate("QM4", Fault::Cut);
+    network.send("QM3", "Q", "free");
+    network.send("QM3", "Q@QM4", "named");
+    network.mqsc("QM3", "ALTER QMGR DEFXMITQ(OUT)\nDEFINE QLOCAL(OUT) USAGE(XMITQ)");
+    network.mqsc("QM1", "RESET CLUSTER(C) QMNAME(QM4) ACTION(FORCEREMOVE)");
+    network["QM3"].fail_over(0);
+    network.wait(5000);
+    assert_eq!(network.drain("QM1", "Q") + &network.drain("QM2", "Q"), "free");
+    network.mqsc("QM3", "RESOLVE CHANNEL(TO.QM4) ACTION(BACKOUT)");
+    assert_eq!(network.drain("QM1", "Q") + &network.drain("QM2", "Q"), "doubtful");
+    assert_eq!(network.show("QM3", "CHSTATUS(TO.QM4)", "XQMSGSA"), "1");
+    network.mqsc("QM3", "CLEAR QLOCAL(SYSTEM.CLUSTER.TRANSMIT.TO.QM4)");
+    assert_eq!(network.show("QM3", "CHSTATUS(TO.QM4)", "STATUS"), "");
+}
+
+#[test]
+fn messages_that_a_full_queue_kept_from_moving_move_when_it_has_room() {
+    let mut network = two_instances("");
+    network.mqsc("QM3", "DEFINE QLOCAL(Q) CLUSTER(C) CLWLUSEQ(ANY) CLWLPRTY(1) MAXDEPTH(1)");
+    network.mqsc("QM2", "ALTER QLOCAL(Q) CLWLPRTY(2)");
+    network.isolate("QM2", Fault::Frozen);
+    network.send("QM3", "Q", &numbers(52));
+    for expected in ["50", "51"] {
+        network.wait(2000);
+        assert_eq!(network.drain("QM3", "Q"), expected);
+    }
+}

@@ -236,4 +236,39 @@ fn a_local_channel_hides_a_cluster_receiver_of_its_name_only_while_it_exists() {
     assert_eq!(network.try_send("QM3", "Q", "x"), Err(Reason::UNKNOWN_OBJECT_NAME));
     network.mqsc("QM3", "DELETE CHANNEL(TO.QM4)");
     assert_eq!(network.spread("QM3", 1), "- - - 1");
+    assert_eq!(network.try_mqsc("QM3", "DEFINE CHANNEL(TO.QM4) CHLTYPE(RCVR)"), Err(Reason::OBJECT_IN_USE));
+
+    // A sender that was defined by mistake can be replaced in one script.
+    let script = ["DEFINE CHANNEL(X) CHLTYPE(CLUSSDR) CONNAME('qm9') CLUSTER(C)", "START CHANNEL(X)"];
+    let script = script.into_iter().chain(["DELETE CHANNEL(X)", "DEFINE CHANNEL(X) CHLTYPE(RCVR)"]);
+    let commands: Vec<_> = script.map(|text| keelmq_mqsc::command(text).unwrap()).collect();
+    assert_eq!(network["QM3"].engine().run_script("digest".into(), &commands), Some(vec![Ok(()); 4]));
+}
+
+#[test]
+fn a_running_sender_follows_its_name_to_another_queue_manager() {
+    let mut network = cluster(5);
+    network.mqsc("QM5", "DEFINE QLOCAL(Q) CLUSTER(C)");
+    assert_eq!(network.spread("QM3", 1), "- - - - 1");
+    network.mqsc("QM4", "DELETE CHANNEL(TO.QM4)\nDEFINE QLOCAL(Q) CLUSTER(C)");
+    network.isolate("QM3", Fault::Frozen);
+    network.mqsc("QM5", "DELETE CHANNEL(TO.QM5)");
+    network.mqsc("QM4", "DEFINE CHANNEL(TO.QM5) CHLTYPE(CLUSRCVR) CONNAME('qm4') CLUSTER(C)");
+    network.heal();
+    network.wait(1000);
+    assert_eq!(network.spread("QM3", 1), "- - - 1 0");
+}
+
+#[test]
+fn puts_that_wait_for_a_repository_have_a_limit_together() {
+    let mut network = cluster(3);
+    network.isolate("QM3", Fault::Frozen);
+    let (world, body) = (&mut network["QM3"], bytes::Bytes::from(vec![0; 50 << 20]));
+    let waiting = [(); 3].map(|()| {
+        let client = world.connect();
+        let number = world.start_send(client, "Q", body.clone());
+        world.settle();
+        world.state(client).poll_outcome(number).is_pending()
+    });
+    assert_eq!(waiting, [true, true, false]);
 }
