@@ -76,7 +76,7 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
 
 async fn copy_online(connect: &Connect, output: &mut impl Write) -> Result<()> {
     let session = operate::session(connect).await?;
-    let (answered, status) = ask_status(connect.options()?.addresses()).await?;
+    let (answered, status) = ask_status(&connect.addresses_of(&session.queue_manager()).await?).await?;
     let mark = fastrand::u64(..);
     // A standby has more time to spare. Behind a load balancer, only the address that answered may be in reach.
     let mut members: Vec<_> = status.members.iter().filter(|member| member.in_sync).collect();

@@ -2,8 +2,10 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use futures_util::future::join_all;
 use keelmq_client::Options;
+use keelmq_proto::ask_status;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -31,6 +33,28 @@ impl Connect {
     /// The options of a command that tells its user about reconnects.
     pub(crate) fn reporting_options(&self) -> Result<Options> {
         self.reporting_options_for(None)
+    }
+
+    /// The addresses for a command that talks to members, and needs no session.
+    pub(crate) async fn addresses(&self) -> Result<Vec<String>> {
+        match self.wanted_qmgr.as_deref().map(str::trim).filter(|name| !name.is_empty() && !name.starts_with('*')) {
+            Some(name) => self.addresses_of(name).await,
+            None => Ok(self.options()?.addresses().to_vec()),
+        }
+    }
+
+    /// The addresses at which this queue manager answers, since a connection list may have several.
+    pub(crate) async fn addresses_of(&self, queue_manager: &str) -> Result<Vec<String>> {
+        let (mut own, mut others) = (Vec::new(), Vec::new());
+        for answer in join_all(self.options()?.addresses().chunks(1).map(ask_status)).await {
+            match answer {
+                Ok((address, status)) if status.queue_manager == queue_manager => own.push(address),
+                Ok((address, status)) => others.push(format!("{address} is of {}", status.queue_manager)),
+                Err(failure) => others.push(failure.to_string()),
+            }
+        }
+        ensure!(!own.is_empty(), "cannot find queue manager {queue_manager}: {}", others.join("; "));
+        Ok(own)
     }
 
     fn options_for(&self, queue_manager: Option<&str>) -> Result<Options> {

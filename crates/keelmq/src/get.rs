@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
-use keelmq_client::blocking::Session;
+use keelmq_client::blocking::{Input, Session};
 use keelmq_client::{GetOptions, Id, Message, OpenOptions, Reason};
 use serde_json::json;
 
@@ -45,14 +45,29 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         message_id: arguments.message_id.unwrap_or_default(),
         correlation_id: arguments.correlation_id.unwrap_or_default(),
     };
-    let mut left = arguments.count.unwrap_or(u64::MAX);
     let matching = arguments.message_id.or(arguments.correlation_id).is_some();
-    let mut open =
-        OpenOptions::default().read_ahead(if matching { 0 } else { left.saturating_sub(1).min(READ_AHEAD) as u32 });
+    let mut open = OpenOptions::default().read_ahead(if matching { 0 } else { read_ahead(arguments.count) });
     if arguments.exclusive {
         open = open.exclusive();
     }
-    let mut input = session.open_with(&arguments.queue, open)?;
+    let input = session.open_with(&arguments.queue, open)?;
+    drain(session, input, wanted, arguments.count, arguments.json)
+}
+
+/// No more than the messages that will be taken.
+pub(crate) fn read_ahead(count: Option<u64>) -> u32 {
+    count.map_or(READ_AHEAD, |count| count.saturating_sub(1).min(READ_AHEAD)) as u32
+}
+
+/// Writes and commits up to `count` messages, and closes the session.
+pub(crate) fn drain(
+    session: Session,
+    mut input: Input,
+    wanted: GetOptions,
+    count: Option<u64>,
+    json: bool,
+) -> Result<()> {
+    let mut left = count.unwrap_or(u64::MAX);
     let terminal = io::stdout().is_terminal();
     let mut output = BufWriter::with_capacity(256 << 10, io::stdout().lock());
     while left > 0
@@ -62,7 +77,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         let mut count = 0;
         let written = batch.take(left.min(READ_AHEAD) as usize).try_for_each(|message| {
             count += 1;
-            write_line(&mut output, &message, arguments.json, terminal)
+            write_line(&mut output, &message, json, terminal)
         });
         written.and_then(|()| output.flush()).context("cannot write; the unwritten messages stay on the queue")?;
         left -= count;
@@ -77,7 +92,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     Ok(session.close()?)
 }
 
-fn write_line(output: &mut impl Write, message: &Message, as_json: bool, terminal: bool) -> io::Result<()> {
+pub(crate) fn write_line(output: &mut impl Write, message: &Message, as_json: bool, terminal: bool) -> io::Result<()> {
     if as_json {
         serde_json::to_writer(&mut *output, &describe(message))?;
     } else if terminal {

@@ -1,6 +1,7 @@
 //! The `keelmq` command.
 
 mod backup;
+mod compose;
 mod connect;
 mod demo;
 mod dev;
@@ -9,11 +10,13 @@ mod member;
 mod mqsc;
 mod operate;
 mod put;
+mod request;
 mod route;
 mod serve;
 mod status;
 mod table;
 mod text;
+mod topic;
 mod verify;
 
 use std::process::ExitCode;
@@ -67,6 +70,14 @@ enum Command {
     Put(put::Arguments),
     /// Get messages, and write one line for each
     Get(get::Arguments),
+    /// Send a request for each line of input, and write one line for each reply
+    Request(request::Arguments),
+    /// Publish one message for each line of input
+    Publish(topic::PublishArguments),
+    /// Subscribe to a topic, and write one line for each publication
+    Subscribe(topic::SubscribeArguments),
+    /// Remove a durable subscription
+    Unsubscribe(topic::UnsubscribeArguments),
     /// Show where a put would go, and why not elsewhere
     Route(route::Arguments),
     /// Write a JSON channel table of the CLNTCONN channels
@@ -95,9 +106,13 @@ fn main() -> ExitCode {
         // These block on their input or output, so the session needs the client's own thread.
         Command::Mqsc(arguments) => mqsc::run(&arguments),
         Command::Get(arguments) => get::run(&arguments).map(|()| 0),
+        Command::Request(arguments) => request::run(&arguments).map(|()| 0),
+        Command::Subscribe(arguments) => topic::subscribe(&arguments).map(|()| 0),
+        Command::Unsubscribe(arguments) => topic::unsubscribe(&arguments).map(|()| 0),
         Command::Route(arguments) => route::run(&arguments).map(|()| 0),
         Command::Ccdt(connect) => table::run(&connect).map(|()| 0),
         Command::Put(arguments) => block_on(put::run(arguments)),
+        Command::Publish(arguments) => block_on(topic::publish(arguments)),
         Command::Serve(arguments) => block_on(serve::run(*arguments)),
         Command::Dev(arguments) => block_on(dev::run(arguments)),
         Command::Demo(arguments) => block_on(demo::run(arguments)),

@@ -47,7 +47,7 @@ enum Command {
 }
 
 pub(crate) async fn run(arguments: Arguments) -> Result<()> {
-    let mut addresses = arguments.connect.options()?.addresses().to_vec();
+    let mut addresses = arguments.connect.addresses().await?;
     let (action, member, outcome) = match &arguments.command {
         Command::List => {
             for member in ask_status(&addresses).await?.1.members {

@@ -2,15 +2,15 @@
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
-use keelmq_client::{Binding, Descriptor, Destination, Id, IdempotencyKey, Message, Pending, Session};
+use keelmq_client::{Binding, Destination, Id, IdempotencyKey, Message, Output, Pending};
 use keelmq_model::limits;
 use keelmq_model::message_flags::{IN_GROUP, LAST_IN_GROUP};
 use sha2::{Digest, Sha256};
 use tokio::sync::mpsc;
 
+use crate::compose::{Compose, Template};
 use crate::{Connect, text};
 
 /// Puts that may await their confirmation.
@@ -37,24 +37,21 @@ pub(crate) struct Arguments {
     /// When an instance of a cluster queue is chosen [default: the queue's DEFBIND]
     #[arg(long, value_name = "WHEN")]
     bind: Option<Bind>,
+    #[command(flatten)]
+    source: Source,
+}
+
+/// The flags that `publish` has too.
+#[derive(clap::Args)]
+pub(crate) struct Source {
     /// Make the messages one group with this id. Each line then waits for the next, to learn if it is the last
     #[arg(long, value_name = "ID", value_parser = parse_id)]
     group: Option<Id>,
     /// Read the lines from a file [default: standard input]
     #[arg(short, long)]
     file: Option<PathBuf>,
-    /// 0 to 9, highest first [default: the queue's DEFPRTY]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(0..=9))]
-    priority: Option<u32>,
-    /// How long the messages live, such as 30s or 2h [default: for ever]
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
-    expiry: Option<Duration>,
-    /// 48 hexadecimal digits, or text of up to 24 bytes
-    #[arg(long, value_name = "ID", value_parser = parse_id)]
-    correlation_id: Option<Id>,
-    /// Make the messages requests, to be answered on this queue
-    #[arg(long, value_name = "QUEUE")]
-    reply_to: Option<String>,
+    #[command(flatten)]
+    compose: Compose,
     /// Skip the lines that a run with the same name has put in the last hour, so that a rerun is safe
     #[arg(long, value_name = "NAME")]
     idempotency_key: Option<String>,
@@ -80,33 +77,46 @@ pub(crate) fn destination<'a>(queue: &'a str, flag: Option<&'a str>) -> Result<D
 }
 
 pub(crate) async fn run(arguments: Arguments) -> Result<()> {
-    let lines = read_in_background(text::open(arguments.file.as_deref())?);
-    let session = arguments.connect.reporting_options()?.stop_at_first_refusal().on_callers_runtime().connect().await?;
-    let mut confirmed = 0;
-    let result = put_all(&session, &arguments, lines, &mut confirmed).await;
-    // After a refusal, this would only repeat it.
-    let closed = session.close().await;
-    result.map_err(|error| match confirmed {
-        0 => anyhow!("line 1: {error:#}"),
-        _ => anyhow!("line {}: {error:#}; the lines before it were put", confirmed + 1),
-    })?;
-    closed?;
-    eprintln!("Put {confirmed} message{} on {}.", if confirmed == 1 { "" } else { "s" }, arguments.queue);
-    Ok(())
-}
-
-async fn put_all(session: &Session, arguments: &Arguments, mut lines: Lines, confirmed: &mut u64) -> Result<()> {
     let binding = arguments.bind.map_or(Binding::AsQueue, |bind| match bind {
         Bind::Open => Binding::Open,
         Bind::NotFixed => Binding::NotFixed,
         Bind::Group => Binding::Group,
     });
-    let queue =
-        session.open_output_with(destination(&arguments.queue, arguments.target_qmgr.as_deref())?, binding).await?;
-    let mut template = Message::new("").with(|descriptor| descriptor.priority = arguments.priority);
-    template = arguments.expiry.into_iter().fold(template, Message::with_expiry);
-    template = arguments.correlation_id.into_iter().fold(template, Message::with_correlation_id);
-    template = arguments.reply_to.iter().fold(template, Message::with_reply_to);
+    let count =
+        arguments.source.send(destination(&arguments.queue, arguments.target_qmgr.as_deref())?, binding).await?;
+    eprintln!("Put {count} on {}.", arguments.queue);
+    Ok(())
+}
+
+impl Source {
+    /// Sends every line, and says in words how many that was.
+    pub(crate) async fn send(&self, destination: Destination<'_>, binding: Binding) -> Result<String> {
+        let template = self.compose.template()?;
+        let lines = read_in_background(text::open(self.file.as_deref())?);
+        let session = self.connect.reporting_options()?.stop_at_first_refusal().on_callers_runtime().connect().await?;
+        let mut confirmed = 0;
+        let result = match session.open_output_with(destination, binding).await {
+            Ok(output) => put_all(&output, self, &template, lines, &mut confirmed).await,
+            Err(refusal) => Err(refusal.into()),
+        };
+        // After a refusal, this would only repeat it.
+        let closed = session.close().await;
+        result.map_err(|error| match confirmed {
+            0 => anyhow!("line 1: {error:#}"),
+            _ => anyhow!("line {}: {error:#}; the lines before it were put", confirmed + 1),
+        })?;
+        closed?;
+        Ok(format!("{confirmed} message{}", if confirmed == 1 { "" } else { "s" }))
+    }
+}
+
+async fn put_all(
+    queue: &Output,
+    arguments: &Source,
+    template: &Template,
+    mut lines: Lines,
+    confirmed: &mut u64,
+) -> Result<()> {
     let mut pending: VecDeque<<Pending<Id> as IntoFuture>::IntoFuture> = VecDeque::new();
     let (mut number, mut end, mut held_back) = (0, None, None);
     while end.is_none() || !pending.is_empty() {
@@ -130,8 +140,10 @@ async fn put_all(session: &Session, arguments: &Arguments, mut lines: Lines, con
                 }
                 for line in ready {
                     number += 1;
-                    let place = arguments.group.map(|group| (group, number, matches!(end, Some(Ok(())))));
-                    let message = line_message(line, template.descriptor(), place);
+                    let mut message = template.message(line);
+                    if let Some(group) = arguments.group {
+                        message = in_group(message, group, number, matches!(end, Some(Ok(()))));
+                    }
                     let sent = match &arguments.idempotency_key {
                         Some(name) => queue.start_send_once(line_key(name, number, &message), message).await,
                         None => queue.start_send(message).await,
@@ -144,16 +156,12 @@ async fn put_all(session: &Session, arguments: &Arguments, mut lines: Lines, con
     end.unwrap_or(Ok(()))
 }
 
-/// `place` is the message's group, its number there, and whether it is the last.
-fn line_message(line: Vec<u8>, template: &Descriptor, place: Option<(Id, u64, bool)>) -> Message {
-    let format = if std::str::from_utf8(&line).is_ok() { "MQSTR" } else { "" }.into();
-    let mut descriptor = Descriptor { format, ..template.clone() };
-    if let Some((group, number, last)) = place {
+fn in_group(message: Message, group: Id, number: u64, last: bool) -> Message {
+    message.with(|descriptor| {
         descriptor.group_id = group.into();
         descriptor.sequence_number = Some(number.try_into().unwrap_or(u32::MAX));
         descriptor.flags = if last { IN_GROUP | LAST_IN_GROUP } else { IN_GROUP };
-    }
-    Message { descriptor: Some(descriptor), body: line.into() }
+    })
 }
 
 /// The content is part of it, so that a name used again for other lines loses none of them.

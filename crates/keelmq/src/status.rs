@@ -27,16 +27,16 @@ pub(crate) struct SwitchoverArguments {
 }
 
 pub(crate) async fn run(arguments: Arguments) -> Result<()> {
-    let (_, status) = ask_status(arguments.connect.options()?.addresses()).await?;
+    let (_, status) = ask_status(&arguments.connect.addresses().await?).await?;
     let text = if arguments.json { format!("{}\n", keelmq_server::status_json(&status)) } else { table(&status) };
     Ok(std::io::stdout().write_all(text.as_bytes())?)
 }
 
 pub(crate) async fn switch_over(arguments: SwitchoverArguments) -> Result<()> {
-    let options = arguments.connect.options()?;
-    let (address, status) = ask_status(options.addresses()).await?;
+    let addresses = arguments.connect.addresses().await?;
+    let (address, status) = ask_status(&addresses).await?;
     let active = status.members.iter().find(|member| member.role == "active").map(|member| &member.address);
-    let address = active.filter(|active| options.addresses().contains(active)).unwrap_or(&address);
+    let address = active.filter(|active| addresses.contains(active)).unwrap_or(&address);
     let request = SwitchoverRequest { to: arguments.to.unwrap_or_default() };
     let answer = keelmq_proto::connect(address).await?.switchover(request).await;
     println!("{} is active", answer.map_err(|status| anyhow!(root_cause(&status)))?.into_inner().active);

@@ -55,7 +55,7 @@ pub(crate) async fn log_mark(session: Session, mark: u64) -> Result<()> {
 
 pub(crate) async fn run(arguments: Arguments) -> Result<()> {
     let session = operate::session(&arguments.connect).await?;
-    let (_, status) = ask_status(arguments.connect.options()?.addresses()).await?;
+    let (_, status) = ask_status(&arguments.connect.addresses_of(&session.queue_manager()).await?).await?;
     let mark = fastrand::u64(..);
     let copies = join_all(status.members.iter().map(|member| Copy::prepare(&member.address, mark, true))).await;
     log_mark(session, mark).await?;
