@@ -8,11 +8,15 @@ mod settings;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use define::MAX_OBJECTS;
 pub(crate) use display::{display, stamp, with_time};
 pub(crate) use initial::initial_objects;
 use keelmq_model::attributes::BASE_TOPIC;
 use keelmq_model::{Command, Namespace, Object, ObjectKind, Reason, Refusal, Verb};
-pub(crate) use settings::{Defaults, ManagerSettings, QueueSettings, dead_letter_queue};
+pub(crate) use settings::{Defaults, ManagerSettings, QueueSettings, Trigger, dead_letter_queue};
+
+/// Where a stored subscription has its whole topic string, which outlasts the topic object that it began with.
+pub(crate) const RESOLVED_TOPIC: &str = "RESOLVED";
 
 /// What is happening on an object.
 #[derive(Clone, Copy, Debug, Default)]

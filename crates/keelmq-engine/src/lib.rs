@@ -149,7 +149,14 @@ impl Engine {
         }
         for effect in batch.records.into_iter().filter_map(|record| record.effect) {
             if let Role::Active(leader) = &mut self.role {
-                leader.before_apply(&effect, &self.state);
+                if let Effect::Enqueue(enqueue) = effect {
+                    for arrival in state::arrivals(enqueue)? {
+                        leader.before_arrival(&arrival, &self.state);
+                        self.state.arrive(arrival)?;
+                    }
+                    continue;
+                }
+                leader.before_apply(&effect);
             }
             if let Effect::Mark(mark) = effect {
                 marks.push(mark);

@@ -24,6 +24,8 @@ use crate::{Object, ObjectKind, Reason, Refusal, check_name};
 
 /// The root of the topic tree, where `ASPARENT` ends.
 pub const BASE_TOPIC: &str = "SYSTEM.BASE.TOPIC";
+/// Where delayed messages wait.
+pub const DELAY_QUEUE: &str = "SYSTEM.DDELAY.LOCAL.QUEUE";
 pub const CLUSTER_TRANSMIT_QUEUE: &str = "SYSTEM.CLUSTER.TRANSMIT.QUEUE";
 /// The initiation queue that starts channels.
 pub const CHANNEL_INITIATION_QUEUE: &str = "SYSTEM.CHANNEL.INITQ";

@@ -47,6 +47,9 @@ pub mod report {
     pub const EXCEPTION_WITH_FULL_DATA: u32 = 0x700_0000;
     /// A message that cannot be delivered is discarded, and not dead-lettered.
     pub const DISCARD_MSG: u32 = 0x800_0000;
+    /// Every option for a report that a queue manager makes.
+    pub const GENERATED: u32 =
+        COA_WITH_FULL_DATA | COD_WITH_FULL_DATA | EXPIRATION_WITH_FULL_DATA | EXCEPTION_WITH_FULL_DATA;
 }
 
 /// The standard values of [`Descriptor::feedback`](crate::Descriptor::feedback).

@@ -1,11 +1,12 @@
 //! Ids, and messages in the packed form that is logged, stored and delivered.
 
 use std::fmt;
+use std::sync::Arc;
 
 use bytes::{BufMut, Bytes};
 use prost::Message as _;
 
-use crate::{Delivery, Descriptor, Message, Put};
+use crate::{Delivery, Descriptor, Message, Put, report};
 
 /// A message id or a correlation id.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -72,8 +73,16 @@ impl fmt::Debug for Id {
 }
 
 /// A message in one buffer, with the fields that members need at fixed offsets: they never decode the rest.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct PackedMessage(Bytes);
+///
+/// The copies of a publication share that buffer, and each has its own ids beside it.
+#[derive(Clone, Debug, Eq)]
+pub struct PackedMessage(Bytes, Option<Arc<[u8; EXPIRY_OFFSET]>>);
+
+impl PartialEq for PackedMessage {
+    fn eq(&self, other: &Self) -> bool {
+        self.parts() == other.parts()
+    }
+}
 
 #[derive(Debug, thiserror::Error)]
 #[error("a packed message is malformed")]
@@ -85,6 +94,14 @@ const FLAGS_OFFSET: usize = LENGTH_OFFSET + 3;
 const HEADER_BYTES: usize = FLAGS_OFFSET + 1;
 /// A flag: the message may not be moved to another queue manager.
 const PINNED: u8 = 1;
+/// A flag: its descriptor asks for a report of delivery or of expiry.
+const REPORTS: u8 = 2;
+
+/// The length of an encoded descriptor, and the flags that follow from it.
+fn length_and_flags(length: usize, descriptor: &Descriptor) -> [u8; 4] {
+    let [low, middle, high, _] = (length as u32).to_le_bytes();
+    [low, middle, high, if descriptor.report & (report::COD | report::EXPIRATION) == 0 { 0 } else { REPORTS }]
+}
 
 impl PackedMessage {
     /// `context` is an encoded descriptor too, whose fields override those of `descriptor`.
@@ -94,27 +111,34 @@ impl PackedMessage {
         buffer.put_slice(&ids[0].0);
         buffer.put_slice(&ids[1].0);
         buffer.put_u64_le(expires_at_ms);
-        buffer.put_u32_le(descriptor_bytes as u32);
+        buffer.put_slice(&length_and_flags(descriptor_bytes, descriptor));
         descriptor.encode_raw(&mut buffer);
         buffer.put_slice(context);
         buffer.put_slice(body);
-        Self(buffer.into())
+        Self(buffer.into(), None)
     }
 
     pub fn from_bytes(bytes: Bytes) -> Result<Self, MalformedMessage> {
-        let message = Self(bytes);
+        let message = Self(bytes, None);
         if message.0.len() < HEADER_BYTES || message.0.len() < message.body_offset() {
             return Err(MalformedMessage);
         }
         Ok(message)
     }
 
-    pub fn as_bytes(&self) -> &Bytes {
-        &self.0
+    /// Its bytes: the ids, and the rest.
+    pub fn parts(&self) -> [&[u8]; 2] {
+        let (ids, rest) = self.0.split_at(EXPIRY_OFFSET);
+        [self.1.as_ref().map_or(ids, |own| &own[..]), rest]
     }
 
     pub fn into_bytes(self) -> Bytes {
-        self.0
+        if self.1.is_some() { self.parts().concat().into() } else { self.0 }
+    }
+
+    /// A copy that takes no memory for its body.
+    pub fn with_ids(&self, ids: [Id; 2]) -> Self {
+        Self(self.0.clone(), Some(Arc::new(std::array::from_fn(|at| ids[at / Id::LENGTH].0[at % Id::LENGTH]))))
     }
 
     pub fn size(&self) -> usize {
@@ -122,11 +146,11 @@ impl PackedMessage {
     }
 
     pub fn message_id(&self) -> Id {
-        Id(self.field(0))
+        Id::new(&self.parts()[0][..Id::LENGTH]).unwrap_or_default()
     }
 
     pub fn correlation_id(&self) -> Id {
-        Id(self.field(Id::LENGTH))
+        Id::new(&self.parts()[0][Id::LENGTH..]).unwrap_or_default()
     }
 
     pub fn expires_at_ms(&self) -> Option<u64> {
@@ -151,16 +175,24 @@ impl PackedMessage {
         self.0.slice(self.body_offset()..)
     }
 
-    /// Another message with the same ids and expiry.
+    /// Another message with the same ids, expiry and binding.
     pub fn repack(&self, descriptor: &Descriptor, body: &[u8]) -> Self {
-        self.repack_parts(&descriptor.encode_to_vec(), &[body])
+        let mut fields = length_and_flags(descriptor.encoded_len(), descriptor);
+        fields[3] |= self.0[FLAGS_OFFSET] & PINNED;
+        self.repack_parts(&[&fields, &descriptor.encode_to_vec(), body])
     }
 
-    pub(crate) fn repack_parts(&self, descriptor: &[u8], body: &[&[u8]]) -> Self {
-        let head = [&self.0[..LENGTH_OFFSET], &(descriptor.len() as u32).to_le_bytes(), descriptor];
-        let mut buffer = Vec::with_capacity(head.iter().chain(body).map(|part| part.len()).sum());
-        head.iter().chain(body).for_each(|part| buffer.put_slice(part));
-        Self(buffer.into())
+    /// The ids and the expiry, and then `rest`.
+    pub(crate) fn repack_parts(&self, rest: &[&[u8]]) -> Self {
+        let head = [self.parts()[0], &self.0[EXPIRY_OFFSET..LENGTH_OFFSET]];
+        let mut buffer = Vec::with_capacity(LENGTH_OFFSET + rest.iter().map(|part| part.len()).sum::<usize>());
+        head.iter().chain(rest).for_each(|part| buffer.put_slice(part));
+        Self(buffer.into(), None)
+    }
+
+    /// Whether it may ask for a report of delivery or of expiry. It saves decoding the others' descriptors.
+    pub fn wants_reports(&self) -> bool {
+        self.0[FLAGS_OFFSET] & REPORTS != 0
     }
 
     pub fn with_expiry(&self, expires_at_ms: u64) -> Self {
@@ -177,9 +209,9 @@ impl PackedMessage {
     }
 
     fn with_field(&self, offset: usize, field: &[u8]) -> Self {
-        let mut buffer = self.0.to_vec();
+        let mut buffer = self.parts().concat();
         buffer[offset..offset + field.len()].copy_from_slice(field);
-        Self(buffer.into())
+        Self(buffer.into(), None)
     }
 
     fn body_offset(&self) -> usize {

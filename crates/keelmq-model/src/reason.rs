@@ -24,6 +24,7 @@ reasons! {
     2003 BACKED_OUT "the unit of work was backed out",
     2009 CONNECTION_BROKEN "the connection ended",
     2010 DATA_LENGTH_ERROR "the data is longer than any queue manager takes",
+    2011 DYNAMIC_Q_NAME_ERROR "the name for the dynamic queue is not valid",
     2013 EXPIRY_ERROR "the expiry is not valid",
     2016 GET_INHIBITED "gets are disabled on the queue",
     2017 HANDLE_NOT_AVAILABLE "the session has too many open handles",
@@ -86,15 +87,27 @@ reasons! {
     2268 CLUSTER_PUT_INHIBITED "puts are disabled on every instance of the cluster queue",
     2270 NO_DESTINATIONS_AVAILABLE "no instance of the cluster queue is left",
     2298 FUNCTION_NOT_SUPPORTED "KeelMQ does not support that",
+    2362 BACKOUT_THRESHOLD_REACHED "the message was backed out too often",
     2425 TOPIC_STRING_ERROR "the topic string is not valid",
+    2428 NO_SUBSCRIPTION "there is no such subscription",
+    2429 SUBSCRIPTION_IN_USE "another handle has the subscription",
+    2432 SUB_ALREADY_EXISTS "the subscription already exists",
+    2436 DURABILITY_NOT_ALLOWED "the topic allows no durable subscriptions",
+    2437 NO_RETAINED_MSG "there is no retained publication",
+    2440 SUB_NAME_ERROR "the subscription's name is not valid",
     2442 PROPERTY_NAME_ERROR "a property's name is not valid",
     2459 SELECTOR_SYNTAX_ERROR "the selector is not valid",
     2472 PROP_NUMBER_FORMAT_ERROR "a property's value does not suit its type",
     2473 PROPERTY_TYPE_ERROR "a property's type is not valid",
     2478 PROPERTIES_TOO_BIG "the message has too many properties, or they are too big",
+    2479 PUT_NOT_RETAINED "the publication cannot be retained",
     2498 MIXED_CONTENT_NOT_ALLOWED "a property's name is also the group of another",
     2500 HCONN_ASYNC_ACTIVE "the session's consumers are running",
+    2502 PUBLICATION_FAILURE "a subscriber cannot have the publication",
+    2503 SUB_INHIBITED "subscribing to the topic is disabled",
+    2510 TOPIC_NOT_ALTERABLE "a subscription's topic cannot be changed",
     2513 PROPERTY_NAME_LENGTH_ERR "a property's name is empty or too long",
+    2524 SELECTOR_NOT_ALTERABLE "a subscription's selector cannot be changed",
     2537 CHANNEL_NOT_AVAILABLE "the channel is stopped, or has all the instances that it may",
     2538 HOST_NOT_AVAILABLE "no member can be reached",
     2539 CHANNEL_CONFIG_ERROR "the channel's definition cannot be used",
@@ -102,6 +115,7 @@ reasons! {
     2546 RECONNECT_QMID_MISMATCH "the queue manager is not the one that the session was opened with",
     2548 RECONNECT_FAILED "the session could not be restored",
     2549 CALL_INTERRUPTED "the outcome of the call is unknown",
+    2550 NO_SUBS_MATCHED "no subscription matches the publication",
     2555 RECONNECT_Q_MGR_REQD "the handle cannot move to another queue manager",
     2556 RECONNECT_TIMED_OUT "the time for reconnecting ran out",
     2600 CCDT_URL_ERROR "the channel table cannot be read",
@@ -164,3 +178,9 @@ impl fmt::Display for Refusal {
 }
 
 impl std::error::Error for Refusal {}
+
+impl From<Refusal> for crate::Refused {
+    fn from(refusal: Refusal) -> Self {
+        Self { refusal: Some(refusal), ..Self::default() }
+    }
+}

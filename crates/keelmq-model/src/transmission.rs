@@ -23,13 +23,12 @@ impl<'a> Envelope<'a> {
     /// The message for a transmission queue. It has the ids and the expiry of the one inside.
     pub fn wrap(&self, message: &PackedMessage) -> PackedMessage {
         static DESCRIPTOR: std::sync::LazyLock<Vec<u8>> = std::sync::LazyLock::new(|| {
-            Descriptor { format: TRANSMISSION_FORMAT.into(), ..Descriptor::default() }.encode_to_vec()
+            let encoded = Descriptor { format: TRANSMISSION_FORMAT.into(), ..Descriptor::default() }.encode_to_vec();
+            [&(encoded.len() as u32).to_le_bytes()[..], &encoded].concat()
         });
         let head = [self.chosen.into(), self.hops, self.queue.len() as u8, self.queue_manager.len() as u8];
-        message.repack_parts(
-            &DESCRIPTOR,
-            &[&head, self.queue.as_bytes(), self.queue_manager.as_bytes(), message.as_bytes()],
-        )
+        let [ids, rest] = message.parts();
+        message.repack_parts(&[&DESCRIPTOR, &head, self.queue.as_bytes(), self.queue_manager.as_bytes(), ids, rest])
     }
 
     /// Takes apart the body of a message on a transmission queue.

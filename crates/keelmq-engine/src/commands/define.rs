@@ -6,7 +6,7 @@ use keelmq_model::{Command, Object, ObjectKind, Reason, Refusal, parse_connectio
 use super::initial::{complete_base_topic, new_object};
 use super::{Catalog, Usage, checks, find, subject, title};
 
-pub(super) const MAX_OBJECTS: usize = 100_000;
+pub(crate) const MAX_OBJECTS: usize = 500_000;
 
 pub(super) fn define(command: &Command, catalog: &impl Catalog, now_ms: u64) -> Result<Object, Refusal> {
     let (kind, name) = (command.kind(), &command.name);

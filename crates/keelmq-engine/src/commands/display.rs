@@ -6,7 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use keelmq_model::attributes::{self, Condition, Setting, Type};
 use keelmq_model::{Command, Namespace, Object, ObjectKind, Reason, Refusal, Value, Verb, parse_connection_list};
 
-use super::{Catalog, Usage, checks, missing, subject};
+use super::{Catalog, RESOLVED_TOPIC, Usage, checks, missing, subject};
 
 /// Bounds the memory of one answer, and keeps it within a frame. Every attribute of 10,000 queues fits.
 pub(super) const MAX_VALUES: usize = 750_000;
@@ -185,6 +185,7 @@ fn no_match(command: &Command) -> Refusal {
 fn value(keyword: &str, object: &Object, usage: Usage) -> Option<Value> {
     let attribute = attributes::find(object.kind(), keyword)?;
     Some(match keyword {
+        "TOPICSTR" if object.get(RESOLVED_TOPIC).is_some() => object.get(RESOLVED_TOPIC)?.into(),
         _ if object.get(keyword).is_some() => attribute.of(object).into(),
         "TYPE" => attribute.default.into(),
         _ if !is_stored(object.kind()) => return None,

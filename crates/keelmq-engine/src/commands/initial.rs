@@ -1,10 +1,12 @@
 //! The objects that a queue manager starts with.
 
 use keelmq_model::attributes::{
-    BASE_TOPIC, CHANNEL_INITIATION_QUEUE, CLUSTER_TRANSMIT_QUEUE, DEAD_LETTER_QUEUE, Setting,
+    BASE_TOPIC, CHANNEL_INITIATION_QUEUE, CLUSTER_TRANSMIT_QUEUE, DEAD_LETTER_QUEUE, DELAY_QUEUE, Setting,
 };
 use keelmq_model::{Object, ObjectKind, limits};
 
+/// Each takes about 150 bytes of every member's memory while it waits.
+const MOST_DELAYED: u64 = 1_000_000;
 const DURABLE_MODEL: &str = "SYSTEM.DURABLE.MODEL.QUEUE";
 const NON_DURABLE_MODEL: &str = "SYSTEM.NDURABLE.MODEL.QUEUE";
 
@@ -20,6 +22,7 @@ pub(crate) fn initial_objects(queue_manager: &str, now_ms: u64) -> Vec<Object> {
     objects.extend([
         roomy(ObjectKind::LocalQueue, DEAD_LETTER_QUEUE),
         roomy(ObjectKind::LocalQueue, CLUSTER_TRANSMIT_QUEUE).with("USAGE", "XMITQ"),
+        roomy(ObjectKind::LocalQueue, DELAY_QUEUE).with("USAGE", "XMITQ").with("MAXDEPTH", MOST_DELAYED),
         new(ObjectKind::LocalQueue, CHANNEL_INITIATION_QUEUE),
         new(ObjectKind::LocalQueue, "SYSTEM.DEFAULT.INITIATION.QUEUE"),
         roomy(ObjectKind::ModelQueue, DURABLE_MODEL).with("DEFTYPE", "PERMDYN"),

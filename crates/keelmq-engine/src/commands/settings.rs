@@ -24,6 +24,18 @@ pub(crate) struct QueueSettings {
     pub clustered: bool,
     pub binding: Binding,
     pub follows_demand: bool,
+    /// `CAPEXPRY`.
+    pub longest_ms: Option<u64>,
+    pub backout_threshold: u32,
+    pub trigger: Option<Trigger>,
+    pub trigger_priority: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Trigger {
+    First,
+    Every,
+    Depth(u64),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -32,6 +44,8 @@ pub(crate) struct ManagerSettings {
     pub max_handles: usize,
     pub max_uncommitted: usize,
     pub most_recent_channels: usize,
+    pub max_property_bytes: usize,
+    pub character_set: u32,
 }
 
 impl From<&Object> for QueueSettings {
@@ -56,6 +70,16 @@ impl From<&Object> for QueueSettings {
                 _ => Binding::Open,
             },
             follows_demand: clustered && queue.is("CLWLPLCY", "DEMAND"),
+            longest_ms: (queue.integer("CAPEXPRY") as u64).checked_mul(100).filter(|time_ms| *time_ms > 0),
+            backout_threshold: queue.integer("BOTHRESH") as u32,
+            trigger: match queue.text("TRIGTYPE") {
+                _ if !queue.is("TRIGGER", "YES") => None,
+                "FIRST" => Some(Trigger::First),
+                "EVERY" => Some(Trigger::Every),
+                "DEPTH" => Some(Trigger::Depth(queue.integer("TRIGDPTH") as u64)),
+                _ => None,
+            },
+            trigger_priority: queue.integer("TRIGMPRI") as u32,
         }
     }
 }
@@ -68,6 +92,8 @@ impl From<&Object> for ManagerSettings {
             max_handles: number("MAXHANDS"),
             max_uncommitted: number("MAXUMSGS").min(limits::UNIT_MESSAGES),
             most_recent_channels: number("CLWLMRUC"),
+            max_property_bytes: number("MAXPROPL"),
+            character_set: number("CCSID") as u32,
         }
     }
 }

@@ -205,7 +205,9 @@ fn settings_follow_the_attributes() {
             max_message_bytes: 40_000,
             max_handles: 5,
             max_uncommitted: 6,
-            most_recent_channels: 999_999_999
+            most_recent_channels: 999_999_999,
+            max_property_bytes: i64::MAX as usize,
+            character_set: 1208
         }
     );
 }

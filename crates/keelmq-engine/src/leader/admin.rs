@@ -72,6 +72,9 @@ impl Catalog for Objects<'_> {
             ObjectKind::ClusterQueue => leader.cluster_queues(prefix),
             ObjectKind::ApplicationStatus => leader.application_statuses(command.text("TYPE")),
             ObjectKind::Route => self.route.clone()?,
+            ObjectKind::ClusterTopic => leader.cluster_topics(prefix),
+            ObjectKind::TopicStatus => leader.topic_statuses(&command.name)?,
+            ObjectKind::SubscriptionStatus => leader.subscription_statuses(),
             _ => Vec::new(),
         })
     }
@@ -158,9 +161,20 @@ impl Leader {
     fn run(&mut self, command: &Command, state: &State) -> Result<(), Refusal> {
         match commands::plan(command, &Objects::new(self, state), self.time.wall_ms)? {
             Change::Nothing => {}
+            Change::Set(object) if object.kind() == ObjectKind::Subscription => {
+                self.define_subscription(object, state)?
+            }
             Change::Set(object) => {
+                if object.kind() == ObjectKind::Topic {
+                    self.check_topic_object(&object)?;
+                }
                 self.claim_channel(&object, state)?;
                 self.set_object(object);
+            }
+            Change::Delete(Namespace::Subscription, name) => {
+                let id = self.id_of(Namespace::Subscription, &name).unwrap_or_default();
+                self.check_unheld(id)?;
+                self.end_subscription(id, true);
             }
             Change::Delete(namespace, name) => {
                 if namespace == Namespace::Channel {
@@ -171,6 +185,7 @@ impl Leader {
             Change::Clear(name) => self.id_of(Namespace::Queue, &name).into_iter().for_each(|id| self.purge(id)),
             Change::Control => match command.kind() {
                 ObjectKind::QueueManager | ObjectKind::Cluster => self.control_cluster(command)?,
+                ObjectKind::TopicString => self.clear_retained(&command.name)?,
                 _ => self.control_channel(command)?,
             },
         }

@@ -23,6 +23,17 @@ pub(super) enum Duty {
     Idle(u128),
     Census,
     Housekeeping,
+    /// Remove a queue's expired messages.
+    Expiry(u64),
+    /// Send on the postponed messages whose time has come.
+    Due,
+    Trigger(u64),
+    /// Delete what a session that is away has made.
+    Abandoned(u128),
+    /// End a subscription whose lifetime is over.
+    Subscription(u64),
+    /// Remove expired retained publications.
+    Retained,
 }
 
 #[derive(Default)]
@@ -79,12 +90,22 @@ impl Leader {
                 Duty::Stranded(queue) => self.move_stranded(queue, state),
                 Duty::Idle(session) => self.dismiss_if_idle(session),
                 Duty::Census => self.take_census(),
+                Duty::Expiry(queue) => self.sweep_expired(queue, state),
+                Duty::Due => self.release_due(state),
+                Duty::Trigger(queue) => self.tend_trigger(queue, state),
+                Duty::Abandoned(session) => self.abandon(session),
+                Duty::Subscription(id) => self.expire_subscription(id),
+                Duty::Retained => self.expire_retained(),
                 Duty::Housekeeping => self.keep_house(),
             }
             self.tend_repository();
             self.journal.cut_if_full();
         }
         any
+    }
+
+    pub(super) fn at_log_time(&mut self, time_ms: u64, duty: Duty) {
+        self.agenda.at(self.time.steady_ms.saturating_add(time_ms.saturating_sub(self.log_time_ms)), duty);
     }
 
     pub(super) fn after_ms(&mut self, delay_ms: u64, duty: Duty) {

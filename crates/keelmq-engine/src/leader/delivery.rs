@@ -213,7 +213,7 @@ impl Leader {
                 Next::Message(_, queued) if queued.backout_count > 0 && handle.get.is_none() => {
                     handle.pause(consumer.handle, connection, &mut self.output);
                 }
-                Next::Message(position, queued) => drop(self.deliver(consumer, position, queued)),
+                Next::Message(position, queued) => drop(self.deliver(consumer, position, queued, state)),
                 Next::Stored(selection) => return self.read_for_consumers(id, selection, state),
                 Next::Empty => {
                     for consumer in view.last_looks.clone() {
@@ -229,7 +229,12 @@ impl Leader {
     }
 
     /// Hands a free message to a consumer. Returns false if it had expired, and was removed instead.
-    pub(super) fn deliver(&mut self, consumer: Consumer, position: Position, queued: Queued) -> bool {
+    pub(super) fn deliver(&mut self, consumer: Consumer, position: Position, queued: Queued, state: &State) -> bool {
+        if queued.message.expires_at_ms().is_some_and(|time| time <= self.log_time_ms) {
+            let queue = self.handle_mut(consumer).map_or(0, |handle| handle.queue);
+            self.expire(Key { queue, position }, &queued, state);
+            return false;
+        }
         let Some(session) = self.sessions.get_mut(&consumer.session) else { return false };
         let (Some(connection), Some(handle)) = (session.connection, session.handles.get_mut(&consumer.handle)) else {
             return false;
@@ -241,11 +246,6 @@ impl Leader {
         let asked = handle.get.is_some();
         let held = Held { read_ahead: !asked, ..Held::new(key, &queued, session.epoch) };
         view.leaving += u64::from(asked);
-        if expiry_ms == Some(0) {
-            self.remove(&held);
-            self.journal.cut_if_full();
-            return false;
-        }
         let Queued { message, backout_count } = queued;
         if backout_count > 0 {
             handle.pause(consumer.handle, connection, &mut self.output);

@@ -1,24 +1,26 @@
 //! Checking a put's descriptor, and filling in its defaults.
 
 use keelmq_model::message_type::{DATAGRAM, REPLY, REPORT, REQUEST};
-use keelmq_model::{Descriptor, Id, PackedMessage, Put, Reason, Refusal, check_name, limits};
+use keelmq_model::report::{GENERATED, NAN, PAN};
+use keelmq_model::{
+    Context, Descriptor, Id, PackedMessage, Put, Reason, Refusal, check_name, check_properties, limits,
+};
 use prost::Message;
 
 use super::place::Parcel;
 use crate::commands::Defaults;
 
-const LITTLE_ENDIAN: u32 = 546;
-const UTF_8: u32 = 1208;
+pub(super) const LITTLE_ENDIAN: u32 = 546;
+const PROPERTIES_FIELD: u32 = 27;
 const APPLICATION_TYPE_UNIX: u32 = 6;
-/// Confirmation of arrival and of delivery, expiry and activity reports, which nothing generates.
-const UNSUPPORTED_REPORTS: u32 = 0x700 | 0x3800 | 0xE0_0000 | 0x4;
-/// Action and exception reports.
-const OTHER_REPORTS: u32 = 0x3 | 0x700_0000;
+/// The option that asks for activity reports, which nothing generates.
+const ACTIVITY: u32 = 0x4;
 
 /// What a put takes from the queue manager and the session.
 pub(super) struct Stamp<'a> {
     pub(super) default_id: Id,
     pub(super) defaults: Defaults,
+    pub(super) character_set: u32,
     pub(super) context: &'a [u8],
     pub(super) wall_ms: u64,
     pub(super) log_time_ms: u64,
@@ -35,12 +37,22 @@ pub(super) fn context(user: &str, application: &str) -> Vec<u8> {
     context.encode_to_vec()
 }
 
-pub(super) fn decode(put: &Put) -> Result<Descriptor, Refusal> {
-    if put.descriptor.len() > limits::DESCRIPTOR_BYTES {
-        return Err(Reason::MD_ERROR.because("a field of the descriptor is too long"));
+pub(super) fn decode(put: &Put, max_property_bytes: usize) -> Result<Descriptor, Refusal> {
+    let too_long = || Reason::MD_ERROR.because("a field of the descriptor is too long");
+    if put.descriptor.len() > limits::DESCRIPTOR_BYTES + limits::PROPERTY_BYTES {
+        return Err(too_long());
     }
     let given =
         Descriptor::decode(put.descriptor.clone()).map_err(|error| Reason::MD_ERROR.because(error.to_string()))?;
+    check_properties(&given.properties)?;
+    let property_bytes = prost::encoding::message::encoded_len_repeated(PROPERTIES_FIELD, &given.properties);
+    if put.descriptor.len() > limits::DESCRIPTOR_BYTES + property_bytes {
+        return Err(too_long());
+    }
+    if property_bytes > max_property_bytes {
+        let detail = format!("the properties have {property_bytes} bytes, past MAXPROPL({max_property_bytes})");
+        return Err(Reason::PROPERTIES_TOO_BIG.because(detail));
+    }
     check(&given).map(|()| given)
 }
 
@@ -53,7 +65,8 @@ pub(super) fn pack(given: Descriptor, body: &[u8], stamp: &Stamp<'_>) -> Result<
     let or = |value: u32, default: u32| if value == 0 { default } else { value };
     let priority = given.priority.unwrap_or(stamp.defaults.priority);
     let expires_at_ms = given.expiry_ms.map_or(0, |lifetime| stamp.log_time_ms.saturating_add(lifetime));
-    let descriptor = Descriptor {
+    let context = given.context();
+    let mut descriptor = Descriptor {
         message_type: or(given.message_type, DATAGRAM),
         priority: Some(priority),
         persistent: Some(given.persistent.unwrap_or(stamp.defaults.persistent)),
@@ -63,20 +76,56 @@ pub(super) fn pack(given: Descriptor, body: &[u8], stamp: &Stamp<'_>) -> Result<
         report: given.report,
         feedback: given.feedback,
         encoding: or(given.encoding, LITTLE_ENDIAN),
-        character_set: or(given.character_set, UTF_8),
+        character_set: or(given.character_set, stamp.character_set),
         put_time_ms: stamp.wall_ms,
         group_id: given.group_id,
         sequence_number: given.sequence_number,
         offset: given.offset,
         flags: given.flags,
         original_length: given.original_length,
+        properties: given.properties,
         ..Descriptor::default()
     };
-    Ok(Parcel {
-        message: PackedMessage::pack(ids, expires_at_ms, &descriptor, stamp.context, body),
-        descriptor,
-        hops: 0,
-    })
+    if context == Context::Default {
+        return Ok(Parcel::made(PackedMessage::pack(ids, expires_at_ms, &descriptor, stamp.context, body), descriptor));
+    }
+    if context != Context::None {
+        (descriptor.user, descriptor.accounting_token) = (given.user, given.accounting_token);
+        descriptor.identity_data = given.identity_data;
+    }
+    let origin = match context {
+        Context::SetIdentity | Context::PassIdentity => {
+            Descriptor { put_time_ms: stamp.wall_ms, ..Descriptor::decode(stamp.context).unwrap_or_default() }
+        }
+        Context::SetAll | Context::PassAll => Descriptor {
+            put_time_ms: given.put_time_ms,
+            put_application: given.put_application,
+            put_application_type: given.put_application_type,
+            origin_data: given.origin_data,
+            ..Descriptor::default()
+        },
+        Context::Default | Context::None => Descriptor::default(),
+    };
+    (descriptor.put_time_ms, descriptor.put_application_type) = (origin.put_time_ms, origin.put_application_type);
+    (descriptor.put_application, descriptor.origin_data) = (origin.put_application, origin.origin_data);
+    check_context(&descriptor)?;
+    Ok(Parcel::made(PackedMessage::pack(ids, expires_at_ms, &descriptor, &[], body), descriptor))
+}
+
+fn check_context(descriptor: &Descriptor) -> Result<(), Refusal> {
+    let characters = |text: &String| text.chars().count();
+    for (field, length, longest) in [
+        ("user", characters(&descriptor.user), 12),
+        ("accounting token", descriptor.accounting_token.len(), 32),
+        ("identity data", characters(&descriptor.identity_data), 32),
+        ("put application", characters(&descriptor.put_application), 28),
+        ("origin data", characters(&descriptor.origin_data), 4),
+    ] {
+        if length > longest {
+            return Err(Reason::MD_ERROR.because(format!("the {field} is {length} long, and the limit is {longest}")));
+        }
+    }
+    Ok(())
 }
 
 fn check(descriptor: &Descriptor) -> Result<(), Refusal> {
@@ -96,12 +145,16 @@ fn check(descriptor: &Descriptor) -> Result<(), Refusal> {
     if descriptor.format.len() > 8 {
         return Err(Reason::MD_ERROR.because("a format has at most 8 characters"));
     }
-    if report & UNSUPPORTED_REPORTS != 0 {
-        return Err(
-            Reason::REPORT_OPTIONS_ERROR.because("arrival, delivery, expiry and activity reports are not supported")
-        );
+    if Context::try_from(descriptor.context).is_err() {
+        return Err(Reason::OPTIONS_ERROR.because("the context option is not known"));
     }
-    if descriptor.reply_to_queue.is_empty() && (message_type == REQUEST || report & OTHER_REPORTS != 0) {
+    if report & ACTIVITY != 0 {
+        return Err(Reason::REPORT_OPTIONS_ERROR.because("activity reports are not supported"));
+    }
+    if descriptor.delay_ms >= descriptor.expiry_ms.unwrap_or(u64::MAX) {
+        return Err(Reason::EXPIRY_ERROR.because("the message would expire before its delay is over"));
+    }
+    if descriptor.reply_to_queue.is_empty() && (message_type == REQUEST || report & (GENERATED | PAN | NAN) != 0) {
         return Err(Reason::MISSING_REPLY_TO_Q.into());
     }
     for name in [&descriptor.reply_to_queue, &descriptor.reply_to_queue_manager] {

@@ -3,7 +3,9 @@
 use std::collections::VecDeque;
 
 use keelmq_model::response::Event;
-use keelmq_model::{Access, Binding, Cancel, Close, Open, Opened, Reason, Refusal, Refused, Target, limits};
+use keelmq_model::{
+    Access, Binding, Cancel, Close, Disposal, Namespace, Open, Opened, Reason, Refusal, Refused, Target, limits,
+};
 
 use super::journal::Followup;
 use super::parking::Unanswered;
@@ -21,6 +23,8 @@ pub(super) struct Handle {
     pub(super) alias: Option<u64>,
     /// It keeps its session at this queue manager.
     pub(super) anchors: bool,
+    /// The id of the subscription that it holds, or 0.
+    pub(super) subscription: u64,
     pub(super) input: bool,
     pub(super) exclusive: bool,
     pub(super) fail_if_quiescing: bool,
@@ -89,27 +93,52 @@ impl Leader {
         state: &State,
     ) -> Result<(), Unanswered> {
         let consumer = Consumer { session: caller.session, handle: open.handle };
-        let refused = match self.check_open(caller.session, open, false) {
-            Ok(handle) if handle.input => {
-                self.add_handle(consumer, Handle { opening: true, ..handle });
-                self.log_claims(caller.session, &[]);
-                self.journal.then(Followup::Opened(consumer));
-                self.journal.answer(caller, Ok(()));
-                return Ok(());
-            }
-            Ok(handle) => match self.bind_handle(open, state) {
-                Ok(target) => {
-                    self.add_handle(consumer, Handle { anchors: !target.bound_to.is_empty(), ..handle });
-                    let opened = Opened { number: caller.number, target: Some(target), ..Opened::default() };
-                    self.output.send(caller.connection, Event::Opened(Box::new(opened)));
-                    return Ok(());
-                }
-                Err(NoWay::Unanswered) if may_wait => return Err(Unanswered),
-                Err(no_way) => Refused { refusal: Some(no_way.into()), ..Refused::default() },
+        let was_owner = self.owned.contains_key(&consumer);
+        let refused = match self.make_for(consumer, open, state) {
+            Ok(made) => match self.open_handle(caller, open, made, state) {
+                Ok(()) => return Ok(()),
+                Err(None) if may_wait => return Err(Unanswered),
+                Err(refused) => refused.unwrap_or_else(|| Refusal::from(NoWay::Unanswered).into()),
             },
-            Err(refused) => refused,
+            Err(refusal) => refusal.into(),
         };
+        if !was_owner {
+            self.unmake(consumer);
+        }
         self.answer_inquiry(caller, Event::Refused(Refused { number: caller.number, ..refused }));
+        Ok(())
+    }
+
+    /// `made` says what has been made for the handle. The error is `None` while a full repository has yet to answer.
+    fn open_handle(
+        &mut self,
+        caller: Caller,
+        asked: &Open,
+        made: Option<Opened>,
+        state: &State,
+    ) -> Result<(), Option<Refused>> {
+        let consumer = Consumer { session: caller.session, handle: asked.handle };
+        let renamed = made.as_ref().map(|made| Open { queue: made.queue.clone(), ..asked.clone() });
+        let (open, is_logged) = (renamed.as_ref().unwrap_or(asked), made.is_some());
+        let mut handle = self.check_open(caller.session, open, false)?;
+        let mut opened = Opened { number: caller.number, ..made.unwrap_or_default() };
+        if open.access() == Access::Output && open.subscribe.is_none() {
+            let refused = |no_way| if let NoWay::Refused(refusal) = no_way { Some(refusal.into()) } else { None };
+            opened.target = Some(self.bind_handle(open, state).map_err(refused)?);
+        }
+        handle.anchors = opened.anchors || opened.target.as_ref().is_some_and(|target| !target.bound_to.is_empty());
+        handle.subscription = self.id_of(Namespace::Subscription, &opened.subscription).unwrap_or(0);
+        let (is_input, answer) = (handle.input, Event::Opened(Box::new(opened)));
+        self.add_handle(consumer, Handle { opening: is_input, ..handle });
+        if is_input {
+            self.log_claims(caller.session, &[]);
+            self.journal.then(Followup::Opened(consumer));
+        }
+        if is_input || is_logged {
+            self.journal.then(Followup::Send(caller.connection, answer));
+        } else {
+            self.output.send(caller.connection, answer);
+        }
         Ok(())
     }
 
@@ -130,8 +159,16 @@ impl Leader {
 
     /// Opens a handle that a resuming session presents. If that fails, its gets say why.
     pub(super) fn reopen(&mut self, session: u128, open: &Open) {
-        match self.check_open(session, open, true) {
-            Ok(handle) => self.add_handle(Consumer { session, handle: open.handle }, handle),
+        let consumer = Consumer { session, handle: open.handle };
+        let subscription =
+            open.subscribe.as_ref().map(|subscribe| self.resubscribe(consumer, &subscribe.name)).transpose();
+        match subscription.map_err(Refused::from).and_then(|id| Ok((self.check_open(session, open, true)?, id))) {
+            Ok((handle, subscription)) => {
+                let anchors = handle.anchors
+                    || subscription.is_some()
+                    || self.owned.get(&consumer).is_some_and(|it| it.temporary);
+                self.add_handle(consumer, Handle { anchors, subscription: subscription.unwrap_or(0), ..handle });
+            }
             Err(refused) => {
                 let refusal = match refused.refusal.unwrap_or_default() {
                     refusal if refusal.reason() != Reason::UNKNOWN_OBJECT_NAME => refusal,
@@ -143,7 +180,7 @@ impl Leader {
     }
 
     fn check_open(&self, id: u128, open: &Open, resuming: bool) -> Result<Handle, Refused> {
-        let refused = |refusal: Refusal| Refused { refusal: Some(refusal), ..Refused::default() };
+        let refused = <Refused as From<Refusal>>::from;
         let session = self.sessions.get(&id).ok_or_else(|| refused(Reason::HCONN_ERROR.into()))?;
         let access = Access::try_from(open.access).map_err(|_| refused(Reason::OPTIONS_ERROR.into()))?;
         if session.handles.contains_key(&open.handle) {
@@ -156,6 +193,7 @@ impl Leader {
         self.check_quiescing(open.fail_if_quiescing && !resuming).map_err(refused)?;
         let target = open.target.as_deref().cloned().unwrap_or_default();
         let local = match target.queue_manager.as_str() {
+            _ if target.publication.is_some() => Err(Reason::OPTION_NOT_VALID_FOR_TYPE.because("subscribe to a topic")),
             name if name.is_empty() || name == self.manager.name => self.resolve_input(&open.queue),
             name => Err(Reason::OPTION_NOT_VALID_FOR_TYPE.because(format!("gets are local, and {name:.48} is not"))),
         };
@@ -198,14 +236,37 @@ impl Leader {
     }
 
     /// A close that is resent finds its handle gone, and succeeds.
-    pub(super) fn close(&mut self, caller: Caller, close: &Close) {
+    pub(super) fn close(&mut self, caller: Caller, close: &Close, state: &State) {
         let consumer = Consumer { session: caller.session, handle: close.handle };
-        if self.remove_handle(consumer).is_some_and(|handle| !handle.input) {
+        let disposes = close.disposal() != Disposal::Keep || self.owned.contains_key(&consumer);
+        if self.remove_handle(consumer).is_some_and(|handle| !handle.input) && !disposes {
             return self.output.send(caller.connection, answer(caller.number, Ok(())));
         }
         self.give_back_untaken(consumer, close.taken);
         self.log_claims(caller.session, &[]);
-        self.journal.answer(caller, Ok(()));
+        let disposed = self.dispose(consumer, close, state);
+        self.journal.answer(caller, disposed);
+    }
+
+    /// A queue is about to be deleted under its consumers, whose gets will say so.
+    pub(super) fn break_handles(&mut self, queue: u64) {
+        let Some(view) = self.views.get(&queue).filter(|view| view.inputs > 0) else { return };
+        let refusal = Reason::Q_DELETED.because(format!("queue {} was deleted", view.object.name));
+        let handles = |session: &u128| {
+            let all = self.sessions.get(session).into_iter().flat_map(|session| &session.handles);
+            let (session, own) = (*session, all.filter(|(_, handle)| handle.queue == queue));
+            own.map(move |(handle, _)| Consumer { session, handle: *handle })
+        };
+        let mut consumers: Vec<_> = view.claims.keys().flat_map(handles).collect();
+        consumers.sort_unstable();
+        for consumer in consumers {
+            self.fail_get(consumer, refusal.clone());
+            self.remove_handle(consumer);
+            let Some(session) = self.sessions.get_mut(&consumer.session) else { continue };
+            session.broken.insert(consumer.handle, refusal.clone());
+            session.claims_linger = true;
+            session.connection.into_iter().for_each(|to| self.output.send(to, Event::Paused(consumer.handle)));
+        }
     }
 
     pub(super) fn cancel(&mut self, caller: Caller, cancel: &Cancel) {

@@ -33,6 +33,8 @@ pub(super) enum Followup {
     Released(u128),
     Purged(u64),
     Stir(u64),
+    Swept { queue: u64, is_finished: bool },
+    DueReleased,
     Link(LinkId, Box<LinkOrder>),
     Nothing,
 }
@@ -71,6 +73,11 @@ impl Journal {
         self.complete_bytes + self.open.bytes
     }
 
+    /// Of the records that must be applied together with the next one.
+    pub(super) fn open_bytes(&self) -> usize {
+        self.open.bytes
+    }
+
     pub(super) fn is_backlogged(&self) -> bool {
         self.waiting_bytes() >= BACKLOG_BYTES
     }
@@ -87,7 +94,7 @@ impl Journal {
     pub(super) fn record(&mut self, effect: Effect) {
         self.open.bytes += OVERHEAD_BYTES
             + match &effect {
-                Effect::Enqueue(enqueue) => enqueue.message.len(),
+                Effect::Enqueue(enqueue) => enqueue.message.len() + enqueue.copies.len() * OVERHEAD_BYTES,
                 Effect::SetRow(_) | Effect::SetObject(_) => effect.encoded_len(),
                 _ => 0,
             };

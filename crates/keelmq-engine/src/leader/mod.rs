@@ -6,7 +6,9 @@ mod channel;
 mod cluster;
 mod delivery;
 mod descriptor;
+mod dynamic;
 mod entrance;
+mod expiry;
 mod handle;
 mod journal;
 mod objects;
@@ -14,13 +16,20 @@ mod operation;
 mod paging;
 mod parking;
 mod place;
+mod poison;
+mod postpone;
 mod put;
+mod report;
 mod resume;
+mod room;
 mod route;
 mod scan;
 mod search;
+mod segment;
 mod session;
 mod table;
+mod topic;
+mod trigger;
 mod unit;
 mod view;
 mod waiting;
@@ -28,16 +37,17 @@ mod waiting;
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
+use keelmq_model::records::OwnerRow;
 use keelmq_model::records::record::Effect;
 use keelmq_model::request::Call;
 use keelmq_model::response::Event;
 use keelmq_model::storage::Position;
-use keelmq_model::{ClientFrame, Mode, Namespace, Object, ObjectKind, PackedMessage, Reason, Refusal, limits};
+use keelmq_model::{ClientFrame, Mode, Namespace, Object, ObjectKind, Reason, Refusal, limits};
 
 use crate::commands::ManagerSettings;
-use crate::state::{State, unpack_ids, wide_id};
+use crate::state::{Arrival, State, unpack_ids, wide_id};
 use crate::{ConnectionId, Output, Room, Time};
-use agenda::Agenda;
+use agenda::{Agenda, Duty};
 use channel::Channels;
 use cluster::Cluster;
 use entrance::Entrances;
@@ -51,7 +61,7 @@ use waiting::{Barriers, Timer};
 
 /// One handle of one session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Consumer {
+pub(crate) struct Consumer {
     session: u128,
     handle: u64,
 }
@@ -82,6 +92,14 @@ pub(crate) struct Leader {
     cluster: Cluster,
     agenda: Agenda,
     entrances: Entrances,
+    topics: topic::Topics,
+    triggers: trigger::Triggers,
+    owned: BTreeMap<Consumer, OwnerRow>,
+    sweeps: HashMap<u64, expiry::Sweep>,
+    /// A round of postponed messages is being read, or is on its way into the log.
+    is_releasing: bool,
+    /// Of the messages that the queue manager has made.
+    last_id: u64,
     parked: BTreeMap<u128, Parked>,
     parked_bytes: usize,
     sessions: HashMap<u128, Session>,
@@ -125,6 +143,12 @@ impl Leader {
             cluster: Cluster::load(queue_manager, identity, state, log_time_ms),
             agenda: Agenda::default(),
             entrances: Entrances::default(),
+            topics: topic::Topics::default(),
+            triggers: trigger::Triggers::new(),
+            owned: BTreeMap::new(),
+            sweeps: HashMap::default(),
+            is_releasing: false,
+            last_id: 0,
             parked: BTreeMap::new(),
             parked_bytes: 0,
             sessions: HashMap::default(),
@@ -144,6 +168,11 @@ impl Leader {
         leader.inherit_objects(queue_manager, state);
         leader.inherit_sessions(state);
         leader.inherit_channels(state);
+        leader.inherit_owners(state);
+        leader.inherit_triggers(state);
+        leader.inherit_retained(state);
+        state.queues.keys().for_each(|queue| leader.plan_sweep(*queue, state));
+        leader.agenda.now(Duty::Due);
         leader
     }
 
@@ -178,7 +207,7 @@ impl Leader {
         let broke = |rule: &str| Reason::UNEXPECTED_ERROR.because(format!("the client broke the protocol: {rule}"));
         let Some(&id) = self.connections.get(&connection) else {
             // Without a hello, the frame is from a stream that a later epoch has replaced.
-            return frame.hello.map_or(Ok(()), |hello| self.hello(connection, *hello));
+            return frame.hello.map_or(Ok(()), |hello| self.hello(connection, *hello, state));
         };
         if frame.hello.is_some() {
             return Err(broke("a second hello"));
@@ -200,38 +229,49 @@ impl Leader {
     fn execute(&mut self, caller: Caller, call: &Call, may_wait: bool, state: &State) -> Result<(), Unanswered> {
         match call {
             Call::Open(open) => self.open(caller, open, may_wait, state)?,
-            Call::Close(close) => self.close(caller, close),
+            Call::Close(close) => self.close(caller, close, state),
             Call::Put(put) => self.put(caller, put, may_wait, state)?,
             Call::Get(get) => self.get(caller, get),
             Call::Credit(credit) => self.credit(caller, credit),
             Call::Cancel(cancel) => self.cancel(caller, cancel),
             Call::Commit(commit) => self.commit(caller, commit, state),
-            Call::Backout(backout) => self.backout(caller, backout),
+            Call::Backout(backout) => self.backout(caller, backout, state),
             Call::Command(command) => self.command(caller, command, may_wait, state)?,
             Call::Operation(operation) => self.operate(caller, *operation),
-            Call::RequestRetained(_) => self.settle(caller, Err(Reason::FUNCTION_NOT_SUPPORTED.into())),
+            Call::RequestRetained(handle) => self.request_retained(caller, *handle, state),
             Call::Disconnect(_) => self.disconnect(caller),
         }
         self.journal.cut_if_full();
         Ok(())
     }
 
-    /// Keeps the views in step with a record of ours that is about to be applied.
-    pub(crate) fn before_apply(&mut self, effect: &Effect, state: &State) {
+    /// Keeps the views in step with a message of ours that is about to join its queue.
+    pub(crate) fn before_arrival(&mut self, arrival: &Arrival, state: &State) {
+        let Arrival { queue: id, priority, ref message, due_ms } = *arrival;
+        let Some(view) = self.views.get_mut(&id) else { return };
+        view.unreserve(message.size());
+        if view.is_searched()
+            && let Some(queue) = state.queues.get(&id)
+        {
+            view.arrived(queue.next_position(priority), message);
+        }
+        if view.has_demand() {
+            self.stirred.insert(id);
+        }
+        if view.settings.trigger.is_some() {
+            self.agenda.now(Duty::Trigger(id));
+        }
+        if let Some(time_ms) = message.expires_at_ms() {
+            self.expect_expiry(id, time_ms);
+        }
+        if due_ms != 0 {
+            self.at_log_time(due_ms, Duty::Due);
+        }
+    }
+
+    /// The same for any other record of ours that is about to be applied.
+    pub(crate) fn before_apply(&mut self, effect: &Effect) {
         match effect {
-            Effect::Enqueue(enqueue) => {
-                let Some(view) = self.views.get_mut(&enqueue.queue) else { return };
-                view.unreserve(enqueue.message.len());
-                if view.is_searched()
-                    && let Some(queue) = state.queues.get(&enqueue.queue)
-                    && let Ok(message) = PackedMessage::from_bytes(enqueue.message.clone())
-                {
-                    view.arrived(queue.next_position(enqueue.priority), &message);
-                }
-                if view.has_demand() {
-                    self.stirred.insert(enqueue.queue);
-                }
-            }
             Effect::RememberKey(key) => {
                 self.keys_in_flight.remove(&wide_id(&key.digest).unwrap_or_default());
             }
@@ -257,6 +297,11 @@ impl Leader {
                     self.reads.cached_bytes -= self.views.get_mut(&queue).map_or(0, View::purged);
                     self.stirred.insert(queue);
                 }
+                Followup::Swept { queue, is_finished } => self.swept(queue, is_finished, state),
+                Followup::DueReleased => {
+                    self.is_releasing = false;
+                    self.agenda.now(Duty::Due);
+                }
                 Followup::Stir(queue) => _ = self.stirred.insert(queue),
                 Followup::Link(link, order) => self.output.order(link, *order),
                 Followup::Nothing => {}
@@ -272,7 +317,7 @@ impl Leader {
     pub(crate) fn poll(&mut self, state: &State) -> Output {
         // Deliveries go first, so that a get without a wait finds its message before it times out.
         self.dispatch(state);
-        self.fire_timers();
+        self.fire_timers(state);
         self.pass_barriers();
         self.dispatch(state);
         while self.do_duties(state) {

@@ -78,10 +78,13 @@ impl Leader {
 
     pub(super) fn delete_object(&mut self, namespace: Namespace, name: &str) {
         let Some(id) = self.names.get_mut(&namespace).and_then(|names| names.remove(name)) else { return };
+        self.break_handles(id);
         self.journal.record(Effect::DeleteObject(id));
         if let Some(mut view) = self.views.remove(&id) {
             self.reads.cached_bytes -= view.drop_caches();
+            self.sweeps.remove(&id);
             self.changed(id, &view.object);
+            self.trigger_hears_of(id, None);
         } else if let Some(definition) = self.definitions.remove(&id) {
             self.changed(id, &definition.object);
         }
@@ -91,6 +94,7 @@ impl Leader {
         self.views.entry(id).and_modify(|view| view.purging += 1);
         self.journal.record(Effect::Purge(id));
         self.journal.then(Followup::Purged(id));
+        self.rearm(id);
     }
 
     fn remember(&mut self, id: u64, object: Object) {
@@ -111,6 +115,11 @@ impl Leader {
             _ => self.definitions.insert(id, Definition { object, settings }).map(|old| old.object),
         };
         old.iter().chain([&new]).for_each(|object| self.changed(id, object));
+        self.trigger_hears_of(id, old.as_ref());
+        // A new queue has no monitor, so no trigger can be waiting for it.
+        if old.is_some() || matches!(new.kind(), ObjectKind::Process) {
+            self.stir_triggers();
+        }
     }
 
     /// Tells all that depends on an object that it was, or now is, like this.
@@ -124,6 +133,7 @@ impl Leader {
             }
             _ => {}
         }
+        self.topics_hear_of(id, object);
         self.channels_hear_of(object);
         self.cluster_hears_of(id, object);
     }

@@ -30,6 +30,7 @@ impl Leader {
                 self.wake_all(queue);
             }
             self.stir_channels();
+            self.stir_triggers();
         }
         self.settle(caller, Ok(()));
     }

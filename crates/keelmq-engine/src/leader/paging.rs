@@ -16,6 +16,8 @@ const SEARCH_PAGE_BYTES: usize = 16 << 10;
 pub(super) enum Purpose {
     Consumers,
     Search(Consumer),
+    Expiry,
+    Due,
     Scan { scanner: Scanner, most_bytes: usize },
     Reinstate { session: u128, epoch: u64, last: Position },
 }
@@ -41,7 +43,7 @@ impl Leader {
         let most = match purpose {
             Purpose::Search(_) => SEARCH_PAGE_BYTES,
             Purpose::Scan { most_bytes, .. } => most_bytes,
-            Purpose::Consumers | Purpose::Reinstate { .. } => PAGE_BYTES,
+            Purpose::Consumers | Purpose::Expiry | Purpose::Due | Purpose::Reinstate { .. } => PAGE_BYTES,
         };
         let fetch = Fetch { queue, selection, max_bytes: reads.page_bytes().min(most) };
         reads.cached_bytes += fetch.max_bytes;
@@ -87,6 +89,8 @@ impl Leader {
                     self.stirred.insert(fetch.queue);
                 }
             }
+            Purpose::Expiry => self.expiry_read(fetch.queue, &fetch.selection, page, state),
+            Purpose::Due => self.due_read(&fetch.selection, page, state),
             Purpose::Search(consumer) => self.store_searched(consumer, ticket, page, state),
             Purpose::Scan { scanner, .. } => {
                 self.scan_read((fetch.queue, scanner), ticket, &fetch.selection, page, state)

@@ -1,54 +1,144 @@
 //! Giving a message its place on a queue, whether an application, a channel or the queue manager puts it.
 
 use keelmq_content::headers::DeadLetterHeader;
+use keelmq_model::message_flags::{LAST_IN_GROUP, LAST_SEGMENT, SEGMENT};
 use keelmq_model::records::Enqueue;
 use keelmq_model::records::record::Effect;
 use keelmq_model::storage::LANES;
-use keelmq_model::{Descriptor, Envelope, PackedMessage, Reason, Refusal};
+use keelmq_model::{Descriptor, Envelope, PackedMessage, Reason, Refusal, report};
 
 use super::Leader;
+use super::report::Occasion;
+pub(super) use super::room::{Space, too_long};
 use super::route::{NoWay, Wanted, Way};
-use super::view::View;
+use crate::commands;
 use crate::state::State;
-use crate::{Room, commands};
 
-/// A queue stops growing once it is this many times the free space, which leaves some for the others.
-const QUEUE_SHARE: u64 = 4;
-/// `MQMF_` flags.
-const SEGMENT: u32 = 2;
-const LAST_SEGMENT: u32 = 4;
-const LAST_IN_GROUP: u32 = 16;
+/// What one copy of a shared body takes in the log.
+const COPY_BYTES: usize = 64;
 
-/// A message that has passed every check. Its place is kept from [`Leader::reserve`] until it is logged or dropped.
-pub(super) struct Placed {
-    pub(super) enqueue: Enqueue,
-    /// The binding of the group that it ends.
-    ends_group: Option<Vec<u8>>,
+/// A put that has passed every check. Its places are kept from [`Leader::reserve`] until it is logged or dropped.
+#[derive(Default)]
+pub(crate) struct Placed {
+    /// The one message that most puts come to.
+    pub(super) enqueue: Option<Enqueue>,
+    more: Option<Box<More>>,
 }
 
-/// A message that is already packed, with its descriptor at hand.
-pub(super) struct Parcel {
+#[derive(Default)]
+pub(super) struct More {
+    /// Segments, or the copies of a publication.
+    pub(super) enqueues: Vec<Enqueue>,
+    /// Those that get a copy.
+    pub(super) subscriptions: Vec<u64>,
+    pub(super) retained: Option<(String, PackedMessage)>,
+    /// The binding of the group that it ends.
+    ends_group: Option<Vec<u8>>,
+    reports_arrival: bool,
+}
+
+impl From<Enqueue> for Placed {
+    fn from(enqueue: Enqueue) -> Self {
+        Self { enqueue: Some(enqueue), more: None }
+    }
+}
+
+impl Placed {
+    pub(super) fn more(&mut self) -> &mut More {
+        self.more.get_or_insert_default()
+    }
+
+    /// Takes in the next segment of the same message.
+    pub(super) fn extend(&mut self, mut next: Self) {
+        let (more, theirs) = (self.more(), next.more());
+        (more.ends_group, more.reports_arrival) = (theirs.ends_group.take(), theirs.reports_arrival);
+        more.enqueues.extend(next.into_enqueues());
+    }
+
+    fn enqueues(&self) -> impl Iterator<Item = &Enqueue> {
+        self.enqueue.iter().chain(self.more.iter().flat_map(|more| &more.enqueues))
+    }
+
+    pub(super) fn into_enqueues(self) -> impl Iterator<Item = Enqueue> {
+        self.enqueue.into_iter().chain(self.more.into_iter().flat_map(|more| more.enqueues))
+    }
+
+    /// What it takes in memory and in the log.
+    pub(super) fn bytes(&self) -> usize {
+        let retained =
+            self.more.as_ref().and_then(|more| more.retained.as_ref()).map_or(0, |(_, message)| message.size());
+        retained + self.enqueues().map(|it| it.message.len() + it.copies.len() * COPY_BYTES).sum::<usize>()
+    }
+}
+
+/// The queues that a record adds to, each with the priority.
+fn destinations(enqueue: &Enqueue) -> impl Iterator<Item = (u64, u32)> {
+    let own = enqueue.copies.is_empty().then_some((enqueue.queue, enqueue.priority));
+    own.into_iter().chain(enqueue.copies.iter().map(|copy| (copy.queue, copy.priority)))
+}
+
+/// A message that is already packed, with its descriptor at hand. That may lack the context fields.
+pub(crate) struct Parcel {
     pub(super) message: PackedMessage,
     pub(super) descriptor: Descriptor,
     /// The channels that it has crossed.
     pub(super) hops: u8,
+    /// It is being set aside, which is no arrival to report.
+    pub(super) is_moved: bool,
 }
 
 impl Parcel {
+    pub(super) fn made(message: PackedMessage, descriptor: Descriptor) -> Self {
+        Self { message, descriptor, hops: 0, is_moved: false }
+    }
+
     pub(super) fn new(message: PackedMessage, hops: u8) -> Result<Self, Refusal> {
         let descriptor = message.descriptor().map_err(|error| Reason::MD_ERROR.because(error.to_string()))?;
-        Ok(Self { message, descriptor, hops })
+        Ok(Self { hops, ..Self::made(message, descriptor) })
+    }
+
+    pub(super) fn whole_descriptor(&self) -> Descriptor {
+        self.message.descriptor().unwrap_or_else(|_| self.descriptor.clone())
+    }
+
+    pub(super) fn altered(&self, change: impl FnOnce(&mut Descriptor)) -> Self {
+        let mut descriptor = self.whole_descriptor();
+        change(&mut descriptor);
+        Self { message: self.message.repack(&descriptor, self.message.body()), descriptor, ..*self }
     }
 }
 
 impl Leader {
-    /// Addresses a message for its way.
-    pub(super) fn place(&self, way: Way, parcel: &Parcel) -> Placed {
-        let Parcel { message, descriptor, hops } = parcel;
-        let settings = self.views.get(&way.queue).map(|view| &view.settings);
+    /// Checks a message against its way, and addresses it.
+    pub(super) fn check_and_place(
+        &mut self,
+        mut way: Way,
+        parcel: &Parcel,
+        space: Space,
+        state: &State,
+    ) -> Result<Placed, NoWay> {
+        self.check_way(&mut way, parcel, space, state)?;
+        let latest_ms = way.longest_ms.map(|longest_ms| self.log_time_ms + longest_ms);
+        let capped = latest_ms.filter(|latest| parcel.message.expires_at_ms().is_none_or(|time| time > *latest));
+        let capped = capped.map(|time| Parcel {
+            message: parcel.message.with_expiry(time),
+            descriptor: parcel.descriptor.clone(),
+            ..*parcel
+        });
+        let parcel = capped.as_ref().unwrap_or(parcel);
+        match way.topic.take() {
+            Some(publishing) if publishing.is_stamped => self.publish(&publishing, parcel, space, state),
+            Some(publishing) => self.publish_parcel(*publishing, parcel, space, state),
+            None => Ok(self.place(way, parcel)),
+        }
+    }
+
+    fn place(&self, way: Way, parcel: &Parcel) -> Placed {
+        let Parcel { message, descriptor, hops, is_moved } = parcel;
         // Only where it matters, since it takes a copy.
-        let may_move = way.onward.is_some() || settings.is_some_and(|settings| settings.follows_demand);
-        let message = if way.pinned && may_move { &message.pinned() } else { message };
+        let may_move =
+            || way.onward.is_some() || self.views.get(&way.queue).is_some_and(|it| it.settings.follows_demand);
+        let message = if way.pinned && may_move() { &message.pinned() } else { message };
         let message = match &way.onward {
             Some(onward) => {
                 let (queue, queue_manager) = (&onward.queue, &onward.queue_manager);
@@ -56,132 +146,122 @@ impl Leader {
             }
             None => message.clone(),
         };
-        let priority = match settings {
+        let priority = self.queued_priority(way.queue, descriptor);
+        let mut placed =
+            Placed::from(Enqueue { queue: way.queue, priority, message: message.into_bytes(), ..Enqueue::default() });
+        let is_last = descriptor.flags & LAST_IN_GROUP != 0 && descriptor.flags & (SEGMENT | LAST_SEGMENT) != SEGMENT;
+        if is_last && way.group.is_some() {
+            placed.more().ends_group = way.group;
+        }
+        if descriptor.report & report::COA != 0 && way.onward.is_none() && !is_moved {
+            placed.more().reports_arrival = true;
+        }
+        placed
+    }
+
+    pub(super) fn queued_priority(&self, queue: u64, descriptor: &Descriptor) -> u32 {
+        match self.views.get(&queue).map(|view| &view.settings) {
             Some(settings) if settings.fifo => settings.defaults.priority,
             _ => descriptor.priority.unwrap_or(0).min(LANES as u32 - 1),
-        };
-        let is_last = descriptor.flags & LAST_IN_GROUP != 0 && descriptor.flags & (SEGMENT | LAST_SEGMENT) != SEGMENT;
-        Placed {
-            enqueue: Enqueue { queue: way.queue, priority, message: message.into_bytes() },
-            ends_group: way.group.filter(|_| is_last),
         }
     }
 
-    pub(super) fn reserve(&mut self, Placed { enqueue, .. }: &Placed) {
-        self.views.entry(enqueue.queue).and_modify(|view| view.reserve(enqueue.message.len()));
+    pub(super) fn reserve(&mut self, placed: &Placed) {
+        for enqueue in placed.enqueues() {
+            for (queue, _) in destinations(enqueue) {
+                self.views.entry(queue).and_modify(|view| view.reserve(enqueue.message.len()));
+            }
+        }
     }
 
-    pub(super) fn unreserve(&mut self, Placed { enqueue, .. }: &Placed) {
-        self.views.entry(enqueue.queue).and_modify(|view| view.unreserve(enqueue.message.len()));
+    pub(super) fn unreserve(&mut self, placed: &Placed) {
+        for enqueue in placed.enqueues() {
+            for (queue, _) in destinations(enqueue) {
+                self.views.entry(queue).and_modify(|view| view.unreserve(enqueue.message.len()));
+            }
+        }
     }
 
-    /// Logs a message whose place is reserved.
-    pub(super) fn log_placed(&mut self, Placed { enqueue, ends_group }: Placed) {
-        self.journal.record(Effect::Enqueue(enqueue));
-        if let Some(key) = ends_group {
+    /// Logs a put whose places are reserved, with all that follows from it.
+    pub(super) fn log_placed(&mut self, Placed { enqueue, more }: Placed, state: &State) {
+        let Some(more) = more else {
+            return enqueue.into_iter().for_each(|enqueue| self.log_enqueue(enqueue, false, state));
+        };
+        enqueue.into_iter().chain(more.enqueues).for_each(|it| self.log_enqueue(it, more.reports_arrival, state));
+        more.subscriptions.into_iter().for_each(|subscription| self.count_publication(subscription));
+        if let Some((topic, message)) = more.retained {
+            self.retain(&topic, Some(message));
+        }
+        if let Some(key) = more.ends_group {
             self.unbind(&key);
         }
     }
 
+    fn log_enqueue(&mut self, mut enqueue: Enqueue, reports_arrival: bool, state: &State) {
+        // A dynamic queue that has been deleted since the put takes its messages with it.
+        enqueue.copies.retain(|copy| self.views.contains_key(&copy.queue));
+        if enqueue.copies.is_empty() && !self.views.contains_key(&enqueue.queue) {
+            return;
+        }
+        let triggering = destinations(&enqueue).take_while(|_| !self.triggers.is_empty());
+        let triggering: Vec<_> = triggering.filter(|(queue, _)| self.triggers.contains_key(queue)).collect();
+        let reported = reports_arrival.then(|| PackedMessage::from_bytes(enqueue.message.clone()).ok()).flatten();
+        self.journal.record(Effect::Enqueue(enqueue));
+        if let Some(message) = reported {
+            self.report(&message, Occasion::Arrival, state);
+        }
+        triggering.into_iter().for_each(|(queue, priority)| self.trigger_on_put(queue, priority, state));
+    }
+
     /// Checks and logs a message that no application is putting.
-    pub(super) fn send_by(&mut self, mut way: Way, parcel: &Parcel, state: &State) -> Result<(), Refusal> {
-        let length = parcel.message.body().len();
-        way.inhibited.take().map_or(Ok(()), Err)?;
-        self.check_addressed(&way, &parcel.descriptor, &parcel.message.shared_body())?;
-        self.check_length(way.queue, length)?;
-        self.check_room(way.queue, length, state)?;
-        let placed = self.place(way, parcel);
-        self.reserve(&placed);
-        self.log_placed(placed);
+    pub(super) fn send_by(&mut self, way: Way, parcel: &Parcel, state: &State) -> Result<(), Refusal> {
+        let placed = self.check_and_place(way, parcel, Space::Needed, state)?;
+        self.send_placed(placed, state);
         Ok(())
     }
 
-    /// Logs a message that cannot go to `queue` at `queue_manager` as a dead letter.
+    pub(super) fn send_placed(&mut self, placed: Placed, state: &State) {
+        self.reserve(&placed);
+        self.log_placed(placed, state);
+    }
+
+    /// Logs a message that cannot go to an address, a queue and a queue manager, as a dead letter.
     pub(super) fn dead_letter(
+        &mut self,
+        parcel: &Parcel,
+        reason: Reason,
+        address: (&str, &str),
+        state: &State,
+    ) -> Result<(), Refusal> {
+        self.place_dead_letter(parcel, reason, address, state).map(|placed| self.send_placed(placed, state))
+    }
+
+    pub(super) fn place_dead_letter(
         &mut self,
         parcel: &Parcel,
         reason: Reason,
         (queue, queue_manager): (&str, &str),
         state: &State,
-    ) -> Result<(), Refusal> {
+    ) -> Result<Placed, Refusal> {
         let (name, here) = (commands::dead_letter_queue(&self.manager).to_owned(), self.manager.name.clone());
         if name.is_empty() {
             return Err(Reason::UNKNOWN_OBJECT_NAME.because("DEADQ is blank"));
         }
-        let way = self.route(&Wanted::at(&name, &here), state).and_then(|way| match way.onward {
-            // It could come back by the channel that refused it, for ever.
-            Some(_) => Err(NoWay::Refused(Reason::OPTION_NOT_VALID_FOR_TYPE.because(format!("{name} is not local")))),
-            None => Ok(way),
-        })?;
-        let mut descriptor = parcel.descriptor.clone();
+        let way = self.route(&Wanted::at(&name, &here), state)?;
+        // It could come back by the channel or the topic that refused it, for ever.
+        if way.onward.is_some() || way.topic.is_some() {
+            return Err(Reason::OPTION_NOT_VALID_FOR_TYPE.because(format!("{name} is not local")));
+        }
+        let mut descriptor = parcel.whole_descriptor();
         let (body, now_ms) = (parcel.message.body(), self.time.wall_ms);
+        let queue_manager = if queue_manager.is_empty() { &here } else { queue_manager };
         let body = DeadLetterHeader::wrap(&mut descriptor, body, reason.0, queue, queue_manager, &here, now_ms);
-        let message = parcel.message.repack(&descriptor, &body);
-        self.send_by(way, &Parcel { message, descriptor, hops: 0 }, state)
+        let letter = Parcel { is_moved: true, ..Parcel::made(parcel.message.repack(&descriptor, &body), descriptor) };
+        Ok(self.check_and_place(way, &letter, Space::Needed, state)?)
     }
 
     /// Whether work that can wait should, so that a long run of it takes neither the memory nor the log.
     pub(super) fn is_busy(&self, state: &State) -> bool {
         self.journal.is_backlogged() || state.young_bytes() >= crate::PUTS_WAIT_AT_YOUNG_BYTES
     }
-
-    /// A message that is put straight on a transmission queue must say where it is going.
-    pub(super) fn check_addressed(
-        &self,
-        way: &Way,
-        descriptor: &Descriptor,
-        body: &bytes::Bytes,
-    ) -> Result<(), Refusal> {
-        match self.views.get(&way.queue).filter(|view| view.settings.transmission && way.onward.is_none()) {
-            Some(view) if descriptor.format != keelmq_model::TRANSMISSION_FORMAT || Envelope::open(body).is_err() => {
-                let name = &view.object.name;
-                Err(Reason::XQH_ERROR.because(format!("{name} is a transmission queue; put to a remote queue instead")))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    pub(super) fn check_length(&self, queue: u64, length: usize) -> Result<(), Refusal> {
-        let view = self.view(queue)?;
-        too_long(length, view.settings.max_message_bytes, Reason::MSG_TOO_BIG_FOR_Q, "queue", &view.object.name)
-    }
-
-    pub(super) fn check_manager_length(&self, length: usize) -> Result<(), Refusal> {
-        let (limit, name) = (self.settings.max_message_bytes, &self.manager.name);
-        too_long(length, limit, Reason::MSG_TOO_BIG_FOR_Q_MGR, "queue manager", name)
-    }
-
-    pub(super) fn check_room(&self, queue: u64, length: usize, state: &State) -> Result<(), Refusal> {
-        let view = self.view(queue)?;
-        let (name, settings, committed) = (&view.object.name, &view.settings, state.queues.get(&queue));
-        if view.depth(committed) >= settings.max_depth {
-            return Err(Reason::Q_FULL.because(format!("queue {name} is at MAXDEPTH({})", settings.max_depth)));
-        }
-        let bytes = view.bytes(committed) + length as u64;
-        if bytes > settings.max_bytes {
-            let detail = format!("queue {name} is at its MAXFSIZE of {} MiB", settings.max_bytes >> 20);
-            return Err(Reason::Q_SPACE_NOT_AVAILABLE.because(detail));
-        }
-        let dead_letters = || commands::dead_letter_queue(&self.manager) == name;
-        match self.room {
-            Room::Bytes(room) if bytes / QUEUE_SHARE <= room || dead_letters() => Ok(()),
-            Room::DeadLettersOnly if dead_letters() => Ok(()),
-            Room::Bytes(_) => Err(Reason::Q_SPACE_NOT_AVAILABLE.because(format!(
-                "queue {name} holds {} MiB, and the rest of a member's disk is kept for other queues",
-                bytes >> 20
-            ))),
-            Room::DeadLettersOnly | Room::None => Err(Reason::RESOURCE_PROBLEM.because("a member's disk is full")),
-        }
-    }
-
-    fn view(&self, queue: u64) -> Result<&View, Refusal> {
-        self.views.get(&queue).ok_or_else(|| Reason::Q_DELETED.into())
-    }
-}
-
-pub(super) fn too_long(length: usize, limit: usize, reason: Reason, kind: &str, name: &str) -> Result<(), Refusal> {
-    if length > limit {
-        return Err(reason.because(format!("the message has {length} bytes; {kind} {name} has MAXMSGL({limit})")));
-    }
-    Ok(())
 }

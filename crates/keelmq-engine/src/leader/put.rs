@@ -1,14 +1,16 @@
 //! Puts. Everything that can refuse one is checked here, so a commit never fails for it.
 
+use keelmq_content::headers::format;
+use keelmq_content::rfh2;
 use keelmq_faults::Point;
 use keelmq_model::records::RememberKey;
 use keelmq_model::records::record::Effect;
-use keelmq_model::{Put, Reason, Refusal, limits};
+use keelmq_model::{Message, Put, Reason, Refusal, limits};
 
 use super::descriptor::{self, Stamp};
 use super::journal::Followup;
 use super::parking::Unanswered;
-use super::place::{Placed, too_long};
+use super::place::{Placed, Space, too_long};
 use super::route::{NoWay, Wanted};
 use super::session::Session;
 use super::{Caller, Leader};
@@ -44,8 +46,8 @@ impl Leader {
                 self.journal.then(Followup::Nothing);
             }
             let result = checked.map(|checked| {
-                session.put_bytes += checked.placed.enqueue.message.len();
-                self.uncommitted_bytes += checked.placed.enqueue.message.len();
+                session.put_bytes += checked.placed.bytes();
+                self.uncommitted_bytes += checked.placed.bytes();
                 session.puts.push(checked);
             });
             keelmq_faults::reach(Point::AfterPut);
@@ -70,7 +72,7 @@ impl Leader {
             let key = RememberKey { digest: wide_bytes(digest), until_ms: self.log_time_ms + time_ms };
             self.journal.record(Effect::RememberKey(key));
         }
-        self.log_placed(placed);
+        self.log_placed(placed, state);
     }
 
     fn is_used(&self, digest: u128, state: &State) -> bool {
@@ -89,18 +91,26 @@ impl Leader {
         let default_id = put.default_id(caller.session, caller.number);
         let digest = u128::from_be_bytes(std::array::from_fn(|index| default_id.0[index]));
         let key = put.key.as_ref().map(|key| key.check().map(|time_ms| (digest, time_ms))).transpose()?;
-        let mut given = descriptor::decode(put)?;
+        let (mut given, mut body) = (descriptor::decode(put, self.settings.max_property_bytes)?, put.body.clone());
         if !given.reply_to_queue.is_empty() && given.reply_to_queue_manager.is_empty() {
             (given.reply_to_queue, given.reply_to_queue_manager) = self.reply_address(given.reply_to_queue);
         }
         let name = String::from_utf8_lossy(&put.queue);
-        let mut way =
-            self.route(&Wanted { group: &given.group_id, ..Wanted::of(&name, put.target.as_deref()) }, state)?;
+        let wanted = Wanted::of(&name, put.target.as_deref());
+        let mut way = self.route(&Wanted { group: &given.group_id, ..wanted }, state)?;
 
+        let keeps_header = || self.views.get(&way.queue).is_some_and(|view| view.object.is("PROPCTL", "V6COMPAT"));
+        if given.format.trim_end() == format::RFH2 && !keeps_header() {
+            let absorbed = rfh2::absorb(Message { descriptor: Some(given), body });
+            (given, body) = (absorbed.descriptor.unwrap_or_default(), absorbed.body);
+        }
+        if let Some(publishing) = &mut way.topic {
+            (publishing.session, publishing.is_stamped) = (caller.session, true);
+            publishing.stamp(&mut given);
+        }
+        let delay_ms = given.delay_ms;
+        let segment_length = self.segment_length(&way, &given, body.len()).filter(|_| delay_ms == 0);
         let session = &self.sessions[&caller.session];
-        self.check_addressed(&way, &given, &put.body)?;
-        self.check_length(way.queue, length)?;
-        self.check_manager_length(length)?;
         let entrance = &session.entrance;
         too_long(length, entrance.max_message_bytes, Reason::DATA_LENGTH_ERROR, "channel", &entrance.channel)?;
         if put.syncpoint {
@@ -108,26 +118,35 @@ impl Leader {
         }
         // A repeat will queue nothing, and a put that was accepted before a resume has had its place since then.
         let repeat = key.is_some() && self.is_used(digest, state);
-        if !(repeat || (put.accepted && put.syncpoint)) {
+        let space = if repeat || (put.accepted && put.syncpoint) { Space::Promised } else { Space::Needed };
+        if space == Space::Needed {
             self.check_quiescing(put.fail_if_quiescing)?;
-            self.check_room(way.queue, length, state)?;
             if key.is_some() && state.keys.len() + self.keys_in_flight.len() >= MAX_KEYS {
                 let detail = format!("{MAX_KEYS} idempotency keys are being remembered; ask for shorter times");
                 return Err(Reason::RESOURCE_PROBLEM.because(detail).into());
             }
         }
-        if let Some(refusal) = way.inhibited.take().filter(|_| !repeat) {
-            return Err(refusal.into());
-        }
+        way.inhibited.take_if(|_| repeat);
         let stamp = Stamp {
             default_id,
             defaults: way.defaults.unwrap_or_default(),
+            character_set: self.settings.character_set,
             context: &session.context,
             wall_ms: self.time.wall_ms,
             log_time_ms: self.log_time_ms,
         };
-        let parcel = descriptor::pack(given, &put.body, &stamp)?;
-        Ok(Checked { number: caller.number, placed: self.place(way, &parcel), key })
+        let parcel = descriptor::pack(given, &body, &stamp)?;
+        let placed = match segment_length {
+            Some(length) => self.place_segments(&way, &parcel, length, space, state)?,
+            None if delay_ms > 0 => self.place_delayed(way, &wanted, &parcel, delay_ms, space, state)?,
+            None => self.check_and_place(way, &parcel, space, state)?,
+        };
+        // After the queue's own limit, which is the one to name if both are passed.
+        self.check_manager_length(segment_length.unwrap_or(body.len()))?;
+        if put.syncpoint && placed.enqueue.is_none() {
+            self.check_unit_room(&self.sessions[&caller.session], placed.bytes())?;
+        }
+        Ok(Checked { number: caller.number, placed, key })
     }
 
     fn check_unit_room(&self, session: &Session, length: usize) -> Result<(), Refusal> {

@@ -25,7 +25,7 @@ const DEAF_MS: u64 = 5000;
 const HOLDS_PER_READ: usize = 1024;
 
 impl Leader {
-    pub(super) fn hello(&mut self, connection: ConnectionId, hello: Hello) -> Result<(), Refusal> {
+    pub(super) fn hello(&mut self, connection: ConnectionId, hello: Hello, state: &State) -> Result<(), Refusal> {
         let id = self.check_hello(&hello)?;
         let known = self.sessions.get(&id);
         let entrance = self.check_entrance(&hello, known.is_some())?;
@@ -45,7 +45,7 @@ impl Leader {
             self.disconnected(old);
             self.output.close(old);
         }
-        self.release_if_deaf(id, hello.welcomed_epoch);
+        self.release_if_deaf(id, hello.welcomed_epoch, state);
         self.set_timer(id, None);
         self.drop_puts(id);
         self.connections.insert(connection, id);
@@ -75,7 +75,7 @@ impl Leader {
     }
 
     /// A client whose hellos arrive, but who hears no answer, would otherwise renew its grace for ever.
-    fn release_if_deaf(&mut self, id: u128, welcomed_epoch: u64) {
+    fn release_if_deaf(&mut self, id: u128, welcomed_epoch: u64, state: &State) {
         let Some(session) = self.sessions.get_mut(&id) else { return };
         if std::mem::replace(&mut session.heard_epoch, welcomed_epoch) != welcomed_epoch {
             session.unheard_since_ms = None;
@@ -83,7 +83,7 @@ impl Leader {
         if session.unheard_since_ms.is_some_and(|since| self.time.steady_ms >= since + DEAF_MS)
             && !session.holds.is_empty()
         {
-            self.release(id);
+            self.release(id, state);
         }
     }
 

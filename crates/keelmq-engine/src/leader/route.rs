@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 
-use keelmq_model::{Binding, Namespace, Object, ObjectKind, Reason, Refusal, Target, check_name};
+use keelmq_model::{Binding, Namespace, Object, ObjectKind, Publication, Reason, Refusal, Target, check_name};
 
 use super::Leader;
 use super::cluster::{Choice, Sought};
+use super::topic::{Publishing, RELAYED};
 use crate::commands::{Defaults, QueueSettings};
 use crate::state::State;
 
@@ -34,6 +35,9 @@ pub(crate) struct Wanted<'a> {
     pub(super) errand: Errand,
     /// It has been balanced once, so a local instance comes first.
     pub(super) from_cluster: bool,
+    /// It was postponed, and may be a publication.
+    pub(super) is_relayed: bool,
+    pub(super) publication: Option<&'a Publication>,
 }
 
 impl<'a> Wanted<'a> {
@@ -43,20 +47,27 @@ impl<'a> Wanted<'a> {
 
     pub(super) fn of(queue: &'a str, target: Option<&'a Target>) -> Self {
         match target {
-            Some(target) => {
-                Self { binding: target.binding(), bound_to: &target.bound_to, ..Self::at(queue, &target.queue_manager) }
-            }
+            Some(target) => Self {
+                publication: target.publication.as_ref(),
+                binding: target.binding(),
+                bound_to: &target.bound_to,
+                ..Self::at(queue, &target.queue_manager)
+            },
             None => Self::at(queue, ""),
         }
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Way {
     /// The local queue that takes the message.
     pub(super) queue: u64,
     /// If that is a transmission queue, the address beyond it.
     pub(super) onward: Option<Onward>,
+    /// Or else the way ends at a topic.
+    pub(super) topic: Option<Box<Publishing>>,
+    /// The least `CAPEXPRY` on the way.
+    pub(super) longest_ms: Option<u64>,
     /// From the first definition on the way.
     pub(super) defaults: Option<Defaults>,
     /// Puts are disabled somewhere on the way. That fails a put, but not an open.
@@ -72,6 +83,7 @@ pub(crate) struct Way {
     pub(super) candidates: Vec<Object>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Onward {
     pub(super) queue: String,
     pub(super) queue_manager: String,
@@ -101,8 +113,14 @@ impl From<NoWay> for Refusal {
 }
 
 impl Way {
+    pub(super) fn cap_lifetime(&mut self, longest_ms: Option<u64>) {
+        self.longest_ms = self.longest_ms.into_iter().chain(longest_ms).min();
+    }
+
     fn pass(&mut self, object: &Object, settings: &QueueSettings) {
+        // A publication takes its defaults from the alias, as from any first definition.
         self.defaults.get_or_insert(settings.defaults);
+        self.cap_lifetime(settings.longest_ms);
         // A gateway's alias of a queue manager leaves the binding to the cluster queue.
         if self.binding == Binding::AsQueue && object.kind() != ObjectKind::LocalQueue && !is_manager_alias(object) {
             self.binding = settings.binding;
@@ -129,6 +147,10 @@ struct Names<'a> {
 impl Leader {
     pub(super) fn route(&mut self, wanted: &Wanted<'_>, state: &State) -> Result<Way, NoWay> {
         let mut way = Way { binding: wanted.binding, ..Way::default() };
+        if let Some(publication) = wanted.publication {
+            self.route_to_topic(wanted.queue, publication, &mut way)?;
+            return Ok(way);
+        }
         let mut names = Names {
             queue: wanted.queue.into(),
             queue_manager: wanted.queue_manager.into(),
@@ -161,6 +183,10 @@ impl Leader {
         way: &mut Way,
         state: &State,
     ) -> Result<bool, NoWay> {
+        if (wanted.from_cluster || wanted.is_relayed) && names.queue == RELAYED {
+            way.topic = Some(Box::new(Publishing { from_cluster: wanted.from_cluster, ..Publishing::default() }));
+            return Ok(true);
+        }
         let mut local = self.queue_named(&names.queue);
         // Naming this queue manager asks for its own instance.
         way.pinned |= !names.queue_manager.is_empty();
@@ -185,6 +211,16 @@ impl Leader {
         match object.kind() {
             ObjectKind::LocalQueue => {
                 way.queue = id;
+                return Ok(true);
+            }
+            ObjectKind::AliasQueue if names.alias.is_none() && object.is("TARGTYPE", "TOPIC") => {
+                let (alias, target) = (&object.name, object.text("TARGET"));
+                self.route_to_topic(target, &Publication::default(), way).map_err(|refusal| {
+                    match refusal.reason() {
+                        Reason::UNKNOWN_OBJECT_NAME | Reason::TOPIC_STRING_ERROR => unknown_target(alias, target),
+                        _ => refusal,
+                    }
+                })?;
                 return Ok(true);
             }
             ObjectKind::AliasQueue if names.alias.is_none() && !object.text("TARGET").is_empty() => {
@@ -273,6 +309,7 @@ impl Leader {
         let (id, object, _) = self.queue_named(name).ok_or_else(|| self.unknown_queue(name))?;
         match object.kind() {
             ObjectKind::LocalQueue => Ok((id, None)),
+            ObjectKind::AliasQueue if object.is("TARGTYPE", "TOPIC") => Err(wrong_type(object, "get from")),
             ObjectKind::AliasQueue => match self.queue_named(object.text("TARGET")) {
                 Some((base, target, _)) if target.kind() == ObjectKind::LocalQueue => Ok((base, Some(id))),
                 Some((_, target, _)) if target.kind() == ObjectKind::RemoteQueue => Err(wrong_type(target, "get from")),
@@ -318,7 +355,7 @@ pub(super) fn is_manager_alias(object: &Object) -> bool {
 }
 
 fn unknown_target(alias: &str, target: &str) -> Refusal {
-    Reason::UNKNOWN_ALIAS_BASE_Q.because(format!("alias {alias} has TARGET({target}), and there is no such queue"))
+    Reason::UNKNOWN_ALIAS_BASE_Q.because(format!("alias {alias} has TARGET({target}), and there is no such object"))
 }
 
 fn wrong_target(target: &Object) -> Refusal {

@@ -129,7 +129,7 @@ impl Leader {
                         ((search.message_id, search.correlation_id), view.changes_before(queue, position));
                     handle.bookmark = Some(Box::new(Bookmark { ids, position, changes_before }));
                 }
-                let expired = !self.deliver(consumer, position, queued);
+                let expired = !self.deliver(consumer, position, queued, state);
                 if expired {
                     self.wake(consumer);
                 }

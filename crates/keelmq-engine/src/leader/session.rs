@@ -8,12 +8,13 @@ use keelmq_model::records::record::Effect;
 use keelmq_model::records::{Dequeue, Input, Release, SetInputs};
 use keelmq_model::request::Call;
 use keelmq_model::storage::{Key, Position, Queued};
-use keelmq_model::{Id, PresentedHold, Reason, Refusal};
+use keelmq_model::{Id, PackedMessage, PresentedHold, Reason, Refusal};
 
 use super::entrance::Entrance;
 use super::handle::Handle;
 use super::journal::Followup;
 use super::put::Checked;
+use super::report::kept_for_delivery;
 use super::waiting::Timer;
 use super::{Caller, Leader};
 use crate::ConnectionId;
@@ -35,6 +36,8 @@ pub(super) struct Session {
     pub(super) administrative: bool,
     pub(super) entrance: Entrance,
     pub(super) asked_to_move_ms: u64,
+    /// When it last lost its stream, if it has made queues or subscriptions.
+    pub(super) left_ms: u64,
     /// The encoded context fields of its messages' descriptors.
     pub(super) context: Vec<u8>,
     pub(super) settled: u64,
@@ -73,7 +76,7 @@ pub(super) enum Phase {
     },
 }
 
-/// All that is needed to remove a held message, or to give it back. The body is not kept.
+/// All that is needed to remove a held message, or to give it back. The body is rarely kept.
 pub(super) struct Held {
     pub(super) key: Key,
     pub(super) epoch: u64,
@@ -85,6 +88,8 @@ pub(super) struct Held {
     pub(super) backout_count: u32,
     /// The application may not have it yet, so it still counts in the queue's depth.
     pub(super) read_ahead: bool,
+    /// Of a message that may be moved as poison, or that asks for a report of its delivery.
+    pub(super) kept: Option<Box<PackedMessage>>,
 }
 
 impl Held {
@@ -97,6 +102,12 @@ impl Held {
             correlation_id: queued.message.correlation_id(),
             size: queued.message.size() as u32,
             backout_count: queued.backout_count,
+            kept: if queued.backout_count > 0 {
+                Some(queued.message.clone())
+            } else {
+                kept_for_delivery(&queued.message)
+            }
+            .map(Box::new),
             read_ahead: false,
         }
     }
@@ -123,6 +134,7 @@ impl From<&Dequeue> for Held {
             correlation_id,
             size: dequeue.size,
             backout_count: dequeue.backed_out.into(),
+            kept: None,
             read_ahead: false,
         }
     }
@@ -200,14 +212,14 @@ impl Leader {
         self.timers.insert((self.failover_grace_ms, Timer::FailoverGrace));
     }
 
-    pub(super) fn release_unresumed(&mut self) {
+    pub(super) fn release_unresumed(&mut self, state: &State) {
         // One that has a stream or a timer has been heard from, and is on its own clock.
         let unheard = |session: &Session| session.connection.is_none() && session.timer.is_none();
         let mut unresumed: Vec<_> =
             self.sessions.iter().filter(|(_, session)| unheard(session)).map(|(id, _)| *id).collect();
         unresumed.sort_unstable();
         for id in unresumed {
-            self.release(id);
+            self.release(id, state);
             self.journal.cut_if_full();
         }
     }
@@ -216,6 +228,7 @@ impl Leader {
     pub(crate) fn disconnected(&mut self, connection: ConnectionId) {
         let Some(id) = self.connections.remove(&connection) else { return };
         self.detach(id);
+        self.owner_left(id);
         self.last_absence += 1;
         self.begin_absence(id, self.last_absence);
         self.set_timer(id, Some((GRACE_MS, Timer::Release(id))));
@@ -240,11 +253,11 @@ impl Leader {
     }
 
     /// The grace is over. We cannot tell what the application saw, so every hold counts as backed out.
-    pub(super) fn release(&mut self, id: u128) {
+    pub(super) fn release(&mut self, id: u128, state: &State) {
         self.drop_puts(id);
         let Some(session) = self.sessions.get_mut(&id) else { return };
         let (holds, epoch) = (session.take_holds(), session.epoch);
-        holds.iter().for_each(|held| self.count_backout(held));
+        let holds = self.count_backouts(holds, state);
         if self.replace_claims(id, BTreeMap::new()) {
             self.journal.record(Effect::Release(Release { session: wide_bytes(id), epoch }));
             self.journal.then(Followup::GiveBack(holds));
@@ -267,6 +280,7 @@ impl Leader {
         let Some(mut session) = self.sessions.remove(&id) else { return };
         self.journal.record(Effect::EndSession(wide_bytes(id)));
         self.journal.then(Followup::GiveBack(session.take_holds()));
+        self.abandon(id);
     }
 
     /// Replaces the session's timer with one that fires after this many milliseconds.
@@ -327,13 +341,19 @@ impl Leader {
     /// Returns whether anything changed.
     fn replace_claims(&mut self, id: u128, claims: BTreeMap<u64, bool>) -> bool {
         let Some(session) = self.sessions.get_mut(&id).filter(|session| session.claims != claims) else { return false };
+        let mut turned = Vec::new();
         for (queue, exclusive) in &claims {
-            self.views.entry(*queue).and_modify(|view| view.claim(id, *exclusive));
+            let Some(view) = self.views.get_mut(queue) else { continue };
+            turned.extend(view.claims.is_empty().then_some((*queue, true)));
+            view.claim(id, *exclusive);
         }
         for queue in session.claims.keys().filter(|queue| !claims.contains_key(queue)) {
-            self.reads.cached_bytes -= self.views.get_mut(queue).map_or(0, |view| view.unclaim(id));
+            let Some(view) = self.views.get_mut(queue) else { continue };
+            self.reads.cached_bytes -= view.unclaim(id);
+            turned.extend(view.claims.is_empty().then_some((*queue, false)));
         }
         session.claims = claims;
+        turned.into_iter().for_each(|(queue, has_any)| self.consumers_changed(queue, has_any));
         true
     }
 }

@@ -8,7 +8,7 @@ use prost::Message;
 use super::journal::Journal;
 use crate::state::State;
 
-/// The value is the first byte of its rows' keys.
+/// The value is the first byte of its rows' keys. The schedule of postponed messages has `w`.
 #[derive(Clone, Copy)]
 #[repr(u8)]
 pub(super) enum Table {
@@ -18,12 +18,18 @@ pub(super) enum Table {
     Channels = b'c',
     /// `DoubtRow`, by channel and first number.
     Doubts = b'd',
+    /// `OwnerRow`, by session and handle.
+    Owners = b'o',
     /// `PartnerRow`, by channel and sending queue manager.
     Partners = b'p',
     /// As `keelmq_cluster::Repository` writes them.
     Repository = b'r',
     /// Empty, by the cluster from which this queue manager is suspended.
     Suspensions = b's',
+    /// `TriggerRow`, by queue id.
+    Triggers = b't',
+    /// Packed publications, by topic.
+    Retained = b'v',
 }
 
 impl Table {

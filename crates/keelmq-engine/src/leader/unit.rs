@@ -1,12 +1,12 @@
 //! Commits and backouts.
 
 use keelmq_faults::Point;
-use keelmq_model::records::SetBackoutCount;
 use keelmq_model::records::record::Effect;
 use keelmq_model::storage::{Key, Position, Queued};
 use keelmq_model::{Backout, Commit, Hold, Reason, Refusal};
 
 use super::journal::Followup;
+use super::report::Occasion;
 use super::session::{Held, Session};
 use super::{Caller, Consumer, Leader};
 use crate::state::State;
@@ -38,7 +38,10 @@ impl Leader {
                         self.enqueue(put, state);
                     }
                 }
-                holds.iter().for_each(|held| self.remove(held));
+                for held in &holds {
+                    self.remove(held);
+                    held.kept.iter().for_each(|message| self.report(message, Occasion::Delivery, state));
+                }
                 Ok(())
             }
             Some(fault) => {
@@ -52,10 +55,10 @@ impl Leader {
         self.end_unit(caller, result);
     }
 
-    pub(super) fn backout(&mut self, caller: Caller, backout: &Backout) {
+    pub(super) fn backout(&mut self, caller: Caller, backout: &Backout, state: &State) {
         let Some(session) = self.sessions.get_mut(&caller.session) else { return };
         let seen: Vec<_> = backout.holds.iter().filter_map(|hold| take_hold(session, hold)).collect();
-        seen.iter().for_each(|held| self.count_backout(held));
+        let seen = self.count_backouts(seen, state);
         self.journal.then(Followup::GiveBack(seen));
         self.undo(caller.session);
         self.end_unit(caller, Ok(()));
@@ -63,6 +66,7 @@ impl Leader {
 
     fn end_unit(&mut self, caller: Caller, result: Result<(), Refusal>) {
         self.settle(caller, result);
+        self.dispose_closed(caller.session);
         if self.sessions.get(&caller.session).is_some_and(|session| session.claims_linger) {
             self.log_claims(caller.session, &[]);
         }
@@ -98,22 +102,24 @@ impl Leader {
 
     /// Logs the removal of a held message.
     pub(super) fn remove(&mut self, held: &Held) {
-        if held.read_ahead {
-            self.views.entry(held.key.queue).and_modify(|view| view.leaving += 1);
-        }
+        // A dynamic queue may have been deleted under the hold.
+        let Some(view) = self.views.get_mut(&held.key.queue) else { return };
+        view.leaving += u64::from(held.read_ahead);
         self.journal.record(Effect::Dequeue(held.dequeue()));
+    }
+
+    /// Removes a free message that has expired.
+    pub(super) fn expire(&mut self, key: Key, queued: &Queued, state: &State) {
+        let held = self.hold(key, queued);
+        self.remove(&held);
+        self.report_expiry(key.queue, &queued.message, state);
+        self.journal.cut_if_full();
     }
 
     /// Takes a free message for the queue manager's own use.
     pub(super) fn hold(&mut self, key: Key, queued: &Queued) -> Held {
         self.reads.cached_bytes -= self.views.get_mut(&key.queue).map_or(0, |view| view.hold(key.position));
         Held::new(key, queued, 0)
-    }
-
-    pub(super) fn count_backout(&mut self, held: &Held) {
-        let Key { queue, position } = held.key;
-        let count = held.backout_count.saturating_add(1);
-        self.journal.record(Effect::SetBackoutCount(SetBackoutCount { queue, position: position.0, count }));
     }
 
     /// The record that ends these holds has been applied.

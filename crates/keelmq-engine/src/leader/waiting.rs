@@ -6,6 +6,7 @@ use keelmq_model::response::Event;
 
 use super::{Consumer, Leader};
 use crate::ConnectionId;
+use crate::state::State;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Timer {
@@ -85,14 +86,14 @@ impl Leader {
             .min()
     }
 
-    pub(super) fn fire_timers(&mut self) {
+    pub(super) fn fire_timers(&mut self, state: &State) {
         while self.timers.first().is_some_and(|(deadline, _)| *deadline <= self.time.steady_ms)
             && let Some((_, timer)) = self.timers.pop_first()
         {
             match timer {
                 Timer::Get(consumer) => self.wait_is_over(consumer),
-                Timer::Release(session) => self.release(session),
-                Timer::FailoverGrace => self.release_unresumed(),
+                Timer::Release(session) => self.release(session, state),
+                Timer::FailoverGrace => self.release_unresumed(state),
                 Timer::Expire(session) => self.end_session(session),
             }
             self.journal.cut_if_full();

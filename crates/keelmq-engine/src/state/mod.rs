@@ -1,5 +1,7 @@
 //! Committed state: the same on every member, and changed only by applying records.
 
+mod arrival;
+mod expiries;
 mod keys;
 mod queue;
 mod rows;
@@ -12,9 +14,11 @@ use foldhash::{HashMap, HashSet};
 use keelmq_faults::Mutant;
 use keelmq_model::records::record::Effect;
 use keelmq_model::records::{Batch, RootRow, SessionRow};
-use keelmq_model::storage::{LANES, Position, Removal};
-use keelmq_model::{Id, MalformedMessage, Object, ObjectKind, PackedMessage};
+use keelmq_model::storage::{Position, Removal};
+use keelmq_model::{Id, MalformedMessage, Object, ObjectKind};
 
+pub(crate) use arrival::{Appointment, Arrival, arrivals};
+pub(crate) use expiries::run_end;
 pub(crate) use queue::{Lane, Queue};
 use rows::Row;
 pub use rows::{Outline, queues_in, restore_row};
@@ -50,6 +54,8 @@ pub(crate) struct State {
     /// What the next checkpoint must write.
     changed: HashSet<Row>,
     purged: BTreeSet<u64>,
+    /// No checkpoint has an object with a higher id.
+    last_written_id: u64,
     /// The queues in the running checkpoint.
     frozen: Vec<u64>,
 }
@@ -74,13 +80,8 @@ impl State {
 
     pub(crate) fn apply(&mut self, effect: Effect) -> Result<(), StateError> {
         match effect {
-            Effect::Enqueue(enqueue) => {
-                let message = PackedMessage::from_bytes(enqueue.message)?;
-                if enqueue.priority as usize >= LANES {
-                    return Err(StateError::Unknown("a priority"));
-                }
-                self.young_bytes += self.queue(enqueue.queue)?.enqueue(enqueue.priority, message);
-            }
+            Effect::Enqueue(enqueue) => arrivals(enqueue)?.try_for_each(|arrival| self.arrive(arrival))?,
+            Effect::SetExpiry(sweep) => self.queue(sweep.queue)?.swept(&sweep),
             Effect::Dequeue(dequeue) => {
                 let (message_id, correlation_id) = unpack_ids(&dequeue.ids);
                 let removal = Removal { message_id, correlation_id, backed_out: dequeue.backed_out };
@@ -90,7 +91,10 @@ impl State {
             Effect::SetBackoutCount(set) => {
                 self.queue(set.queue)?.set_backout_count(Position(set.position), set.count)?;
             }
-            Effect::Purge(id) => self.purge(id)?,
+            Effect::Purge(id) => {
+                self.purge(id)?;
+                self.generation += 1;
+            }
             Effect::SetObject(set) => {
                 let object = set.object.ok_or(StateError::Unknown("an object"))?;
                 if object.kind() == ObjectKind::LocalQueue {
@@ -107,6 +111,12 @@ impl State {
                 }
                 self.objects.remove(&id);
                 self.changed.insert(Row::Object(id));
+                // A temporary queue that comes and goes between two checkpoints never reaches the store.
+                if id > self.last_written_id {
+                    self.changed.remove(&Row::Object(id));
+                    self.changed.remove(&Row::Queue(id));
+                    self.purged.remove(&id);
+                }
             }
             Effect::Resume(resume) => {
                 let id = wide_id(&resume.session).ok_or(StateError::Unknown("a session"))?;
@@ -163,7 +173,6 @@ impl State {
     fn purge(&mut self, id: u64) -> Result<(), StateError> {
         self.young_bytes -= self.queue(id)?.purge();
         self.purged.insert(id);
-        self.generation += 1;
         Ok(())
     }
 

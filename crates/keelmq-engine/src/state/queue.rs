@@ -3,16 +3,18 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use keelmq_model::PackedMessage;
-use keelmq_model::records::{LaneRow, QueueRow};
+use keelmq_model::records::{LaneRow, QueueRow, SetExpiry};
 use keelmq_model::storage::{Checkpoint, Key, LANES, Position, Queued, Removal};
 
 use super::StateError;
+use super::expiries::Expiries;
 
 #[derive(Default)]
 pub(crate) struct Queue {
     /// Those that were ever used, highest priority first.
     pub(crate) lanes: Vec<Lane>,
     pub(crate) bytes: u64,
+    pub(crate) expiries: Expiries,
     pub(super) changed: bool,
 }
 
@@ -52,6 +54,16 @@ impl Queue {
         self.lanes.iter().map(|lane| lane.depth).sum()
     }
 
+    /// The messages of this priority or a higher one.
+    pub(crate) fn depth_from_priority(&self, priority: u32) -> u64 {
+        self.lanes.iter().filter(|lane| lane.number <= lane_of(priority)).map(|lane| lane.depth).sum()
+    }
+
+    pub(super) fn swept(&mut self, sweep: &SetExpiry) {
+        let number = Position(sweep.from).lane();
+        self.expiries.swept(sweep, Position::new(number, self.lane(number).map_or(0, Lane::end)));
+    }
+
     pub(crate) fn lane(&self, number: usize) -> Option<&Lane> {
         self.lanes.iter().find(|lane| lane.number == number)
     }
@@ -82,21 +94,23 @@ impl Queue {
         (sequence < lane.young_from).then_some(queued)
     }
 
-    /// Returns the memory taken.
-    pub(super) fn enqueue(&mut self, priority: u32, message: PackedMessage) -> usize {
+    /// Returns its position, and the memory taken.
+    pub(super) fn enqueue(&mut self, priority: u32, message: PackedMessage) -> (Position, usize) {
         let number = lane_of(priority);
         let index = self.lanes.binary_search_by_key(&number, |lane| lane.number).unwrap_or_else(|index| {
             self.lanes.insert(index, Lane { number, ..Lane::default() });
             index
         });
         self.bytes += message.size() as u64;
+        let position = Position::new(number, self.lanes[index].end());
+        self.expiries.added(position, message.expires_at_ms());
         let queued = Queued { message, backout_count: 0 };
         let memory = memory_of(&queued);
         let lane = &mut self.lanes[index];
         lane.young.push_back(Some(queued));
         lane.young_count += 1;
         lane.depth += 1;
-        memory
+        (position, memory)
     }
 
     /// Returns the memory freed.
@@ -109,6 +123,7 @@ impl Queue {
             lane.young_from += 1;
         }
         self.bytes -= u64::from(size);
+        self.expiries.removed(position);
         Ok(freed.unwrap_or(0))
     }
 
@@ -141,7 +156,7 @@ impl Queue {
 
     /// Returns the memory freed.
     pub(super) fn purge(&mut self) -> usize {
-        self.bytes = 0;
+        (self.bytes, self.expiries) = Default::default();
         let empty = |lane: &mut Lane| {
             let old = std::mem::replace(lane, Lane::stored(lane.number, lane.end(), 0));
             old.young.iter().flatten().map(memory_of).sum::<usize>()
@@ -163,7 +178,8 @@ impl Queue {
             checkpoint.added.extend(added.map(|(position, queued)| (Key { queue, position }, queued.clone())));
         }
         let row = |lane: &Lane| LaneRow { lane: lane.number as u32, next_sequence: lane.end(), depth: lane.depth };
-        QueueRow { bytes: self.bytes, lanes: self.lanes.iter().map(row).collect() }
+        let expiries = self.expiries.runs_from(Position::START).copied().collect();
+        QueueRow { bytes: self.bytes, lanes: self.lanes.iter().map(row).collect(), expiries }
     }
 
     /// Its changes have gone into a checkpoint.
@@ -195,7 +211,7 @@ impl Queue {
 impl From<QueueRow> for Queue {
     fn from(row: QueueRow) -> Self {
         let lanes = row.lanes.iter().map(|lane| Lane::stored(lane.lane as usize, lane.next_sequence, lane.depth));
-        Self { lanes: lanes.collect(), bytes: row.bytes, changed: false }
+        Self { lanes: lanes.collect(), bytes: row.bytes, expiries: row.expiries.into_iter().collect(), changed: false }
     }
 }
 

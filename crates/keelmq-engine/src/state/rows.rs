@@ -66,6 +66,7 @@ impl State {
                 Row::Session(id) => drop(state.sessions.insert(id, SessionRow::decode(value)?)),
             }
         }
+        state.last_written_id = state.root.last_object_id;
         Ok(state)
     }
 
@@ -96,6 +97,7 @@ impl State {
         let checkpoint = self.changes(mark);
         self.purged.clear();
         self.tables.freeze();
+        self.last_written_id = self.root.last_object_id;
         for row in std::mem::take(&mut self.changed) {
             if let Row::Queue(id) = row {
                 self.frozen.push(id);

@@ -54,7 +54,7 @@ fn a_bad_put_is_refused_at_the_put() {
         ("A", with(|it| it.message_type = 3), Reason::MSG_TYPE_ERROR),
         ("A", with(|it| it.message_type = 1), Reason::MISSING_REPLY_TO_Q),
         ("A", with(|it| it.expiry_ms = Some(0)), Reason::EXPIRY_ERROR),
-        ("A", with(|it| it.report = 0x100), Reason::REPORT_OPTIONS_ERROR),
+        ("A", with(|it| it.report = 0x4), Reason::REPORT_OPTIONS_ERROR),
         ("A", with(|it| it.sequence_number = Some(0)), Reason::MSG_SEQ_NUMBER_ERROR),
         ("A", with(|it| it.correlation_id = vec![1; 25].into()), Reason::MD_ERROR),
     ] {

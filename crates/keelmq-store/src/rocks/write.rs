@@ -99,7 +99,7 @@ fn add(database: &Database, ledger: &mut Ledger, added: &[(Key, Queued)], change
         let lanes = added.chunk_by(|left, right| lane(left.0) == lane(right.0));
         for messages in lanes.flat_map(|lane| lane.chunks(MAX_RUN_MESSAGES)) {
             let offset = writer.offset();
-            messages.iter().try_for_each(|(_, queued)| writer.append(queued.message.as_bytes()))?;
+            messages.iter().flat_map(|(_, queued)| queued.message.parts()).try_for_each(|part| writer.append(part))?;
             members.push(Run::create(messages, number, offset, changes));
         }
         Ok(())

@@ -7,7 +7,9 @@ use foldhash::HashMap;
 use keelmq_faults::Point;
 use keelmq_model::channel_frame::Body;
 use keelmq_model::records::PartnerRow;
-use keelmq_model::{Binding, Compression, Confirmation, End, Envelope, Object, Reason, Refusal, Transfer, limits};
+use keelmq_model::{
+    Binding, Compression, Confirmation, End, Envelope, Object, Reason, Refusal, Transfer, limits, report,
+};
 
 use super::sending::{WINDOW_BYTES, WINDOW_MESSAGES};
 use super::settings::ChannelSettings;
@@ -17,6 +19,7 @@ use crate::leader::Leader;
 use crate::leader::agenda::Duty;
 use crate::leader::parking::LOOKUP_MS;
 use crate::leader::place::Parcel;
+use crate::leader::report::Occasion;
 use crate::leader::route::{Errand, NoWay, Wanted};
 use crate::leader::table::Table;
 use crate::state::State;
@@ -208,9 +211,11 @@ impl Leader {
             // The dead-letter queue is on the same disk.
             Reason::RESOURCE_PROBLEM => u64::MAX,
             Reason::CLUSTER_RESOLUTION_ERROR => receiver.settings.put_patience_ms.max(LOOKUP_MS),
-            Reason::Q_FULL | Reason::Q_SPACE_NOT_AVAILABLE | Reason::PUT_INHIBITED | Reason::CLUSTER_PUT_INHIBITED => {
-                receiver.settings.put_patience_ms
-            }
+            Reason::PUBLICATION_FAILURE
+            | Reason::Q_FULL
+            | Reason::Q_SPACE_NOT_AVAILABLE
+            | Reason::PUT_INHIBITED
+            | Reason::CLUSTER_PUT_INHIBITED => receiver.settings.put_patience_ms,
             _ => 0,
         };
         if receiver.paused.as_ref().map_or(0, |(since_ms, _)| self.time.steady_ms - since_ms) < patience_ms {
@@ -270,13 +275,15 @@ impl Leader {
         may_dead_letter: bool,
         state: &State,
     ) -> Result<(), Refusal> {
-        let obstacle = if may_dead_letter {
-            match self.dead_letter(parcel, cause.reason(), address, state) {
-                Ok(()) => return Ok(()),
-                Err(refusal) => format!("it cannot be dead-lettered: {}", refusal.detail),
-            }
-        } else {
-            "the channel has USEDLQ(NO)".into()
+        let set_aside = match () {
+            () if parcel.descriptor.report & report::DISCARD_MSG != 0 => Ok(()),
+            () if may_dead_letter => (self.dead_letter(parcel, cause.reason(), address, state))
+                .map_err(|refusal| format!("it cannot be dead-lettered: {}", refusal.detail)),
+            () => Err("the channel has USEDLQ(NO)".into()),
+        };
+        let Err(obstacle) = set_aside else {
+            self.report(&parcel.message, Occasion::Exception(cause.reason), state);
+            return Ok(());
         };
         let (here, queue) = (&self.manager.name, address.0);
         Err(cause

@@ -1,17 +1,20 @@
 //! A sender with a stream: what it sends, and what it hears.
 
 use bytes::Bytes;
+use keelmq_content::convert;
 use keelmq_faults::Point;
 use keelmq_model::channel_frame::Body;
 use keelmq_model::storage::{Key, Queued};
 use keelmq_model::{
-    Agreement, ChannelFrame, Compression, Confirmation, End, Envelope, Reason, Refusal, Transfer, limits,
+    Agreement, ChannelFrame, Compression, Confirmation, End, Envelope, Message, Reason, Refusal, Transfer, limits,
 };
 
 use super::sender::{FAILOVER_MS, Sender};
+use super::settings::ChannelSettings;
 use super::{Counts, kept_members, out_of_place, shortened};
 use crate::leader::Leader;
 use crate::leader::agenda::Duty;
+use crate::leader::descriptor::LITTLE_ENDIAN;
 use crate::leader::journal::Followup;
 use crate::leader::place::{Parcel, too_long};
 use crate::leader::session::Held;
@@ -29,6 +32,7 @@ pub(super) struct Flow {
     pub(super) batch_messages: usize,
     pub(super) message_bytes: usize,
     pub(super) compression: Compression,
+    character_set: u32,
     /// How many may be in doubt. It starts at one batch after a lull, so that few wait on a partner that froze in it.
     window: usize,
     /// When the partner last answered, or was last given something to answer after a lull.
@@ -80,6 +84,7 @@ impl Leader {
             batch_messages,
             message_bytes: sender.settings.message_bytes.min(agreement.message_bytes as usize),
             compression: agreement.compression(),
+            character_set: agreement.character_set,
             window: batch_messages,
             heard_ms: self.time.steady_ms,
             paused: None,
@@ -220,16 +225,15 @@ impl Leader {
                 Next::Empty => return None,
             };
             let (key, body) = (Key { queue: id, position }, queued.message.shared_body());
-            let limit = sender.flow.as_ref()?.message_bytes;
-            let fault = match Envelope::open(&body) {
-                Ok((_, message)) => {
-                    too_long(message.body().len(), limit, Reason::MSG_TOO_BIG_FOR_CHANNEL, "channel", &sender.name)
-                        .err()
-                }
-                Err(_) => Some(XMIT_Q_MSG_ERROR.because("a message has no transmission header")),
-            };
+            let outgoing = outgoing(sender, sender.flow.as_ref()?, body);
             let has_expired = queued.message.expires_at_ms().is_some_and(|time| time <= self.log_time_ms);
-            if fault.is_none() && !has_expired {
+            if has_expired && !self.journal.is_backlogged() {
+                self.expire(key, &queued, state);
+                continue;
+            }
+            if let Ok(body) = outgoing.clone()
+                && !has_expired
+            {
                 let held = self.hold(key, &queued);
                 self.read_ahead(id, state);
                 return Some((held, body));
@@ -238,7 +242,7 @@ impl Leader {
                 self.journal.then(Followup::Stir(id));
                 return None;
             }
-            if let Some(fault) = fault.filter(|_| !has_expired)
+            if let Err(fault) = outgoing
                 && let Err(problem) = self.set_aside(sender, &queued, &fault, state)
             {
                 // Those before it go first, and may be on their way into this very frame.
@@ -263,4 +267,28 @@ impl Leader {
         let parcel = Parcel::new(message, 0).map_err(|refusal| refusal.to_string())?;
         self.undeliverable(&parcel, fault, address, sender.settings.dead_letters, state).map_err(|why| why.to_string())
     }
+}
+
+/// A transmission queue's message as the channel is to carry it, or why it cannot.
+fn outgoing(sender: &Sender, flow: &Flow, body: Bytes) -> Result<Bytes, Refusal> {
+    let unaddressed = |_| XMIT_Q_MSG_ERROR.because("a message has no transmission header");
+    let (envelope, packed) = Envelope::open(&body).map_err(unaddressed)?;
+    let check = |length| too_long(length, flow.message_bytes, Reason::MSG_TOO_BIG_FOR_CHANNEL, "channel", &sender.name);
+    let ChannelSettings { converts, drops_properties, .. } = sender.settings;
+    if !converts && !drops_properties {
+        return check(packed.body().len()).map(|()| body);
+    }
+    let mut descriptor = packed.descriptor().map_err(unaddressed)?;
+    // A publication cannot do without its topic.
+    descriptor.properties.retain(|property| !drops_properties || property.name.starts_with("mqps."));
+    let is_formatted = !descriptor.format.trim_end().is_empty();
+    let mut message = Message { descriptor: Some(descriptor), body: packed.shared_body() };
+    if converts && is_formatted {
+        message = match convert::convert(message, flow.character_set, LITTLE_ENDIAN) {
+            (converted, None) => converted,
+            (_, Some(refusal)) => return Err(refusal),
+        };
+    }
+    check(message.body.len())?;
+    Ok(envelope.wrap(&packed.repack(message.descriptor(), &message.body)).shared_body())
 }

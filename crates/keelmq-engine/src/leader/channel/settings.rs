@@ -21,6 +21,8 @@ pub(super) struct ChannelSettings {
     pub(super) put_patience_ms: u64,
     pub(super) put_pause_ms: u64,
     pub(super) dead_letters: bool,
+    pub(super) converts: bool,
+    pub(super) drops_properties: bool,
     /// In order of preference.
     pub(super) compressions: Vec<Compression>,
 }
@@ -50,6 +52,8 @@ impl From<&Object> for ChannelSettings {
             put_patience_ms: number("MRRTY") * number("MRTMR"),
             put_pause_ms: number("MRTMR"),
             dead_letters: channel.is("USEDLQ", "YES"),
+            converts: channel.is("CONVERT", "YES"),
+            drops_properties: channel.is("PROPCTL", "NONE"),
             compressions: compressions.copied().collect(),
         }
     }

@@ -61,6 +61,7 @@ impl Leader {
             message_bytes: receiver.settings.message_bytes as u32,
             compression: receiver.compression.into(),
             members: self.channels.several_members(),
+            character_set: self.settings.character_set,
         };
         self.channels.links.insert(link, Link::Receiving(Box::new(receiver)));
         self.tell(link, Body::Agreement(agreement));

@@ -94,6 +94,14 @@ impl Cluster {
         self.epoch += 1;
     }
 
+    pub(super) fn advertise_later(&mut self, kind: Kind, name: &str) {
+        self.changed.insert((kind, name.into()));
+    }
+
+    pub(super) fn records(&self, kind: Kind, prefix: &str) -> impl Iterator<Item = &Record> {
+        self.repository.all(kind, prefix)
+    }
+
     pub(super) fn advertise_again(&mut self) {
         self.all_changed = true;
     }
@@ -109,6 +117,7 @@ impl Leader {
         let kind = match object.kind() {
             ObjectKind::LocalQueue | ObjectKind::AliasQueue | ObjectKind::RemoteQueue => Kind::Queue,
             ObjectKind::ClusterReceiverChannel => Kind::Receiver,
+            ObjectKind::Topic => Kind::Topic,
             ObjectKind::QueueManager | ObjectKind::Namelist | ObjectKind::ClusterSenderChannel => {
                 return self.cluster.advertise_again();
             }
@@ -163,6 +172,11 @@ impl Leader {
     }
 
     fn advertise(&mut self, kind: Kind, name: &str) {
+        if matches!(kind, Kind::Topic | Kind::Subscription) {
+            let (mut clusters, object) = self.topic_advertisement(kind, name);
+            clusters.retain(|cluster| self.cluster.roles.contains_key(cluster));
+            return self.cluster.repository.advertise(kind, name, &clusters, object);
+        }
         let (namespace, wanted) = match kind {
             Kind::Receiver => (Namespace::Channel, Some(ObjectKind::ClusterReceiverChannel)),
             _ => (Namespace::Queue, None),
@@ -194,6 +208,8 @@ impl Leader {
                 self.objects(Namespace::Queue, "").filter(|(id, _)| self.object(*id).is_some_and(|it| it.1.clustered));
             let mut all: Vec<_> = queues.map(|(_, queue)| (Kind::Queue, queue.name.clone())).collect();
             all.extend(self.own_receivers().map(|receiver| (Kind::Receiver, receiver.name.clone())));
+            self.cluster_topics_changed();
+            all.extend(self.topic_advertisements());
             self.cluster.changed.extend(all);
             self.cluster.epoch += 1;
             self.agenda.now(Duty::Census);
@@ -207,6 +223,8 @@ impl Leader {
         }
         if std::mem::take(&mut self.cluster.is_new) {
             self.cluster.repository.withdraw_unconfirmed();
+            let patterns = self.cluster.records(Kind::Subscription, "").map(|record| record.name.clone());
+            patterns.collect::<BTreeSet<_>>().iter().for_each(|pattern| self.proxies_changed(pattern));
         }
     }
 
@@ -225,6 +243,14 @@ impl Leader {
         self.cluster.epoch += u64::from(!output.changed.is_empty() || !output.answered.is_empty());
         if !output.answered.is_empty() || !output.changed.is_empty() {
             self.parked.keys().for_each(|session| self.agenda.now(Duty::Parked(*session)));
+        }
+        if output.changed.iter().any(|(kind, _)| *kind == Kind::Topic) {
+            self.cluster_topics_changed();
+            // So that what this changes is advertised in the same turn.
+            self.agenda.now(Duty::Census);
+        }
+        for (_, pattern) in output.changed.iter().filter(|(kind, _)| *kind == Kind::Subscription) {
+            self.proxies_changed(pattern);
         }
         self.redefined.extend(output.changed.into_iter().filter(|(kind, _)| *kind == Kind::Receiver).map(|it| it.1));
         if output.wanted_changed {

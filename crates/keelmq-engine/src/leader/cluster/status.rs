@@ -2,7 +2,7 @@
 
 use keelmq_cluster::workload::Candidate;
 use keelmq_cluster::{Kind, Record};
-use keelmq_model::{Namespace, Object, ObjectKind, QUEUE_MANAGER_INSERT};
+use keelmq_model::{Namespace, Object, ObjectKind, QUEUE_MANAGER_INSERT, Reason};
 
 use super::is_suspended;
 use crate::commands::{stamp, with_time};
@@ -71,6 +71,11 @@ impl Leader {
         shown.collect()
     }
 
+    pub(crate) fn cluster_topics(&self, prefix: &str) -> Vec<Object> {
+        let shown = |it: &Record| shown(ObjectKind::ClusterTopic, &it.name, it).with("CLUSQMGR", it.owner.as_str());
+        self.cluster.repository.all(Kind::Topic, prefix).map(shown).collect()
+    }
+
     /// Where a put would go now, and why to no other candidate.
     pub(crate) fn explain_route(
         &mut self,
@@ -79,6 +84,9 @@ impl Leader {
         state: &State,
     ) -> Result<Vec<Object>, NoWay> {
         let mut way = self.route(&Wanted { errand: Errand::Explain, ..Wanted::at(queue, queue_manager) }, state)?;
+        if way.topic.is_some() {
+            return Err(Reason::OPTION_NOT_VALID_FOR_TYPE.because(format!("{queue} is an alias of a topic")).into());
+        }
         let mut shown = std::mem::take(&mut way.candidates);
         shown.iter_mut().for_each(|candidate| candidate.name = queue.into());
         if !shown.is_empty() && !shown.iter().any(|candidate| candidate.is("CHOSEN", "YES")) {

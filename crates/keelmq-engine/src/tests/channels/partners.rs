@@ -143,6 +143,7 @@ fn nonsense(rng: &mut Rng) -> Body {
             Body::Offer(Offer { caller: Some(caller), run: b, confirmed: c, sent: c, reset: true, ..Offer::default() })
         }
         1 => Body::Agreement(Agreement {
+            character_set: 1208,
             queue_manager: one,
             identity: a,
             batch_messages: b as u32,

@@ -1,0 +1,64 @@
+//! Counting backouts, and moving a message that has had too many.
+
+use keelmq_model::records::SetBackoutCount;
+use keelmq_model::records::record::Effect;
+use keelmq_model::storage::Key;
+use keelmq_model::{Reason, Refusal, limits};
+
+use super::Leader;
+use super::place::Parcel;
+use super::route::Wanted;
+use super::session::Held;
+use crate::commands;
+use crate::state::State;
+
+impl Leader {
+    /// Logs a backout of each hold, and returns those whose messages stay on their queues.
+    pub(super) fn count_backouts(&mut self, mut holds: Vec<Held>, state: &State) -> Vec<Held> {
+        holds.retain(|held| {
+            let Key { queue, position } = held.key;
+            let Some(view) = self.views.get(&queue) else { return false };
+            // A program sees the count reach the threshold, and has that one try to deal with it.
+            if (1..=held.backout_count).contains(&view.settings.backout_threshold) {
+                let name = view.object.name.clone();
+                match self.move_poison(held, &name, state) {
+                    Ok(()) => {
+                        self.remove(held);
+                        return false;
+                    }
+                    // It is said again ever more rarely, as the message comes round.
+                    Err(refusal) if held.backout_count.is_power_of_two() => {
+                        self.output
+                            .warnings
+                            .push(format!("a message past the BOTHRESH of {name} stays there: {refusal}"));
+                    }
+                    Err(_) => {}
+                }
+            }
+            let count = held.backout_count.saturating_add(1);
+            self.journal.record(Effect::SetBackoutCount(SetBackoutCount { queue, position: position.0, count }));
+            true
+        });
+        holds
+    }
+
+    fn move_poison(&mut self, held: &Held, name: &str, state: &State) -> Result<(), Refusal> {
+        let message = held.kept.as_deref().filter(|_| self.journal.open_bytes() < limits::UNIT_BYTES);
+        let message = message.ok_or_else(|| Reason::RESOURCE_PROBLEM.because("one backout moves only so much"))?;
+        // It has arrived once, and is not to be reported again.
+        let parcel = Parcel { is_moved: true, ..Parcel::new(message.clone(), 0)? };
+        let target = self.views.get(&held.key.queue).map_or("", |view| view.object.text("BOQNAME")).to_owned();
+        if !target.is_empty()
+            && let Ok(way) = self.route(&Wanted::at(&target, ""), state)
+            && way.queue != held.key.queue
+            && self.send_by(way, &parcel, state).is_ok()
+        {
+            return Ok(());
+        }
+        if name == commands::dead_letter_queue(&self.manager) {
+            return Err(Reason::BACKOUT_THRESHOLD_REACHED.because("it is a dead letter already"));
+        }
+        let here = self.manager.name.clone();
+        self.dead_letter(&parcel, Reason::BACKOUT_THRESHOLD_REACHED, (name, &here), state)
+    }
+}
