@@ -148,13 +148,14 @@ async fn an_exclusive_open_excludes_and_survives_a_restart() {
     let (mut fixture, first) = Fixture::started(1).await;
     let second = fixture.connect().await;
     let (shared, exclusive) = (OpenOptions::default().shared(), OpenOptions::default().exclusive());
-    let both = [first.open_with("IN", shared).await.unwrap(), second.open_with("IN", shared).await.unwrap()];
-    assert_eq!(reason(second.open_with("IN", exclusive).await), Reason(2042));
+    let both =
+        [first.open_with("IN", shared.clone()).await.unwrap(), second.open_with("IN", shared.clone()).await.unwrap()];
+    assert_eq!(reason(second.open_with("IN", exclusive.clone()).await), Reason(2042));
     for input in both {
         input.close().await.unwrap();
     }
-    let only = first.open_with("IN", exclusive).await.unwrap();
-    assert_eq!(reason(second.open_with("IN", shared).await), Reason(2042));
+    let only = first.open_with("IN", exclusive.clone()).await.unwrap();
+    assert_eq!(reason(second.open_with("IN", shared.clone()).await), Reason(2042));
     fixture.crash_and_restart().await;
     first.send("IN", "resumed").await.unwrap();
     assert_eq!(reason(second.open_with("IN", shared).await), Reason(2042));

@@ -1,5 +1,5 @@
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let files = ["message", "admin", "topic", "session", "service", "channel", "records"]
+    let files = ["message", "admin", "topic", "choice", "session", "service", "channel", "records"]
         .map(|name| format!("keelmq/{name}.proto"));
     for file in &files {
         println!("cargo:rerun-if-changed=../../proto/{file}");
@@ -13,6 +13,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .boxed(".keelmq.v1.Request.call.open")
         .boxed(".keelmq.v1.Open.subscribe")
         .boxed(".keelmq.v1.Response.event.opened")
+        .boxed(".keelmq.v1.Response.event.browsed")
+        .boxed(".keelmq.v1.Get.choice")
         .boxed(".keelmq.v1.Put.key")
         .boxed(".keelmq.v1.Put.target")
         .boxed(".keelmq.v1.Open.target")

@@ -20,8 +20,8 @@ use std::thread::{self, Thread};
 use tokio::runtime::Handle;
 
 use crate::{
-    Binding, Command, Destination, GetOptions, Id, IdempotencyKey, Message, Object, OpenOptions, Options, Result,
-    background,
+    Binding, Browse, Command, Destination, Error, GetOptions, Id, IdempotencyKey, Marking, Message, Object,
+    OpenOptions, Options, Result, Token, background,
 };
 pub use patterns::{Consumer, Consumers, Notice};
 
@@ -66,6 +66,10 @@ impl Session {
 
     pub fn consume(&self, queue: &str) -> Result<Input> {
         block_on(self.0.consume(queue)).map(Input)
+    }
+
+    pub fn browse(&self, queue: &str) -> Result<Input> {
+        block_on(self.0.browse(queue)).map(Input)
     }
 
     pub fn open_with(&self, queue: &str, options: OpenOptions) -> Result<Input> {
@@ -162,8 +166,32 @@ impl Input {
         self.0.get_ready()
     }
 
+    pub fn get_ready_with(&mut self, options: &GetOptions) -> Option<Message> {
+        self.0.get_ready_with(options)
+    }
+
     pub fn receive(&mut self, options: impl Into<GetOptions>) -> Result<Option<Message>> {
         block_on(self.0.receive(options))
+    }
+
+    pub fn browse(&mut self, browse: Browse, options: impl Into<GetOptions>) -> Result<Option<Message>> {
+        block_on(self.0.browse(browse, options))
+    }
+
+    pub fn token(&self) -> Option<Token> {
+        self.0.token()
+    }
+
+    pub fn warning(&self) -> Option<Error> {
+        self.0.warning()
+    }
+
+    pub fn unlock(&mut self) -> Result<()> {
+        block_on(self.0.unlock())
+    }
+
+    pub fn unmark(&mut self, token: Token, marking: Marking) -> Result<()> {
+        block_on(self.0.unmark(token, marking))
     }
 
     pub fn close(self) -> Result<()> {

@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use keelmq_model::{Message, Reason};
+use keelmq_content::convert::convert;
+use keelmq_content::rfh2::{PropertyControl, present};
+use keelmq_model::{Marking, Message, Reason, Token};
 use tokio::time::{Instant, timeout_at};
 
 use crate::session::Ticket;
 use crate::shared::Shared;
-use crate::{GetOptions, Result};
+use crate::{Browse, Error, GetOptions, Properties, Result};
 
 /// Closes the queue when it is dropped.
 pub(crate) struct Handle {
@@ -30,16 +32,26 @@ impl Drop for Handle {
     }
 }
 
-/// A queue that is open for input. Closing or dropping it gives back its read-ahead; the unit of work carries on.
+/// A queue that is open for input or browsing. Closing or dropping it gives back its read-ahead; the unit of work carries on.
 ///
 /// Every get can be cancelled by dropping its future, and loses nothing.
 pub struct Input {
     pub(crate) handle: Handle,
+    property_control: PropertyControl,
+    not_converted: Option<Error>,
+}
+
+#[derive(Clone, Copy)]
+enum Way {
+    InUnit,
+    Alone,
+    Browse(Browse),
 }
 
 impl Input {
     pub(crate) fn new(handle: Handle) -> Self {
-        Self { handle }
+        let property_control = handle.shared.with(|state| state.property_control(handle.number));
+        Self { handle, property_control, not_converted: None }
     }
 
     /// Waits for the next message, and takes it into the session's unit of work.
@@ -47,14 +59,20 @@ impl Input {
         self.get_with(GetOptions::default()).await?.ok_or_else(|| Reason::NO_MSG_AVAILABLE.into())
     }
 
-    /// [`Self::get`] with a wait, given as a [`Duration`], or with ids to match. `None` means that none came in time.
+    /// [`Self::get`] with a wait, given as a [`Duration`], or with [`GetOptions`]. `None` means that none came in time.
     pub async fn get_with(&mut self, options: impl Into<GetOptions>) -> Result<Option<Message>> {
-        self.next(options.into(), true).await
+        self.next(options.into(), Way::InUnit).await
     }
 
     /// [`Self::get`], if read-ahead has a message ready. `None` says nothing about the queue.
     pub fn get_ready(&mut self) -> Option<Message> {
-        self.handle.shared.with(|state| state.take(self.handle.number))
+        self.get_ready_with(&GetOptions::ANY)
+    }
+
+    /// [`Self::get_ready`], with the `properties` and `convert` of `options`.
+    pub fn get_ready_with(&mut self, options: &GetOptions) -> Option<Message> {
+        let message = self.handle.shared.with(|state| state.take(self.handle.number))?;
+        Some(self.present(message, options))
     }
 
     /// Removes a message outside the unit of work: if the program dies after this returns, the message is gone.
@@ -62,14 +80,61 @@ impl Input {
     /// If the call is cancelled while the removal is being confirmed, the next `receive` returns that message.
     /// If there is none, closing the queue or the session puts the message back, at the end of its queue.
     pub async fn receive(&mut self, options: impl Into<GetOptions>) -> Result<Option<Message>> {
-        self.next(options.into(), false).await
+        self.next(options.into(), Way::Alone).await
+    }
+
+    /// Shows a message, which stays on the queue, and moves the cursor to it. `None` means that none came in time.
+    ///
+    /// With read-ahead, [`Browse::Next`] may show a message that has left the queue since its batch was read.
+    pub async fn browse(&mut self, browse: Browse, options: impl Into<GetOptions>) -> Result<Option<Message>> {
+        self.next(options.into(), Way::Browse(browse)).await
+    }
+
+    /// Names the message that was last got or browsed, for [`GetOptions::token`].
+    pub fn token(&self) -> Option<Token> {
+        self.handle.shared.with(|state| state.token(self.handle.number))
+    }
+
+    /// IBM MQ's warning for the last message: it came unconverted, or its get left a group unfinished.
+    pub fn warning(&self) -> Option<Error> {
+        self.not_converted.clone().or_else(|| self.handle.shared.with(|state| state.warning(self.handle.number)))
+    }
+
+    /// Lets other handles see the message that this one has locked.
+    pub async fn unlock(&mut self) -> Result<()> {
+        self.outcome(self.handle.shared.with(|state| state.unlock(self.handle.number))?).await
+    }
+
+    /// Takes a mark off a message. Any handle that co-operates can take off a co-operative one.
+    pub async fn unmark(&mut self, token: Token, marking: Marking) -> Result<()> {
+        self.outcome(self.handle.shared.with(|state| state.unmark(self.handle.number, token, marking))).await
+    }
+
+    async fn outcome(&self, number: u64) -> Result<()> {
+        Ticket::new(self.handle.shared.clone(), number).outcome().await.map(drop).map_err(Error::from)
     }
 
     pub async fn close(self) -> Result<()> {
         self.handle.close().await
     }
 
-    async fn next(&mut self, options: GetOptions, syncpoint: bool) -> Result<Option<Message>> {
+    pub(crate) fn present(&mut self, message: Message, options: &GetOptions) -> Message {
+        let message = match options.properties {
+            Properties::InDescriptor => present(message, self.property_control, true),
+            Properties::AsQueue => present(message, self.property_control, false),
+            Properties::Compatible => present(message, PropertyControl::Compatible, false),
+            Properties::InHeader => present(message, PropertyControl::All, false),
+            Properties::None => present(message, PropertyControl::None, false),
+        };
+        let (message, warning) = match options.convert {
+            Some((character_set, encoding)) => convert(message, character_set, encoding),
+            None => (message, None),
+        };
+        self.not_converted = warning;
+        message
+    }
+
+    async fn next(&mut self, options: GetOptions, way: Way) -> Result<Option<Message>> {
         struct CancelOnDrop<'a>(&'a Handle);
         impl Drop for CancelOnDrop<'_> {
             fn drop(&mut self) {
@@ -81,7 +146,11 @@ impl Input {
         let deadline = options.wait.and_then(|wait| Instant::now().checked_add(wait));
         let step = |state: &mut crate::protocol::SessionState| -> Poll<Result<Option<Message>>> {
             let wait: Option<Duration> = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-            let result = state.poll_get(*number, &GetOptions { wait, ..options }, syncpoint);
+            let remaining = GetOptions { wait, ..options };
+            let result = match way {
+                Way::Browse(browse) => return state.poll_browse(*number, browse, &remaining),
+                Way::InUnit | Way::Alone => state.poll_get(*number, &remaining, matches!(way, Way::InUnit)),
+            };
             if matches!(result, Poll::Ready(Ok(None))) && options.wait != Some(Duration::ZERO) {
                 state.wait_ran_out(*number, &options);
             }
@@ -97,6 +166,6 @@ impl Input {
             None => shared.until(step).await,
         };
         std::mem::forget(cancel);
-        result
+        Ok(result?.map(|message| self.present(message, &options)))
     }
 }

@@ -20,6 +20,7 @@ pub mod blocking;
 mod connection;
 mod consumers;
 mod dynamic;
+mod get_options;
 mod input;
 mod link;
 mod options;
@@ -33,13 +34,15 @@ mod table;
 mod topic;
 
 pub use consumers::{Commits, Consumer, ConsumerOptions, Consumers, HandlerError, Notice};
+pub use get_options::{Browse, GetOptions, OpenOptions, Properties};
 pub use input::Input;
 pub use keelmq_model::subscribe::Action as SubscribeAction;
 pub use keelmq_model::{
-    Access, Binding, Command, Descriptor, Id, IdempotencyKey, Message, Object, Reason, message_flags, message_type,
+    Access, Binding, Command, Descriptor, Id, IdempotencyKey, Marking, Message, Object, Reason, Token, message_flags,
+    message_type,
 };
 pub use keelmq_model::{Context, Disposal, feedback, report};
-pub use options::{DEV_ADDRESSES, Event, GetOptions, OpenOptions, Options};
+pub use options::{DEV_ADDRESSES, Event, Options};
 pub use output::{Destination, Output};
 pub use protocol::Place;
 pub use session::{Pending, Session};

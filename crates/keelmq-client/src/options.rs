@@ -2,8 +2,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use keelmq_model::{Access, Id};
-
 use crate::table::{Entry, Table, path_of_url};
 use crate::{Result, Session};
 
@@ -207,60 +205,4 @@ impl Options {
 
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.trim().is_empty())
-}
-
-/// How to open a queue for input.
-#[derive(Clone, Copy, Debug)]
-pub struct OpenOptions {
-    pub access: Access,
-    /// Messages delivered ahead of the application, up to 4096. Other consumers cannot have them meanwhile.
-    pub read_ahead: u32,
-}
-
-impl Default for OpenOptions {
-    fn default() -> Self {
-        Self { access: Access::Input, read_ahead: 0 }
-    }
-}
-
-impl OpenOptions {
-    pub fn shared(self) -> Self {
-        Self { access: Access::InputShared, ..self }
-    }
-
-    pub fn exclusive(self) -> Self {
-        Self { access: Access::InputExclusive, ..self }
-    }
-
-    pub fn read_ahead(self, messages: u32) -> Self {
-        Self { read_ahead: messages, ..self }
-    }
-}
-
-/// Which message to get, and how long to wait for it. The default takes any, and waits for ever.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct GetOptions {
-    pub wait: Option<Duration>,
-    pub message_id: Id,
-    pub correlation_id: Id,
-}
-
-impl GetOptions {
-    pub fn wait(self, wait: Duration) -> Self {
-        Self { wait: Some(wait), ..self }
-    }
-
-    pub fn message_id(self, id: Id) -> Self {
-        Self { message_id: id, ..self }
-    }
-
-    pub fn correlation_id(self, id: Id) -> Self {
-        Self { correlation_id: id, ..self }
-    }
-}
-
-impl From<Duration> for GetOptions {
-    fn from(wait: Duration) -> Self {
-        Self::default().wait(wait)
-    }
 }

@@ -78,12 +78,17 @@ impl Session {
         self.open_with(queue, OpenOptions::default().read_ahead(DEFAULT_READ_AHEAD)).await
     }
 
+    /// Opens a queue to look at its messages in order, many at a time, without taking them.
+    pub async fn browse(&self, queue: &str) -> Result<Input> {
+        self.open_with(queue, OpenOptions::default().browse_only().read_ahead(DEFAULT_READ_AHEAD)).await
+    }
+
     pub async fn open_with(&self, queue: &str, options: OpenOptions) -> Result<Input> {
         self.open_as(Open { queue: queue.into(), ..Open::default() }, options).await
     }
 
     pub(crate) async fn open_as(&self, open: Open, options: OpenOptions) -> Result<Input> {
-        self.open_handle(|state| state.open_as(open.clone(), options)).await.map(Input::new)
+        self.open_handle(|state| state.open_as(open.clone(), options.clone())).await.map(Input::new)
     }
 
     /// Opens a queue or a topic for output. Puts work without this, but only a handle is bound as the queue's DEFBIND says.

@@ -10,9 +10,13 @@ impl Call {
             Self::Commit(_) | Self::Backout(_) | Self::RequestRetained(_) => true,
             Self::Command(command) => !matches!(command.verb(), Verb::Display | Verb::Ping),
             Self::Operation(operation) => !matches!(operation.action, Some(Action::Inquire(_))),
-            Self::Open(_) | Self::Close(_) | Self::Get(_) | Self::Credit(_) | Self::Cancel(_) | Self::Disconnect(_) => {
-                false
-            }
+            Self::Open(_)
+            | Self::Close(_)
+            | Self::Get(_)
+            | Self::Credit(_)
+            | Self::Cancel(_)
+            | Self::Unmark(_)
+            | Self::Disconnect(_) => false,
         }
     }
 }

@@ -9,6 +9,7 @@ mod idempotency;
 pub mod limits;
 mod message;
 mod name;
+mod part;
 mod properties;
 mod reason;
 pub mod storage;
@@ -19,6 +20,7 @@ pub use attributes::kinds::Namespace;
 pub use codes::{feedback, message_flags, message_type, report};
 pub use message::{Id, InvalidId, MalformedMessage, PackedMessage};
 pub use name::{QUEUE_MANAGER_INSERT, check_name};
+pub use part::{Part, Place};
 pub use properties::{
     canonical_property_name, check_properties, check_property_name, is_reserved_word, is_word_character,
 };

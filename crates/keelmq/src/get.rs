@@ -44,6 +44,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         wait: Some(arguments.wait),
         message_id: arguments.message_id.unwrap_or_default(),
         correlation_id: arguments.correlation_id.unwrap_or_default(),
+        ..GetOptions::ANY
     };
     let matching = arguments.message_id.or(arguments.correlation_id).is_some();
     let mut open = OpenOptions::default().read_ahead(if matching { 0 } else { read_ahead(arguments.count) });

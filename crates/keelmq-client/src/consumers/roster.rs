@@ -118,7 +118,9 @@ impl<S> Entry<S> {
             return Err(self.resting_until);
         }
         let turn = match state.poll_get(handle, &self.options.get, !self.options.outside_unit) {
-            Poll::Ready(Ok(Some(message))) => Turn::Call(handle, self.handler.clone(), message),
+            Poll::Ready(Ok(Some(message))) => {
+                Turn::Call(handle, self.handler.clone(), self.input.present(message, &self.options.get))
+            }
             Poll::Ready(Ok(None)) => Turn::Idle(handle),
             Poll::Ready(Err(error)) => {
                 self.suspended = true;

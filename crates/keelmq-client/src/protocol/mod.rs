@@ -1,6 +1,9 @@
 //! The session's logic, free of I/O and clocks: calls and server frames go in, client frames and outcomes come out.
 //! Applications use [`crate::Session`], which drives this.
 
+mod browse;
+mod choice;
+mod get;
 mod handle;
 mod logical_order;
 mod moving;
@@ -9,6 +12,7 @@ mod rebalance;
 mod replies;
 mod request;
 mod resume;
+mod segments;
 #[cfg(test)]
 mod tests;
 
@@ -314,6 +318,7 @@ impl SessionState {
                     }
                 }
                 Event::Delivery(delivery) => self.delivered(delivery),
+                Event::Browsed(browsed) => self.browsed(*browsed),
                 Event::Paused(handle) => self.paused(handle),
                 Event::Displayed(shown) => self.settle(shown.number, Some(Outcome::Displayed(shown))),
             }
@@ -364,9 +369,7 @@ impl SessionState {
         if ends_unit(&call) {
             self.unit_ended(number, refusal);
             self.replies.unit_ended(number, refusal.is_none() && matches!(call, Call::Commit(_)));
-            if refusal.is_some() || matches!(call, Call::Backout(_)) {
-                self.handles.values_mut().for_each(Handle::discard_read_ahead);
-            }
+            self.settle_gets(refusal.is_none() && matches!(call, Call::Commit(_)));
         }
         if refusal.is_some() {
             self.replies.put_refused(number);

@@ -40,6 +40,7 @@ impl SessionState {
             ..self.hello()
         };
         hello.handles.retain(|open| self.handles.get(&open.handle).is_some_and(|handle| handle.origin.is_none()));
+        hello.handles.iter_mut().for_each(|open| (open.lock, open.marks) = (None, Vec::new()));
         self.newcomer = Some((id, Hello { handles: Vec::new(), ..hello.clone() }));
         hello
     }
@@ -67,6 +68,7 @@ impl SessionState {
             }
         }
         self.accepted_puts.clear();
+        self.handles.values_mut().for_each(super::Handle::forget_places);
         if !std::mem::take(&mut self.unit.holds).is_empty() || self.unit.puts.first().is_some_and(was_sent) {
             self.unit.doom = Some(backed_out);
         }

@@ -41,7 +41,7 @@ impl SessionState {
         // A handle has its open's number. An unanswered open is resent instead.
         let handles = (self.handles.iter())
             .filter(|(number, _)| !self.unsettled.contains_key(number))
-            .map(|(_, handle)| handle.open.clone())
+            .map(|(_, handle)| handle.browser.present(&handle.open))
             .collect();
         Hello { handles, holds, ..self.hello.clone() }
     }

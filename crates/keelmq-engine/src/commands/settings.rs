@@ -46,6 +46,8 @@ pub(crate) struct ManagerSettings {
     pub most_recent_channels: usize,
     pub max_property_bytes: usize,
     pub character_set: u32,
+    /// How long a co-operative mark lasts, unless that is for ever.
+    pub mark_ms: Option<u64>,
 }
 
 impl From<&Object> for QueueSettings {
@@ -94,6 +96,7 @@ impl From<&Object> for ManagerSettings {
             most_recent_channels: number("CLWLMRUC"),
             max_property_bytes: number("MAXPROPL"),
             character_set: number("CCSID") as u32,
+            mark_ms: Some(queue_manager.integer("MARKINT")).filter(|ms| *ms != i64::MAX).map(|ms| ms as u64),
         }
     }
 }

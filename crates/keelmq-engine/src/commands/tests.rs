@@ -202,6 +202,7 @@ fn settings_follow_the_attributes() {
     assert_eq!(
         ManagerSettings::from(&objects.queue_manager),
         ManagerSettings {
+            mark_ms: Some(5000),
             max_message_bytes: 40_000,
             max_handles: 5,
             max_uncommitted: 6,

@@ -21,6 +21,8 @@ pub(super) enum Duty {
     Stranded(u64),
     /// End a session that has been idle for too long.
     Idle(u128),
+    /// End the co-operative marks on a queue whose time is up.
+    Marks(u64),
     Census,
     Housekeeping,
     /// Remove a queue's expired messages.
@@ -89,6 +91,7 @@ impl Leader {
                 Duty::Loads => self.report_loads(state),
                 Duty::Stranded(queue) => self.move_stranded(queue, state),
                 Duty::Idle(session) => self.dismiss_if_idle(session),
+                Duty::Marks(queue) => self.lapse_marks(queue),
                 Duty::Census => self.take_census(),
                 Duty::Expiry(queue) => self.sweep_expired(queue, state),
                 Duty::Due => self.release_due(state),

@@ -5,8 +5,8 @@ use keelmq_model::response::Event;
 use keelmq_model::storage::{Key, Position, Queued};
 use keelmq_model::{Credit, Delivery, Get, Reason, Refusal, limits};
 
+use super::criteria::Search;
 use super::handle::{Handle, WaitingGet};
-use super::search::Search;
 use super::session::{Held, Session};
 use super::view::{Next, View};
 use super::waiting::{Inquiry, Timer};
@@ -27,6 +27,17 @@ pub(super) fn parts<'a>(
     Some((session.connection?, handle, view))
 }
 
+pub(super) fn delivery(
+    consumer: Consumer,
+    key: Key,
+    Queued { message, backout_count }: Queued,
+    now_ms: u64,
+) -> Delivery {
+    let expiry_ms = message.expires_at_ms().map(|time| time.saturating_sub(now_ms));
+    let (queue, position, message) = (key.queue, key.position.0, message.into_bytes());
+    Delivery { handle: consumer.handle, queue, position, backout_count, message, expiry_ms }
+}
+
 impl Leader {
     pub(super) fn get(&mut self, caller: Caller, get: &Get) {
         let consumer = Consumer { session: caller.session, handle: get.handle };
@@ -42,31 +53,24 @@ impl Leader {
             return Err(refusal.clone());
         }
         let (_, handle, view) = parts(&mut self.sessions, &mut self.views, consumer).ok_or(Reason::HOBJ_ERROR)?;
-        if !handle.input {
-            return Err(Reason::NOT_OPEN_FOR_INPUT.into());
-        }
+        let search = Search::new(get, handle)?;
         handle.fail_if_quiescing = get.fail_if_quiescing;
         handle.taken(get.received);
         if get.received < handle.sent {
             self.wake(consumer);
             return Ok(());
         }
-        let search = Search::new(get)?;
-        if let Some(search) = &search {
-            if handle.read_ahead > 0 {
-                return Err(Reason::OPTIONS_ERROR.because("a get that matches an id needs a handle without read-ahead"));
-            }
-            let (index, id) = search.key();
-            view.searchers.insert((index, id, consumer));
-            if let Some(turn) = handle.turn.take() {
-                view.turns.remove(&turn);
-            }
+        if let Some(turn) = handle.turn.take_if(|_| search.is_some()) {
+            view.turns.remove(&turn);
         }
         let deadline_ms = get.wait_ms.and_then(|wait| self.time.steady_ms.checked_add(wait));
         self.timers.extend(deadline_ms.map(|deadline| (deadline, Timer::Get(consumer))));
         handle.get = Some(WaitingGet { number, deadline_ms, last_look: false, search });
         self.wake(consumer);
-        Ok(())
+        match get.choice.as_ref().map(|_| self.begin_browse(consumer)) {
+            Some(Err(refusal)) => self.end_get(consumer).map_or(Ok(()), |_| Err(refusal)),
+            _ => Ok(()),
+        }
     }
 
     /// Forgets a consumer's get, and returns its number.
@@ -76,8 +80,8 @@ impl Leader {
         if let Some(deadline) = get.deadline_ms {
             self.timers.remove(&(deadline, Timer::Get(consumer)));
         }
-        if let Some((index, id)) = get.search.map(|search| search.key()) {
-            view.searchers.remove(&(index, id, consumer));
+        if !handle.is_searching() {
+            view.unfile(consumer, handle.filing.take());
         }
         view.last_looks.remove(&consumer);
         if !handle.has_credit()
@@ -99,8 +103,7 @@ impl Leader {
 
     pub(super) fn credit(&mut self, caller: Caller, credit: &Credit) {
         let consumer = Consumer { session: caller.session, handle: credit.handle };
-        let searching = |handle: &Handle| handle.get.as_ref().is_some_and(|get| get.search.is_some());
-        match self.handle_mut(consumer).filter(|handle| handle.input && !searching(handle)) {
+        match self.handle_mut(consumer).filter(|handle| handle.input && handle.search().is_none()) {
             Some(handle) => {
                 handle.taken(credit.taken);
                 handle.read_ahead = credit.read_ahead.min(limits::READ_AHEAD_MESSAGES);
@@ -121,7 +124,7 @@ impl Leader {
         let Some((_, handle, view)) = parts(&mut self.sessions, &mut self.views, consumer) else { return };
         let Some(get) = handle.get.as_mut().filter(|get| get.number == number) else { return };
         get.last_look = true;
-        if get.search.is_some() {
+        if handle.is_searching() {
             view.woken.push(consumer);
         } else {
             view.last_looks.insert(consumer);
@@ -132,8 +135,7 @@ impl Leader {
     /// Something has changed that may let this consumer have a message.
     pub(super) fn wake(&mut self, consumer: Consumer) {
         let Some((_, handle, view)) = parts(&mut self.sessions, &mut self.views, consumer) else { return };
-        if let Some(search) = handle.get.as_mut().and_then(|get| get.search.as_mut()) {
-            search.start_over();
+        if handle.is_searching() {
             view.woken.push(consumer);
         } else if handle.turn.is_none() && (handle.get.is_some() || handle.has_credit()) {
             handle.turn = Some(view.line_up(consumer));
@@ -144,11 +146,17 @@ impl Leader {
     /// Lets the gets that wait on a queue find out that they are no longer allowed.
     pub(super) fn wake_all(&mut self, queue: u64) {
         let Some(view) = self.views.get(&queue) else { return };
-        let waiting =
-            view.searchers.iter().map(|(_, _, consumer)| consumer).chain(&view.parked).chain(view.turns.values());
-        for consumer in waiting.copied().collect::<Vec<_>>() {
+        let waiting = view.searches().chain(view.parked.iter().chain(view.turns.values()).copied());
+        for consumer in waiting.collect::<Vec<_>>() {
             self.may_deliver(consumer);
         }
+    }
+
+    pub(super) fn wake_searches(&mut self, queue: u64) {
+        let Some(view) = self.views.get_mut(&queue) else { return };
+        let searches: Vec<_> = view.searches().collect();
+        view.woken.extend(searches);
+        self.stirred.insert(queue);
     }
 
     /// Whether a consumer may have a message now. If not, it is refused, or will be woken when it may.
@@ -163,11 +171,12 @@ impl Leader {
         if handle.opening || session.backing_out > 0 {
             return false;
         }
+        let browses = handle.search().is_some_and(|search| search.look.is_some());
         let alias = handle.alias.and_then(|alias| self.definitions.get(&alias)).map(|it| (&it.object, &it.settings));
         let inhibited = alias.into_iter().chain([(&view.object, &view.settings)]).find(|(_, it)| !it.get_enabled);
         let refusal = if let Some((queue, _)) = inhibited {
             Some(Reason::GET_INHIBITED.because(format!("queue {} has GET(DISABLED)", queue.name)))
-        } else if self.mode.delivery_held {
+        } else if self.mode.delivery_held && !browses {
             Some(Reason::GET_INHIBITED.because("delivery is held until an operator runs `keelmq delivery release`"))
         } else {
             (self.mode.quiescing && handle.fail_if_quiescing).then(|| Reason::Q_MGR_QUIESCING.into())
@@ -175,7 +184,7 @@ impl Leader {
         if refusal.is_some() || at_limit {
             handle.pause(consumer.handle, connection, &mut self.output);
         }
-        if refusal.is_some() || full {
+        if refusal.is_some() || (full && !browses) {
             self.fail_get(consumer, refusal.unwrap_or_else(|| self.unit_is_full()));
             return false;
         }
@@ -189,7 +198,7 @@ impl Leader {
     pub(crate) fn dispatch(&mut self, state: &State) {
         while let Some(queue) = self.stirred.pop_first() {
             // A get that names a message goes before those that take any.
-            while let Some(consumer) = self.views.get_mut(&queue).and_then(|view| view.woken.pop()) {
+            while let Some(consumer) = self.views.get_mut(&queue).and_then(View::next_woken) {
                 self.search(consumer, state);
             }
             self.take_turns(queue, state);
@@ -213,7 +222,7 @@ impl Leader {
                 Next::Message(_, queued) if queued.backout_count > 0 && handle.get.is_none() => {
                     handle.pause(consumer.handle, connection, &mut self.output);
                 }
-                Next::Message(position, queued) => drop(self.deliver(consumer, position, queued, state)),
+                Next::Message(position, queued) => self.deliver(consumer, position, queued, state),
                 Next::Stored(selection) => return self.read_for_consumers(id, selection, state),
                 Next::Empty => {
                     for consumer in view.last_looks.clone() {
@@ -228,29 +237,26 @@ impl Leader {
         self.read_ahead(id, state);
     }
 
-    /// Hands a free message to a consumer. Returns false if it had expired, and was removed instead.
-    pub(super) fn deliver(&mut self, consumer: Consumer, position: Position, queued: Queued, state: &State) -> bool {
-        if queued.message.expires_at_ms().is_some_and(|time| time <= self.log_time_ms) {
-            let queue = self.handle_mut(consumer).map_or(0, |handle| handle.queue);
-            self.expire(Key { queue, position }, &queued, state);
-            return false;
-        }
-        let Some(session) = self.sessions.get_mut(&consumer.session) else { return false };
+    /// Hands a free message to a consumer. One that has expired is removed instead.
+    pub(super) fn deliver(&mut self, consumer: Consumer, position: Position, queued: Queued, state: &State) {
+        let is_expired = self.is_expired(&queued);
+        let Some(session) = self.sessions.get_mut(&consumer.session) else { return };
         let (Some(connection), Some(handle)) = (session.connection, session.handles.get_mut(&consumer.handle)) else {
-            return false;
+            return;
         };
-        let Some(view) = self.views.get_mut(&handle.queue) else { return false };
-        self.reads.cached_bytes -= view.take(position);
         let key = Key { queue: handle.queue, position };
-        let expiry_ms = queued.message.expires_at_ms().map(|time| time.saturating_sub(self.log_time_ms));
+        if is_expired {
+            return self.expire(key, &queued, state);
+        }
+        let Some(view) = self.views.get_mut(&handle.queue) else { return };
+        self.reads.cached_bytes -= view.take(position);
         let asked = handle.get.is_some();
         let held = Held { read_ahead: !asked, ..Held::new(key, &queued, session.epoch) };
         view.leaving += u64::from(asked);
-        let Queued { message, backout_count } = queued;
-        if backout_count > 0 {
+        if queued.backout_count > 0 {
             handle.pause(consumer.handle, connection, &mut self.output);
         }
-        handle.delivered(message.size());
+        handle.delivered(queued.message.size());
         session.holds.insert(key, Held { delivery: Some((consumer.handle, handle.sent)), ..held });
         // To the back of the line, unless it is alone there.
         if (view.turns.len() > 1 || !handle.has_credit())
@@ -259,12 +265,9 @@ impl Leader {
             view.turns.remove(&turn);
             handle.turn = handle.has_credit().then(|| view.line_up(consumer));
         }
-        let (queue, position, message) = (key.queue, position.0, message.into_bytes());
-        let delivery = Delivery { handle: consumer.handle, queue, position, backout_count, message, expiry_ms };
-        self.output.send(connection, Event::Delivery(delivery));
+        self.output.send(connection, Event::Delivery(delivery(consumer, key, queued, self.log_time_ms)));
         if asked {
             self.end_get(consumer);
         }
-        true
     }
 }

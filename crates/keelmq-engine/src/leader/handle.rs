@@ -2,15 +2,18 @@
 
 use std::collections::VecDeque;
 
+use keelmq_content::selector::Selector;
 use keelmq_model::response::Event;
 use keelmq_model::{
     Access, Binding, Cancel, Close, Disposal, Namespace, Open, Opened, Reason, Refusal, Refused, Target, limits,
 };
 
+use super::criteria::{Criteria, Search};
 use super::journal::Followup;
 use super::parking::Unanswered;
 use super::route::{Errand, NoWay, Wanted};
-use super::search::{Bookmark, Search};
+use super::scan::Scanner;
+use super::search::Filing;
 use super::{Caller, Consumer, Leader};
 use crate::output::answer;
 use crate::state::State;
@@ -27,6 +30,9 @@ pub(super) struct Handle {
     pub(super) subscription: u64,
     pub(super) input: bool,
     pub(super) exclusive: bool,
+    pub(super) browses: bool,
+    pub(super) cooperates: bool,
+    pub(super) selector: Option<Selector>,
     pub(super) fail_if_quiescing: bool,
     /// The open is not applied yet, so the next active member might not wait for what we deliver.
     pub(super) opening: bool,
@@ -41,7 +47,11 @@ pub(super) struct Handle {
     pub(super) read_ahead: u32,
     pub(super) get: Option<WaitingGet>,
     pub(super) turn: Option<u64>,
-    pub(super) bookmark: Option<Box<Bookmark>>,
+    /// What its scan has refused messages for.
+    pub(super) scanned_for: Option<Box<Criteria>>,
+    pub(super) filing: Option<Filing>,
+    /// The turn of its last search that found a message.
+    pub(super) served: u64,
 }
 
 pub(super) struct WaitingGet {
@@ -49,10 +59,19 @@ pub(super) struct WaitingGet {
     pub(super) deadline_ms: Option<u64>,
     /// The wait is over, and we are known to lead: if there is no message now, say so.
     pub(super) last_look: bool,
-    pub(super) search: Option<Search>,
+    pub(super) search: Option<Box<Search>>,
 }
 
 impl Handle {
+    pub(super) fn search(&self) -> Option<&Search> {
+        self.get.as_ref()?.search.as_deref()
+    }
+
+    /// Whether it wants a message now, and not just the first.
+    pub(super) fn is_searching(&self) -> bool {
+        self.search().is_some() || (self.selector.is_some() && (self.get.is_some() || self.has_credit()))
+    }
+
     pub(super) fn ahead(&self) -> usize {
         self.ahead.len()
     }
@@ -128,8 +147,11 @@ impl Leader {
         }
         handle.anchors = opened.anchors || opened.target.as_ref().is_some_and(|target| !target.bound_to.is_empty());
         handle.subscription = self.id_of(Namespace::Subscription, &opened.subscription).unwrap_or(0);
+        if let Some((queue, _)) = self.object(handle.alias.unwrap_or(handle.queue)) {
+            opened.property_control = queue.text("PROPCTL").into();
+        }
         let (is_input, answer) = (handle.input, Event::Opened(Box::new(opened)));
-        self.add_handle(consumer, Handle { opening: is_input, ..handle });
+        self.add_handle(consumer, Handle { opening: is_input, ..handle }, open);
         if is_input {
             self.log_claims(caller.session, &[]);
             self.journal.then(Followup::Opened(consumer));
@@ -167,7 +189,7 @@ impl Leader {
                 let anchors = handle.anchors
                     || subscription.is_some()
                     || self.owned.get(&consumer).is_some_and(|it| it.temporary);
-                self.add_handle(consumer, Handle { anchors, subscription: subscription.unwrap_or(0), ..handle });
+                self.add_handle(consumer, Handle { anchors, subscription: subscription.unwrap_or(0), ..handle }, open);
             }
             Err(refused) => {
                 let refusal = match refused.refusal.unwrap_or_default() {
@@ -204,7 +226,19 @@ impl Leader {
         }
         let (queue, alias) = local.map_err(refused)?;
         let view = &self.views[&queue];
-        let handle = Handle { queue, alias, opened_after_absence: self.last_absence, ..Handle::default() };
+        let selector = (!open.selector.trim().is_empty()).then(|| Selector::parse(&open.selector));
+        let handle = Handle {
+            queue,
+            alias,
+            browses: access == Access::Browse || open.browse || open.cooperative,
+            cooperates: open.cooperative,
+            selector: selector.transpose().map_err(|error| refused(error.into()))?,
+            opened_after_absence: self.last_absence,
+            ..Handle::default()
+        };
+        if access == Access::Browse {
+            return Ok(handle);
+        }
         let exclusive = access == Access::InputExclusive
             || !view.settings.shareable
             || (access == Access::Input && view.settings.exclusive_by_default);
@@ -226,8 +260,11 @@ impl Leader {
         Ok(Handle { input: true, exclusive, ..handle })
     }
 
-    fn add_handle(&mut self, consumer: Consumer, handle: Handle) {
-        if let Some(view) = self.views.get_mut(&handle.queue) {
+    fn add_handle(&mut self, consumer: Consumer, handle: Handle, open: &Open) {
+        if handle.browses {
+            self.join_browsers(consumer, handle.queue, open);
+        }
+        if let Some(view) = self.views.get_mut(&handle.queue).filter(|_| handle.input || !handle.browses) {
             *if handle.input { &mut view.inputs } else { &mut view.outputs } += 1;
         }
         self.sessions
@@ -239,7 +276,9 @@ impl Leader {
     pub(super) fn close(&mut self, caller: Caller, close: &Close, state: &State) {
         let consumer = Consumer { session: caller.session, handle: close.handle };
         let disposes = close.disposal() != Disposal::Keep || self.owned.contains_key(&consumer);
-        if self.remove_handle(consumer).is_some_and(|handle| !handle.input) && !disposes {
+        let closed = self.remove_handle(consumer);
+        self.end_browsing(caller.session);
+        if closed.is_some_and(|handle| !handle.input) && !disposes {
             return self.output.send(caller.connection, answer(caller.number, Ok(())));
         }
         self.give_back_untaken(consumer, close.taken);
@@ -307,8 +346,14 @@ impl Leader {
         let session = self.sessions.get_mut(&consumer.session)?;
         session.broken.remove(&consumer.handle);
         let handle = session.handles.remove(&consumer.handle)?;
-        if let Some(view) = self.views.get_mut(&handle.queue) {
+        self.end_scans(handle.queue, consumer);
+        let Some(view) = self.views.get_mut(&handle.queue) else { return Some(handle) };
+        if handle.input || !handle.browses {
             *if handle.input { &mut view.inputs } else { &mut view.outputs } -= 1;
+        }
+        if view.inputs == 0 && view.browsers.handles.keys().all(|other| *other == consumer) {
+            view.groups = None;
+            self.end_scan(handle.queue, Scanner::Groups);
         }
         Some(handle)
     }
@@ -321,6 +366,7 @@ impl Leader {
         };
         handle.read_ahead = 0;
         view.parked.remove(&consumer);
+        view.unfile(consumer, handle.filing.take());
         if let Some(turn) = handle.turn.take() {
             view.turns.remove(&turn);
         }

@@ -2,13 +2,17 @@
 
 mod admin;
 mod agenda;
+mod browse;
+mod browsers;
 mod channel;
 mod cluster;
+mod criteria;
 mod delivery;
 mod descriptor;
 mod dynamic;
 mod entrance;
 mod expiry;
+mod groups;
 mod handle;
 mod journal;
 mod objects;
@@ -25,6 +29,7 @@ mod room;
 mod route;
 mod scan;
 mod search;
+mod searchers;
 mod segment;
 mod session;
 mod table;
@@ -110,6 +115,10 @@ pub(crate) struct Leader {
     reads: Reads,
     /// Queues where a message and a consumer may have met.
     stirred: BTreeSet<u64>,
+    /// The messages that searches may still look at before the next poll.
+    search_allowance: usize,
+    /// Sessions of an earlier incarnation that have not resumed, until their grace is over.
+    unheard: HashSet<u128>,
     /// Counts the absences of sessions. Absence 0 is that of all who were connected to an earlier incarnation.
     last_absence: u64,
     /// When those of absence 0 are released.
@@ -158,6 +167,8 @@ impl Leader {
             timers: BTreeSet::new(),
             reads: Reads::default(),
             stirred: BTreeSet::new(),
+            search_allowance: search::MESSAGES_PER_POLL,
+            unheard: state.sessions.keys().copied().collect(),
             last_absence: 0,
             failover_grace_ms: 0,
             uncommitted_bytes: 0,
@@ -234,6 +245,7 @@ impl Leader {
             Call::Get(get) => self.get(caller, get),
             Call::Credit(credit) => self.credit(caller, credit),
             Call::Cancel(cancel) => self.cancel(caller, cancel),
+            Call::Unmark(unmark) => self.unmark(caller, unmark),
             Call::Commit(commit) => self.commit(caller, commit, state),
             Call::Backout(backout) => self.backout(caller, backout, state),
             Call::Command(command) => self.command(caller, command, may_wait, state)?,
@@ -255,6 +267,7 @@ impl Leader {
         {
             view.arrived(queue.next_position(priority), message);
         }
+        view.has_news = true;
         if view.has_demand() {
             self.stirred.insert(id);
         }
@@ -295,7 +308,7 @@ impl Leader {
                 Followup::Resumed { session, epoch } => self.resumed(session, epoch, state),
                 Followup::Purged(queue) => {
                     self.reads.cached_bytes -= self.views.get_mut(&queue).map_or(0, View::purged);
-                    self.stirred.insert(queue);
+                    self.wake_searches(queue);
                 }
                 Followup::Swept { queue, is_finished } => self.swept(queue, is_finished, state),
                 Followup::DueReleased => {
@@ -311,7 +324,7 @@ impl Leader {
     }
 
     pub(crate) fn checkpoint_finished(&mut self) {
-        self.views.values_mut().for_each(View::forget_young_index);
+        self.reads.cached_bytes -= self.views.values_mut().map(View::checkpoint_finished).sum::<usize>();
     }
 
     pub(crate) fn poll(&mut self, state: &State) -> Output {
@@ -323,6 +336,7 @@ impl Leader {
         while self.do_duties(state) {
             self.dispatch(state);
         }
+        self.search_allowance = search::MESSAGES_PER_POLL;
         self.output.confirm = self.barriers.start_round();
         self.output.proposals = self.journal.propose(self.log_time_ms);
         std::mem::take(&mut self.output)

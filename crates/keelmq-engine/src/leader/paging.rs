@@ -3,19 +3,17 @@
 use foldhash::HashMap;
 use keelmq_model::storage::{Fetch, Key, Page, Position, Selection};
 
+use super::Leader;
 use super::scan::Scanner;
-use super::{Consumer, Leader};
 use crate::Ticket;
 use crate::state::State;
 
 const PAGE_BYTES: usize = 1 << 20;
 /// Pages shrink as the queues' caches near this size together, down to one message each.
 const CACHE_BYTES: usize = 32 << 20;
-const SEARCH_PAGE_BYTES: usize = 16 << 10;
 
 pub(super) enum Purpose {
     Consumers,
-    Search(Consumer),
     Expiry,
     Due,
     Scan { scanner: Scanner, most_bytes: usize },
@@ -32,6 +30,10 @@ pub(super) struct Reads {
 }
 
 impl Reads {
+    pub(super) fn is_full(&self) -> bool {
+        self.cached_bytes >= CACHE_BYTES / 2
+    }
+
     fn page_bytes(&self) -> usize {
         (CACHE_BYTES.saturating_sub(self.cached_bytes) / 16).clamp(1, PAGE_BYTES)
     }
@@ -41,7 +43,6 @@ impl Leader {
     pub(super) fn read(&mut self, queue: u64, selection: Selection, purpose: Purpose, state: &State) -> Ticket {
         let reads = &mut self.reads;
         let most = match purpose {
-            Purpose::Search(_) => SEARCH_PAGE_BYTES,
             Purpose::Scan { most_bytes, .. } => most_bytes,
             Purpose::Consumers | Purpose::Expiry | Purpose::Due | Purpose::Reinstate { .. } => PAGE_BYTES,
         };
@@ -91,7 +92,6 @@ impl Leader {
             }
             Purpose::Expiry => self.expiry_read(fetch.queue, &fetch.selection, page, state),
             Purpose::Due => self.due_read(&fetch.selection, page, state),
-            Purpose::Search(consumer) => self.store_searched(consumer, ticket, page, state),
             Purpose::Scan { scanner, .. } => {
                 self.scan_read((fetch.queue, scanner), ticket, &fetch.selection, page, state)
             }

@@ -14,7 +14,7 @@ use super::journal::Followup;
 use super::paging::Purpose;
 use super::session::{Held, Phase, Session};
 use super::waiting::Inquiry;
-use super::{Leader, descriptor};
+use super::{Consumer, Leader, descriptor};
 use crate::ConnectionId;
 use crate::state::{State, wide_bytes, wide_id};
 
@@ -68,6 +68,11 @@ impl Leader {
         self.entrances.enter(&entrance);
         session.entrance = entrance;
         hello.handles.iter().for_each(|open| self.reopen(id, open));
+        self.end_browsing(id);
+        if self.unheard.contains(&id) && hello.handles.iter().any(|open| open.cooperative) {
+            self.extend_failover_grace();
+        }
+        self.heard_from(Some(id));
         self.dismiss_if_idle(id);
         self.log_claims(id, &held_queues);
         self.journal.then(Followup::Resumed { session: id, epoch });
@@ -143,6 +148,7 @@ impl Leader {
                 returned.push(held);
             }
         }
+        wanted.extend(session.wanted_locks.keys().map(|key| (*key, 0)));
         session.phase = Phase::Reinstating(wanted);
         self.give_back(returned);
         self.reinstate(id, state);
@@ -192,6 +198,9 @@ impl Leader {
             && let (Some(epoch), Some(queued)) = (wanted.remove(&key), queued)
             && let Some(view) = self.views.get_mut(&key.queue).filter(|view| view.is_available(key.position))
         {
+            if let Some(handle) = session.wanted_locks.remove(&key) {
+                return self.lock(Consumer { session: id, handle }, key, queued);
+            }
             self.reads.cached_bytes -= view.hold(key.position);
             session.holds.insert(key, Held::new(key, queued, epoch));
         }

@@ -51,6 +51,10 @@ pub(super) struct Session {
     /// Some claim rests on holds alone, and so ends with the unit of work.
     pub(super) claims_linger: bool,
     pub(super) holds: HashMap<Key, Held>,
+    /// The queues of its handles that browse, or did when its stream was lost.
+    pub(super) browsing: BTreeMap<u64, u64>,
+    /// Presented locks that are not reinstated yet, with their handles.
+    pub(super) wanted_locks: BTreeMap<Key, u64>,
     /// The puts of the open unit of work.
     pub(super) puts: Vec<Checked>,
     pub(super) put_bytes: usize,
@@ -206,13 +210,14 @@ impl Leader {
         self.journal.settle(caller, settled, result);
     }
 
-    fn extend_failover_grace(&mut self) {
+    pub(super) fn extend_failover_grace(&mut self) {
         self.timers.remove(&(self.failover_grace_ms, Timer::FailoverGrace));
         self.failover_grace_ms = self.time.steady_ms + GRACE_MS;
         self.timers.insert((self.failover_grace_ms, Timer::FailoverGrace));
     }
 
     pub(super) fn release_unresumed(&mut self, state: &State) {
+        self.heard_from(None);
         // One that has a stream or a timer has been heard from, and is on its own clock.
         let unheard = |session: &Session| session.connection.is_none() && session.timer.is_none();
         let mut unresumed: Vec<_> =
@@ -241,6 +246,7 @@ impl Leader {
             self.entrances.leave(&session.entrance);
             (session.connection, session.phase) = (None, Phase::Detached);
             (session.last_refused, session.inquiries) = (None, 0);
+            session.wanted_locks.clear();
         }
     }
 
@@ -254,6 +260,7 @@ impl Leader {
 
     /// The grace is over. We cannot tell what the application saw, so every hold counts as backed out.
     pub(super) fn release(&mut self, id: u128, state: &State) {
+        self.end_browsing(id);
         self.drop_puts(id);
         let Some(session) = self.sessions.get_mut(&id) else { return };
         let (holds, epoch) = (session.take_holds(), session.epoch);
@@ -274,6 +281,7 @@ impl Leader {
     }
 
     pub(super) fn end_session(&mut self, id: u128) {
+        self.end_browsing(id);
         self.drop_puts(id);
         self.replace_claims(id, BTreeMap::new());
         self.end_absence(id);

@@ -108,8 +108,15 @@ impl Leader {
         self.journal.record(Effect::Dequeue(held.dequeue()));
     }
 
-    /// Removes a free message that has expired.
+    pub(super) fn is_expired(&self, queued: &Queued) -> bool {
+        queued.message.expires_at_ms().is_some_and(|time| time <= self.log_time_ms)
+    }
+
+    /// Removes an expired message that is free, or that a browser has locked.
     pub(super) fn expire(&mut self, key: Key, queued: &Queued, state: &State) {
+        if let Some(locker) = self.views.get(&key.queue).and_then(|view| view.locker(key.position)) {
+            self.unlock(key.queue, locker);
+        }
         let held = self.hold(key, queued);
         self.remove(&held);
         self.report_expiry(key.queue, &queued.message, state);
@@ -128,8 +135,6 @@ impl Leader {
             let Some(view) = self.views.get_mut(&held.key.queue) else { continue };
             view.give_back(&held);
             self.stirred.insert(held.key.queue);
-            let matchers: Vec<_> = view.matchers(held.message_id, held.correlation_id).collect();
-            matchers.into_iter().for_each(|consumer| self.wake(consumer));
         }
     }
 }

@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use keelmq_model::storage::{Index, LANES, Page, Position, Queued, Selection};
-use keelmq_model::{Id, Object, PackedMessage};
+use keelmq_model::{Id, Object};
 
 use super::Consumer;
+use super::browsers::Browsers;
+use super::groups::Groups;
 use super::scan::{Scan, Scanner};
 use super::session::Held;
 use crate::commands::{QueueSettings, Usage};
@@ -29,9 +31,10 @@ pub(super) struct View {
     cached_bytes: usize,
     skipped: BTreeSet<Position>,
     pub(super) reading: bool,
-    /// Counts the messages given back.
-    given_back: u64,
     pub(super) scans: BTreeMap<Scanner, Scan>,
+    /// Built when a get first needs it.
+    pub(super) groups: Option<Box<Groups>>,
+    pub(super) browsers: Browsers,
 
     /// Puts that are accepted, but not yet applied.
     reserved: u64,
@@ -46,7 +49,11 @@ pub(super) struct View {
     last_turn: u64,
     /// Gets that want an id.
     pub(super) searchers: BTreeSet<(Index, Id, Consumer)>,
-    /// Those of them that have reason to look.
+    /// Other searches that wait, by the turn of their last delivery.
+    pub(super) scanning: BTreeSet<(u64, Consumer)>,
+    /// A message may have become free since those last looked.
+    pub(super) has_news: bool,
+    /// Searches that have reason to look.
     pub(super) woken: Vec<Consumer>,
     /// Gets whose wait is over.
     pub(super) last_looks: BTreeSet<Consumer>,
@@ -54,7 +61,7 @@ pub(super) struct View {
     pub(super) parked: BTreeSet<Consumer>,
     pub(super) absent: BTreeSet<(u64, u128)>,
     /// Of the young messages. Built when a get first needs it, so other queues do not pay for it.
-    young_index: BTreeMap<Index, BTreeSet<(Id, Position)>>,
+    pub(super) young_index: BTreeMap<Index, BTreeSet<(Id, Position)>>,
 
     /// Sessions with an input handle or a hold, and whether exclusively.
     pub(super) claims: HashMap<u128, bool>,
@@ -79,8 +86,9 @@ impl View {
             cached_bytes: 0,
             skipped: BTreeSet::new(),
             reading: false,
-            given_back: 0,
             scans: BTreeMap::new(),
+            groups: None,
+            browsers: Browsers::default(),
             reserved: 0,
             reserved_bytes: 0,
             leaving: 0,
@@ -88,6 +96,8 @@ impl View {
             turns: BTreeMap::new(),
             last_turn: 0,
             searchers: BTreeSet::new(),
+            scanning: BTreeSet::new(),
+            has_news: false,
             woken: Vec::new(),
             last_looks: BTreeSet::new(),
             parked: BTreeSet::new(),
@@ -127,7 +137,7 @@ impl View {
     }
 
     pub(super) fn is_unused(&self, queue: Option<&Queue>) -> bool {
-        !self.has_messages(queue) && self.consumers() + self.outputs == 0
+        !self.has_messages(queue) && self.consumers() + self.outputs == 0 && self.browsers.handles.is_empty()
     }
 
     pub(super) fn reserve(&mut self, size: usize) {
@@ -156,13 +166,18 @@ impl View {
 
     /// Puts a consumer at the back of the line, and returns its turn.
     pub(super) fn line_up(&mut self, consumer: Consumer) -> u64 {
+        let turn = self.next_turn();
+        self.turns.insert(turn, consumer);
+        turn
+    }
+
+    pub(super) fn next_turn(&mut self) -> u64 {
         self.last_turn += 1;
-        self.turns.insert(self.last_turn, consumer);
         self.last_turn
     }
 
     pub(super) fn has_demand(&self) -> bool {
-        !self.turns.is_empty() || !self.woken.is_empty() || self.settings.transmission
+        !self.turns.is_empty() || !self.woken.is_empty() || !self.scanning.is_empty() || self.settings.transmission
     }
 
     /// No message of this lane is free before this sequence.
@@ -178,12 +193,6 @@ impl View {
     /// Whether a message that exists is free.
     pub(super) fn is_available(&self, position: Position) -> bool {
         if self.is_passed(position) { self.ready.contains_key(&position) } else { !self.skipped.contains(&position) }
-    }
-
-    /// Rises whenever a message may have become free ahead of `position`.
-    pub(super) fn changes_before(&self, queue: &Queue, position: Position) -> u64 {
-        let earlier = queue.lanes.iter().filter(|lane| lane.number < position.lane());
-        self.given_back + earlier.map(Lane::end).sum::<u64>()
     }
 
     /// The first free message, which stays free.
@@ -243,6 +252,9 @@ impl View {
 
     /// Takes a free message. Returns the cache memory freed.
     pub(super) fn take(&mut self, position: Position) -> usize {
+        if let Some(groups) = &mut self.groups {
+            groups.remove(position);
+        }
         if self.is_passed(position) {
             let freed = self.ready.remove(&position).flatten().map_or(0, |queued| queued.message.size());
             self.cached_bytes -= freed;
@@ -263,9 +275,10 @@ impl View {
     }
 
     pub(super) fn give_back(&mut self, held: &Held) {
-        self.scans.values_mut().for_each(|scan| scan.revisit(held.key.position));
+        self.scans.values_mut().for_each(|scan| scan.given_back(held));
         self.leaving -= u64::from(!held.read_ahead);
-        self.given_back += 1;
+        self.wake_matchers(held.message_id, held.correlation_id);
+        self.has_news = true;
         if self.is_passed(held.key.position) {
             self.ready.insert(held.key.position, None);
         } else {
@@ -297,6 +310,7 @@ impl View {
     pub(super) fn removed(&mut self, position: Position, ids: impl Fn() -> (Id, Id)) {
         self.leaving -= 1;
         self.skipped.remove(&position);
+        self.browsers.removed(position);
         for (index, entries) in &mut self.young_index {
             let (message_id, correlation_id) = ids();
             entries.remove(&(if *index == Index::MessageId { message_id } else { correlation_id }, position));
@@ -309,6 +323,8 @@ impl View {
         self.ready.clear();
         self.skipped.clear();
         self.young_index.clear();
+        self.groups = None;
+        self.browsers.purged();
         self.drop_caches()
     }
 
@@ -316,52 +332,4 @@ impl View {
     pub(super) fn drop_caches(&mut self) -> usize {
         std::mem::take(&mut self.cached_bytes) + self.scans.values_mut().map(Scan::drop_page).sum::<usize>()
     }
-
-    pub(super) fn is_searched(&self) -> bool {
-        !self.searchers.is_empty() || !self.young_index.is_empty()
-    }
-
-    pub(super) fn arrived(&mut self, position: Position, message: &PackedMessage) {
-        for (index, entries) in &mut self.young_index {
-            entries.extend(indexed_id(*index, message).map(|id| (id, position)));
-        }
-        let woken: Vec<_> = self.matchers(message.message_id(), message.correlation_id()).collect();
-        self.woken.extend(woken);
-    }
-
-    /// The gets that wait for either of these ids.
-    pub(super) fn matchers(&self, message_id: Id, correlation_id: Id) -> impl Iterator<Item = Consumer> {
-        let [first, last] = [(0, 0), (u128::MAX, u64::MAX)].map(|(session, handle)| Consumer { session, handle });
-        [(Index::MessageId, message_id), (Index::CorrelationId, correlation_id)]
-            .into_iter()
-            .flat_map(move |(index, id)| self.searchers.range((index, id, first)..=(index, id, last)))
-            .map(|(_, _, consumer)| *consumer)
-    }
-
-    /// The first free young message with this id that `accepts` takes.
-    pub(super) fn find_young(
-        &mut self,
-        queue: &Queue,
-        (index, id): (Index, Id),
-        accepts: impl Fn(&PackedMessage) -> bool,
-    ) -> Option<(Position, Queued)> {
-        self.young_index.entry(index).or_insert_with(|| {
-            let young = queue.lanes.iter().flat_map(|lane| lane.young_after(0));
-            young.filter_map(|(position, queued)| Some((indexed_id(index, &queued.message)?, position))).collect()
-        });
-        (self.young_index[&index].range((id, Position::START)..=(id, Position::END)))
-            .filter(|(_, position)| self.is_available(*position))
-            .filter_map(|(_, position)| Some((*position, queue.young(*position)?)))
-            .find(|(_, queued)| accepts(&queued.message))
-            .map(|(position, queued)| (position, queued.clone()))
-    }
-
-    pub(super) fn forget_young_index(&mut self) {
-        self.young_index.clear();
-    }
-}
-
-fn indexed_id(index: Index, message: &PackedMessage) -> Option<Id> {
-    Some(if index == Index::MessageId { message.message_id() } else { message.correlation_id() })
-        .filter(|id| !id.is_none())
 }

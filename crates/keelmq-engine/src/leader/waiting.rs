@@ -12,6 +12,8 @@ use crate::state::State;
 pub(super) enum Timer {
     /// A get's wait is over.
     Get(Consumer),
+    /// A long search has let other work go first.
+    Search(Consumer),
     /// A session's grace is over.
     Release(u128),
     /// The grace of the consumers of an earlier incarnation is over.
@@ -92,6 +94,7 @@ impl Leader {
         {
             match timer {
                 Timer::Get(consumer) => self.wait_is_over(consumer),
+                Timer::Search(consumer) => self.wake(consumer),
                 Timer::Release(session) => self.release(session, state),
                 Timer::FailoverGrace => self.release_unresumed(state),
                 Timer::Expire(session) => self.end_session(session),

@@ -68,10 +68,6 @@ impl Queue {
         self.lanes.iter().find(|lane| lane.number == number)
     }
 
-    pub(crate) fn has_stored(&self) -> bool {
-        self.lanes.iter().any(Lane::has_stored)
-    }
-
     pub(crate) fn young(&self, position: Position) -> Option<&Queued> {
         let lane = self.lane(position.lane())?;
         lane.young.get(usize::try_from(position.sequence().checked_sub(lane.young_from)?).ok()?)?.as_ref()

@@ -9,11 +9,7 @@ use keelmq_model::{Displayed, Hello, Message, Reason};
 
 use super::world::World;
 
-pub(super) const NO_WAIT: GetOptions = GetOptions {
-    wait: Some(Duration::ZERO),
-    message_id: keelmq_model::Id::NONE,
-    correlation_id: keelmq_model::Id::NONE,
-};
+pub(super) const NO_WAIT: GetOptions = GetOptions::ANY.wait(Duration::ZERO);
 
 /// An open queue, and whose it is.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -124,9 +124,9 @@ fn an_exclusive_open_lasts_through_a_failover_and_ends_with_its_session() {
     let other = world.connect();
     let exclusive = OpenOptions::default().exclusive();
     let shared = world.open(other, "A");
-    assert_eq!(world.open_with(owner, "A", exclusive), Err(Reason::OBJECT_IN_USE));
+    assert_eq!(world.open_with(owner, "A", exclusive.clone()), Err(Reason::OBJECT_IN_USE));
     world.close(shared);
-    let input = world.open_with(owner, "A", exclusive).unwrap();
+    let input = world.open_with(owner, "A", exclusive.clone()).unwrap();
     assert_eq!(world.open_with(owner, "A", OpenOptions::default()), Err(Reason::OBJECT_IN_USE));
     world.go_away(owner);
     world.fail_over(0);

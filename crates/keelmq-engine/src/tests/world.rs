@@ -47,6 +47,8 @@ pub(super) enum Step {
     Read,
     ReturnPage,
     Confirm,
+    /// The engine has more to do at once.
+    Poll,
 }
 
 #[derive(Default)]
@@ -148,6 +150,8 @@ impl World {
         steps.extend(self.fetches.front().map(|_| Step::Read));
         steps.extend(self.pages.front().map(|_| Step::ReturnPage));
         steps.extend(self.confirming.then_some(Step::Confirm));
+        let deadline_ms = self.members[self.active].engine.next_deadline_ms();
+        steps.extend(deadline_ms.filter(|deadline| *deadline <= self.now_ms).map(|_| Step::Poll));
         steps
     }
 
@@ -194,6 +198,7 @@ impl World {
                 let (ticket, page) = self.pages.pop_front().unwrap();
                 self.engine().fetched(ticket, page);
             }
+            Step::Poll => {}
             Step::Confirm => {
                 self.confirming = false;
                 self.engine().confirmed();

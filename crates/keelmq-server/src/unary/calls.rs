@@ -95,6 +95,7 @@ impl Call for GetRequest {
             message_id,
             correlation_id,
             fail_if_quiescing: true,
+            ..Get::default()
         };
         let delivery = match unless_refused(session.call(SessionCall::Get(get)).await?) {
             Ok(Event::Delivery(delivery)) => delivery,
