@@ -1,20 +1,12 @@
 //! The client commands, `dev` and `demo`.
 
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use keelmq_client::Message;
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 
 use crate::support::*;
-
-fn client(fixture: &Fixture, arguments: &str) -> Command {
-    keelmq(arguments.split(' ').chain(["--conn", &fixture.connection_list()]))
-}
-
-async fn call(fixture: &Fixture, arguments: &str, input: impl AsRef<[u8]>) -> Finished {
-    run(client(fixture, arguments), input).await
-}
 
 fn lines(bodies: Vec<String>) -> String {
     bodies.join("\n") + "\n"
@@ -23,11 +15,11 @@ fn lines(bodies: Vec<String>) -> String {
 #[tokio::test]
 async fn get_writes_what_put_read_and_takes_only_its_count() {
     let (fixture, _session) = Fixture::started(1).await;
-    assert_eq!(call(&fixture, "put IN", lines(numbers(0..3000))).await.succeeds(), "");
-    assert_eq!(call(&fixture, "get IN --count 1", "").await.succeeds(), "0\n");
-    assert_eq!(call(&fixture, "get IN --count 1500", "").await.succeeds(), lines(numbers(1..1501)));
-    assert_eq!(call(&fixture, "get IN --wait 100ms", "").await.succeeds(), lines(numbers(1501..3000)));
-    assert_eq!(call(&fixture, "get IN", "").await.succeeds(), "");
+    assert_eq!(fixture.call("put IN", lines(numbers(0..3000))).await.succeeds(), "");
+    assert_eq!(fixture.call("get IN --count 1", "").await.succeeds(), "0\n");
+    assert_eq!(fixture.call("get IN --count 1500", "").await.succeeds(), lines(numbers(1..1501)));
+    assert_eq!(fixture.call("get IN --wait 100ms", "").await.succeeds(), lines(numbers(1501..3000)));
+    assert_eq!(fixture.call("get IN", "").await.succeeds(), "");
 
     let mut command = keelmq(["get", "MISSING"]);
     command.env("MQSERVER", format!("APP.SVRCONN/TCP/{})", fixture.members[0].address.replace(':', "(")));
@@ -41,7 +33,7 @@ async fn put_reads_text_as_it_is_saved() {
     let file = fixture.directory.path().join("lines.txt");
     for bytes in [windows.into(), windows.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>()] {
         std::fs::write(&file, bytes).unwrap();
-        call(&fixture, &format!("put IN --file {}", file.display()), "").await.succeeds();
+        fixture.call(&format!("put IN --file {}", file.display()), "").await.succeeds();
         assert_drains(&session, "IN", ["Zoë", "", " last "]).await;
     }
 }
@@ -49,9 +41,9 @@ async fn put_reads_text_as_it_is_saved() {
 #[tokio::test]
 async fn the_flags_of_put_show_in_the_json_of_get() {
     let (fixture, _session) = Fixture::started(1).await;
-    call(&fixture, "put IN", b"\x80\x00\n").await.succeeds();
-    call(&fixture, "put IN --priority 7 --expiry 1h --reply-to OUT --correlation-id k", "hi\n").await.succeeds();
-    let output = call(&fixture, "get IN --json", "").await.succeeds();
+    fixture.call("put IN", b"\x80\x00\n").await.succeeds();
+    fixture.call("put IN --priority 7 --expiry 1h --reply-to OUT --correlation-id k", "hi\n").await.succeeds();
+    let output = fixture.call("get IN --json", "").await.succeeds();
     let messages: Vec<Value> = output.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let [first, second] = &messages[..] else { panic!("{output}") };
     let fields = ["body", "priority", "reply_to_queue", "correlation_id"].map(|field| &first[field]);
@@ -63,11 +55,11 @@ async fn the_flags_of_put_show_in_the_json_of_get() {
 #[tokio::test]
 async fn put_sends_each_line_as_it_arrives_and_both_commands_outlast_a_failover() {
     let (mut fixture, session) = Fixture::started(3).await;
-    let mut put = Process::start(client(&fixture, "put IN"));
+    let mut put = Process::start(fixture.client("put IN"));
     // Shorter than a byte-order mark.
     put.input.write_all(b"0\n").await.unwrap();
     until("the first line", async || attribute(&session, "IN", "CURDEPTH").await == 1).await;
-    let get = Process::start(client(&fixture, "get IN --count 5000 --wait 90s"));
+    let get = Process::start(fixture.client("get IN --count 5000 --wait 90s"));
     until("the first get", async || attribute(&session, "IN", "CURDEPTH").await == 0).await;
     let active = fixture.active().await.unwrap();
     put.input.write_all(lines(numbers(1..2500)).as_bytes()).await.unwrap();
@@ -82,7 +74,7 @@ async fn put_sends_each_line_as_it_arrives_and_both_commands_outlast_a_failover(
 async fn put_stops_at_its_first_refusal_and_names_the_line() {
     let (fixture, session) = Fixture::started(1).await;
     mqsc(&session, "ALTER QLOCAL(IN) MAXMSGL(3)").await;
-    let finished = call(&fixture, "put IN", "a\nb\ntoo long\nc\n").await;
+    let finished = fixture.call("put IN", "a\nb\ntoo long\nc\n").await;
     assert_contains(&finished.errors, "2030");
     finished.fails(1, "line 3");
     assert_drains(&session, "IN", ["a", "b"]).await;
@@ -93,7 +85,7 @@ async fn get_commits_nothing_that_it_could_not_write() {
     let (fixture, session) = Fixture::started(1).await;
     send_all(&session, "IN", numbers(0..5).into_iter().map(Message::text)).await;
     let full = std::fs::File::create("/dev/full").unwrap();
-    let get = client(&fixture, "get IN").stdout(full).stderr(Stdio::piped()).output().unwrap();
+    let get = fixture.client("get IN").stdout(full).stderr(Stdio::piped()).output().unwrap();
     assert_eq!(get.status.code(), Some(1));
     assert_contains(&String::from_utf8_lossy(&get.stderr), "stay on the queue");
     assert_drains(&session, "IN", numbers(0..5)).await;
@@ -103,7 +95,7 @@ async fn get_commits_nothing_that_it_could_not_write() {
 async fn mqsc_has_the_exit_codes_of_runmqsc() {
     let (fixture, session) = Fixture::started(1).await;
     let script = b"* Caf\xe9\rdef ql(a) +\r\n  maxdepth(5)\r\nALTER QLOCAL(A) DEFPRTY(3)\r\nDIS QL(A)\r\n";
-    let output = call(&fixture, "mqsc QM1", script).await.succeeds();
+    let output = fixture.call("mqsc QM1", script).await.succeeds();
     ["QUEUE(A)", "MAXDEPTH(5)", "DEFPRTY(3)"].iter().for_each(|part| assert_contains(&output, part));
 
     session.send("A", "kept").await.unwrap();
@@ -115,13 +107,13 @@ async fn mqsc_has_the_exit_codes_of_runmqsc() {
     ];
     for (number, (command, cause)) in failures.into_iter().enumerate() {
         let script = [command, format!("\nALTER QLOCAL(A) DEFPRTY({number})\n").as_bytes()].concat();
-        let finished = call(&fixture, "mqsc", script).await;
+        let finished = fixture.call("mqsc", script).await;
         assert_eq!(finished.code, 10, "{finished:#?}");
         assert_contains(&finished.output, cause);
         assert_eq!(attribute(&session, "A", "DEFPRTY").await, number as i64, "the script should carry on");
     }
-    call(&fixture, "mqsc QM2", "CLEAR QLOCAL(A)").await.fails(20, "2058");
-    call(&fixture, "mqsc -f missing.mqsc", "").await.fails(20, "missing.mqsc");
+    fixture.call("mqsc QM2", "CLEAR QLOCAL(A)").await.fails(20, "2058");
+    fixture.call("mqsc -f missing.mqsc", "").await.fails(20, "missing.mqsc");
     assert_drains(&session, "A", ["kept"]).await;
 }
 
@@ -130,7 +122,7 @@ async fn status_gives_the_roles_with_or_without_a_majority() {
     let (mut fixture, _) = Fixture::started(3).await;
     for (expected, victim) in [(["active", "standby", "standby"], 0), (["active", "standby", "unreachable"], 1)] {
         until("the roles", async || {
-            let status: Value = serde_json::from_str(&call(&fixture, "status --json", "").await.succeeds()).unwrap();
+            let status: Value = serde_json::from_str(&fixture.call("status --json", "").await.succeeds()).unwrap();
             assert_eq!((&status["qmgr"], &status["members"][2]["name"]), (&json!("QM1"), &json!("c")));
             let members = status["members"].as_array().unwrap();
             let mut roles: Vec<_> = members.iter().map(|member| member["role"].as_str().unwrap()).collect();
@@ -140,9 +132,9 @@ async fn status_gives_the_roles_with_or_without_a_majority() {
         .await;
         fixture.members[victim].kill();
     }
-    until("the table", async || call(&fixture, "status", "").await.succeeds().contains("waiting for")).await;
+    until("the table", async || fixture.call("status", "").await.succeeds().contains("waiting for")).await;
     fixture.kill_all();
-    call(&fixture, "status", "").await.fails(1, "no member answers");
+    fixture.call("status", "").await.fails(1, "no member answers");
 }
 
 #[tokio::test]
@@ -166,4 +158,20 @@ async fn the_demo_accounts_for_every_order() {
     let output = run(keelmq(["demo", "--orders", "205"]), "").await.succeeds();
     assert_contains(&output, "SIGKILL to the active member");
     assert_contains(&output, "205 placed, 205 arrived: 0 lost, 0 repeated, 0 out of order.");
+}
+
+#[tokio::test]
+async fn operators_commands_keep_to_the_named_queue_manager() {
+    let (mut first, mut second) = (Fixture::named("QM1", 1), Fixture::named("QM2", 1));
+    first.start_all().await.unwrap();
+    second.start_all().await.unwrap();
+    let list = format!("{},{}", first.connection_list(), second.connection_list());
+    let call = async |arguments: &str| run(keelmq(arguments.split(' ').chain(["--conn", &list])), "").await;
+    for fixture in [&first, &second] {
+        let name = fixture.name();
+        assert_contains(&call(&format!("status --qmgr {name}")).await.succeeds(), &format!("Queue manager {name} "));
+        assert_contains(&call(&format!("member list --qmgr {name}")).await.succeeds(), &fixture.members[0].address);
+        call(&format!("verify --qmgr {name}")).await.succeeds();
+    }
+    call("status --qmgr QM3").await.fails(1, "cannot find queue manager QM3");
 }

@@ -60,6 +60,15 @@ impl Fixture {
         self.options().connect().await.unwrap()
     }
 
+    /// A client command, with its arguments between spaces.
+    pub(crate) fn client(&self, arguments: &str) -> std::process::Command {
+        keelmq(arguments.split(' ').chain(["--conn", &self.connection_list()]))
+    }
+
+    pub(crate) async fn call(&self, arguments: &str, input: impl AsRef<[u8]>) -> Finished {
+        run(self.client(arguments), input).await
+    }
+
     /// Returns the member that was killed.
     pub(crate) async fn kill_active(&mut self) -> usize {
         let active = self.active().await.unwrap();
