@@ -96,3 +96,23 @@ async fn the_commands_publish_and_subscribe() {
     fixture.call("unsubscribe AUDIT", "").await.succeeds();
     fixture.call("subscribe --durable AUDIT", "").await.fails(1, "2428");
 }
+
+#[tokio::test]
+async fn a_session_that_moves_subscribes_again_and_keeps_the_name_of_its_temporary_queue() {
+    let mut fixtures = [Fixture::named("QM1", 1), Fixture::named("QM2", 1)];
+    fixtures[0].start_all().await.unwrap();
+    let list = format!("{},{}", fixtures[0].connection_list(), fixtures[1].connection_list());
+    let session = options(&list).queue_manager("*").connect().await.unwrap();
+    let mut passing = session.subscribe("news").await.unwrap();
+    let mut durable = session.subscribe(Subscription::new("news").durable("AUDIT")).await.unwrap();
+    let mut temporary = session.temporary_queue().await.unwrap();
+    let name = temporary.queue();
+    fixtures[1].start_all().await.unwrap();
+    fixtures[0].kill_all();
+    until("the move", async || session.queue_manager() == "QM2").await;
+    session.send(Topic::new("news"), "moved").await.unwrap();
+    session.send(&name, "here").await.unwrap();
+    assert_eq!(arrived(&mut passing).await, ["news moved"]);
+    assert_eq!(text(&next(&mut temporary).await), "here");
+    assert_eq!(reason(durable.get().await), Reason::RECONNECT_Q_MGR_REQD);
+}

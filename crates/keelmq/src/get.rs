@@ -139,6 +139,9 @@ fn describe(message: &Message) -> serde_json::Value {
         "flags": descriptor.flags,
         "original_length": descriptor.original_length,
     });
+    if let Some(topic) = message.topic() {
+        (value["topic"], value["retained"]) = (topic.into(), message.is_retained().into());
+    }
     match std::str::from_utf8(&message.body) {
         Ok(text) => value["body"] = text.into(),
         Err(_) => value["body_hex"] = hex::encode(&message.body).into(),

@@ -46,7 +46,7 @@ pub(crate) struct SubscribeArguments {
     /// Stop after this many messages
     #[arg(long, value_name = "N")]
     count: Option<u64>,
-    /// Write each message as JSON, with its descriptor and its properties, which include its topic
+    /// Write each message as JSON, with its topic and its descriptor
     #[arg(long)]
     json: bool,
     #[command(flatten)]
