@@ -22,7 +22,7 @@ async fn get_writes_what_put_read_and_takes_only_its_count() {
     assert_eq!(fixture.call("get IN", "").await.succeeds(), "");
 
     let mut command = keelmq(["get", "MISSING"]);
-    command.env("MQSERVER", format!("APP.SVRCONN/TCP/{})", fixture.members[0].address.replace(':', "(")));
+    command.env("MQSERVER", format!("SYSTEM.DEF.SVRCONN/TCP/{})", fixture.members[0].address.replace(':', "(")));
     run(command, "").await.fails(1, "2085");
 }
 
