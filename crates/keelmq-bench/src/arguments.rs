@@ -26,6 +26,12 @@ pub enum Workload {
     Failover,
     /// `stream` through a sender channel, compared with `stream` alone; on throwaway members, unless given --to
     Channel,
+    /// One publisher, and durable subscribers that each get every publication
+    Fanout,
+    /// The time of a get by id or by priority, on a deep queue and on one a thousandth as deep
+    Lookup,
+    /// The time of a publish among many subscriptions that do not match, and among a thousandth as many
+    Match,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ValueEnum)]
@@ -52,21 +58,27 @@ pub struct Arguments {
     /// Connections that put [default: 4; sync and rr: 32]
     #[arg(long, visible_aliases = ["connections", "requesters"], value_parser = value_parser!(u32).range(1..=10_000))]
     pub producers: Option<u32>,
-    /// Connections that get [default: 4; rr: 8]
-    #[arg(long, visible_alias = "responders", value_parser = value_parser!(u32).range(1..=10_000))]
+    /// Connections that get [default: 4; rr: 8; fanout: 100]
+    #[arg(long, visible_aliases = ["responders", "subscribers"], value_parser = value_parser!(u32).range(1..=10_000))]
     pub consumers: Option<u32>,
-    /// stream, backlog, channel: unconfirmed puts for each producer [default: 256; from 64KiB: 32]
+    /// stream, backlog, channel, fanout: unconfirmed puts for each producer [default: 256; from 64KiB: 32]
     #[arg(long, value_parser = value_parser!(u32).range(1..=16_384))]
     pub window: Option<u32>,
-    /// stream, sync, rr, channel: how long to measure [default: 10s]
+    /// stream, sync, rr, channel, fanout: how long to measure [default: 10s]
     #[arg(long, value_parser = humantime::parse_duration)]
     pub duration: Option<Duration>,
-    /// stream, sync, rr, channel: how long to run before measuring [default: 2s]
+    /// stream, sync, rr, channel, fanout: how long to run before measuring [default: 2s]
     #[arg(long, value_parser = humantime::parse_duration)]
     pub warm_up: Option<Duration>,
-    /// backlog: how many messages to queue [default: 1000000]
+    /// backlog, lookup: how many messages to queue [default: 1000000]
     #[arg(long, value_parser = value_parser!(u64).range(1..))]
     pub messages: Option<u64>,
+    /// match: how many subscriptions do not match [default: 100000]
+    #[arg(long, value_parser = value_parser!(u64).range(1..=400_000))]
+    pub subscriptions: Option<u64>,
+    /// rr: each request has a temporary reply queue of its own
+    #[arg(long)]
+    pub temporary: bool,
     /// failover: what happens to the active member [default: kill]
     #[arg(long)]
     pub fault: Option<Fault>,
@@ -103,8 +115,9 @@ pub(crate) struct Plan {
     pub(crate) window: usize,
     pub(crate) duration: Duration,
     pub(crate) warm_up: Duration,
-    /// The depth of the backlog.
+    /// The depth of the backlog, or the number of subscriptions.
     pub(crate) messages: u64,
+    pub(crate) temporary: bool,
     pub(crate) fault: Fault,
     pub(crate) standby: bool,
     pub(crate) runs: u32,
@@ -117,6 +130,7 @@ impl Plan {
         let (producers, consumers, window) = match workload {
             Workload::Sync => (32, 4, 1),
             Workload::Rr => (32, 8, 1),
+            Workload::Fanout => (1, 100, 256),
             _ => (4, 4, if size < 64 << 10 { 256 } else { 32 }),
         };
         Self {
@@ -127,7 +141,12 @@ impl Plan {
             window,
             duration: Duration::from_secs(10),
             warm_up: Duration::from_secs(2),
-            messages: if workload == Workload::Backlog { 1_000_000 } else { 0 },
+            messages: match workload {
+                Workload::Backlog | Workload::Lookup => 1_000_000,
+                Workload::Match => 100_000,
+                _ => 0,
+            },
+            temporary: false,
             fault: Fault::Kill,
             standby: false,
             runs: 20,
@@ -138,14 +157,16 @@ impl Plan {
 
 impl Arguments {
     pub(crate) fn plan(&self) -> Result<Plan> {
-        use Workload::{Backlog, Channel, Failover, Rr, Stream, Sync};
+        use Workload::{Backlog, Channel, Failover, Fanout, Lookup, Match, Rr, Stream, Sync};
         let flags: [(&str, bool, &[Workload]); _] = [
             ("producers", self.producers.is_some(), &[Stream, Sync, Rr, Backlog, Channel]),
-            ("consumers", self.consumers.is_some(), &[Stream, Sync, Rr, Backlog, Channel]),
-            ("window", self.window.is_some(), &[Stream, Backlog, Channel]),
-            ("duration", self.duration.is_some(), &[Stream, Sync, Rr, Channel]),
-            ("warm-up", self.warm_up.is_some(), &[Stream, Sync, Rr, Channel]),
-            ("messages", self.messages.is_some(), &[Backlog]),
+            ("consumers", self.consumers.is_some(), &[Stream, Sync, Rr, Backlog, Channel, Fanout]),
+            ("window", self.window.is_some(), &[Stream, Backlog, Channel, Fanout]),
+            ("duration", self.duration.is_some(), &[Stream, Sync, Rr, Channel, Fanout]),
+            ("warm-up", self.warm_up.is_some(), &[Stream, Sync, Rr, Channel, Fanout]),
+            ("messages", self.messages.is_some(), &[Backlog, Lookup]),
+            ("subscriptions", self.subscriptions.is_some(), &[Match]),
+            ("temporary", self.temporary, &[Rr]),
             ("fault", self.fault.is_some(), &[Failover]),
             ("standby", self.standby, &[Failover]),
             ("runs", self.runs.is_some(), &[Failover]),
@@ -169,7 +190,8 @@ impl Arguments {
             window: count(self.window, defaults.window),
             duration: self.duration.unwrap_or(defaults.duration),
             warm_up: self.warm_up.unwrap_or(defaults.warm_up),
-            messages: self.messages.or(self.backlog).unwrap_or(defaults.messages),
+            messages: self.messages.or(self.backlog).or(self.subscriptions).unwrap_or(defaults.messages),
+            temporary: self.temporary,
             fault: self.fault.unwrap_or(defaults.fault),
             runs: self.runs.unwrap_or(defaults.runs),
             delay: self.delay.unwrap_or(defaults.delay),

@@ -1,172 +1,25 @@
-//! The clients of one workload, each a task, and the tally that they share.
+//! The clients of one workload, each a task.
 
-use std::collections::VecDeque;
 use std::io::{IsTerminal, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
-use bytes::Bytes;
+use anyhow::{Result, ensure};
 use hdrhistogram::Histogram;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
+use crate::Workload;
+use crate::arguments::Plan;
 use crate::broker::{Broker, Connection};
-use crate::ledger::{Ledger, View};
-use crate::payload::{Payloads, Stamp};
+use crate::clients::{Shared, Tally};
+use crate::ledger::Ledger;
+use crate::payload::Payloads;
 
 /// How often the crew is looked at. No figure depends on it: the clients take their own times.
 const TICK: Duration = Duration::from_millis(20);
-
-pub(crate) struct Tally {
-    pub(crate) ledger: Ledger,
-    /// Of puts or round trips, in microseconds.
-    pub(crate) latency: Histogram<u64>,
-    pub(crate) last_answer: Instant,
-    pub(crate) longest_gap: Duration,
-    received: u64,
-    pub(crate) removed: u64,
-    pub(crate) last_removal: Instant,
-}
-
-impl Tally {
-    fn answered(&mut self, started: Instant) {
-        let now = Instant::now();
-        self.latency.saturating_record((now - started).as_micros() as u64);
-        self.longest_gap = self.longest_gap.max(now - self.last_answer);
-        self.last_answer = now;
-    }
-}
-
-pub(crate) struct Shared {
-    payloads: Payloads,
-    queues: Vec<String>,
-    tally: Mutex<Tally>,
-    /// Tells the producers to start nothing more.
-    stopping: AtomicBool,
-}
-
-impl Shared {
-    pub(crate) fn is_stopping(&self) -> bool {
-        self.stopping.load(Relaxed)
-    }
-
-    fn issue(&self, producer: usize) -> (Stamp, Bytes) {
-        let stamp = self.tally.lock().ledger.issue(producer);
-        (stamp, self.payloads.body(stamp))
-    }
-
-    /// Starts a put to the first queue. What it returns waits for the confirm, and records it.
-    pub(crate) async fn start_put<'a, C: Connection>(
-        &'a self,
-        connection: &mut C,
-        producer: usize,
-    ) -> Result<impl Future<Output = Result<()>> + use<'a, C>> {
-        let (stamp, body) = self.issue(producer);
-        let started = Instant::now();
-        let confirm = connection.start_send(&self.queues[0], body).await?;
-        Ok(async move {
-            confirm.await.context("a put failed")?;
-            let mut tally = self.tally.lock();
-            tally.ledger.confirm(stamp);
-            tally.answered(started);
-            Ok(())
-        })
-    }
-
-    fn receive(&self, view: &mut View, body: &[u8]) -> Option<Stamp> {
-        let stamp = self.payloads.verify(body);
-        let mut tally = self.tally.lock();
-        tally.received += 1;
-        tally.ledger.receive(view, stamp)
-    }
-
-    fn removed(&self, count: usize) {
-        let mut tally = self.tally.lock();
-        tally.removed += count as u64;
-        tally.last_removal = Instant::now();
-    }
-
-    /// Accounts for a message that no consumer got.
-    pub(crate) fn took(&self, body: &[u8]) {
-        self.receive(&mut View::default(), body);
-        self.removed(1);
-    }
-
-    async fn produce(
-        &self,
-        connection: &mut impl Connection,
-        producer: usize,
-        window: usize,
-        count: u64,
-    ) -> Result<()> {
-        let mut unconfirmed = VecDeque::with_capacity(window);
-        for _ in (0..count).take_while(|_| !self.is_stopping()) {
-            unconfirmed.push_back(self.start_put(connection, producer).await?);
-            if unconfirmed.len() >= window
-                && let Some(oldest) = unconfirmed.pop_front()
-            {
-                oldest.await?;
-            }
-        }
-        for confirm in unconfirmed {
-            confirm.await?;
-        }
-        Ok(())
-    }
-
-    async fn consume<C: Connection>(&self, connection: &mut C) -> Result<()> {
-        let mut view = View::default();
-        loop {
-            self.receive(&mut view, &connection.get().await?);
-            let mut count = 1;
-            while count < C::BATCH
-                && let Some(body) = connection.get_ready()?
-            {
-                self.receive(&mut view, &body);
-                count += 1;
-            }
-            connection.remove().await.context("a removal failed")?;
-            self.removed(count);
-        }
-    }
-
-    /// The producer that the replies to a requester count as.
-    fn replier(&self, requester: usize) -> usize {
-        self.queues.len() + requester
-    }
-
-    async fn request(&self, connection: &mut impl Connection, requester: usize) -> Result<()> {
-        let mut view = View::default();
-        while !self.is_stopping() {
-            let (stamp, body) = self.issue(requester);
-            let started = Instant::now();
-            connection.start_send(&self.queues[0], body).await?.await.context("a request failed")?;
-            self.tally.lock().ledger.confirm(stamp);
-            let reply = self.receive(&mut view, &connection.get().await?);
-            let expected = Stamp { producer: self.replier(requester), ..stamp };
-            ensure!(reply == Some(expected), "a reply is damaged, repeated or meant for another request");
-            self.tally.lock().answered(started);
-            connection.start_remove().await?;
-            self.removed(1);
-        }
-        Ok(())
-    }
-
-    async fn respond(&self, connection: &mut impl Connection) -> Result<()> {
-        let mut view = View::default();
-        loop {
-            let request = self.receive(&mut view, &connection.get().await?).context("a request is damaged")?;
-            let queue = self.queues.get(1 + request.producer).context("a reply came to the request queue")?;
-            let (stamp, body) = self.issue(self.replier(request.producer));
-            connection.reply(queue, body).await.context("a reply failed")?;
-            self.tally.lock().ledger.confirm(stamp);
-            self.removed(1);
-        }
-    }
-}
 
 /// Dropping it ends the clients.
 pub(crate) struct Crew<'a, B> {
@@ -175,11 +28,12 @@ pub(crate) struct Crew<'a, B> {
     pub(crate) producers: JoinSet<Result<()>>,
     consumers: JoinSet<Result<()>>,
     dismissal: watch::Sender<()>,
+    workload: Workload,
 }
 
 impl<'a, B: Broker> Crew<'a, B> {
-    /// Puts go to the first queue. The others take the requesters' replies.
-    pub(crate) fn new(broker: &'a B, queues: &[String], size: usize) -> Result<Self> {
+    /// Puts go to the first queue. The others take the requesters' replies, or are further subscribers'.
+    pub(crate) fn new(broker: &'a B, queues: &[String], plan: &Plan) -> Result<Self> {
         let tally = Tally {
             ledger: Ledger::default(),
             latency: Histogram::new_with_max(3_600_000_000, 3)?,
@@ -189,10 +43,17 @@ impl<'a, B: Broker> Crew<'a, B> {
             removed: 0,
             last_removal: Instant::now(),
         };
-        let (payloads, queues) = (Payloads::new(size), queues.to_vec());
+        let (payloads, queues) = (Payloads::new(plan.size), queues.to_vec());
         let shared = Arc::new(Shared { payloads, queues, tally: Mutex::new(tally), stopping: AtomicBool::new(false) });
         let dismissal = watch::Sender::new(());
-        Ok(Self { broker, shared, producers: JoinSet::new(), consumers: JoinSet::new(), dismissal })
+        Ok(Self {
+            broker,
+            shared,
+            producers: JoinSet::new(),
+            consumers: JoinSet::new(),
+            dismissal,
+            workload: plan.workload,
+        })
     }
 
     pub(crate) fn tally(&self) -> MutexGuard<'_, Tally> {
@@ -232,6 +93,14 @@ impl<'a, B: Broker> Crew<'a, B> {
         }
     }
 
+    pub(crate) fn start_publisher(&mut self, mut connections: Vec<B::Connection>, window: usize) {
+        let (Some(mut connection), shared) = (connections.pop(), self.shared.clone()) else { return };
+        self.producers.spawn(async move {
+            shared.publish(&mut connection, window).await?;
+            connection.close().await
+        });
+    }
+
     pub(crate) async fn start_requesters(&mut self, mut connections: Vec<B::Connection>) -> Result<()> {
         for (connection, queue) in connections.iter_mut().zip(&self.shared.queues[1..]) {
             connection.subscribe(queue).await?;
@@ -246,16 +115,18 @@ impl<'a, B: Broker> Crew<'a, B> {
         Ok(())
     }
 
-    /// They are responders if there are reply queues.
+    /// They are responders in `rr`, and subscribers in `fanout`.
     pub(crate) async fn start_consumers(&mut self, connections: Vec<B::Connection>) -> Result<()> {
-        for mut connection in connections {
-            connection.subscribe(self.queue()).await?;
+        let workload = self.workload;
+        for (index, mut connection) in connections.into_iter().enumerate() {
+            let subscriber = if workload == Workload::Fanout { index } else { 0 };
+            connection.subscribe(&self.shared.queues[subscriber]).await?;
             let (shared, mut dismissal) = (self.shared.clone(), self.dismissal.subscribe());
             self.consumers.spawn(async move {
                 let work = async {
-                    match shared.queues.len() {
-                        1 => shared.consume(&mut connection).await,
-                        _ => shared.respond(&mut connection).await,
+                    match workload {
+                        Workload::Rr => shared.respond(&mut connection).await,
+                        _ => shared.consume(&mut connection, subscriber).await,
                     }
                 };
                 tokio::select! {

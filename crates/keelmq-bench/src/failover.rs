@@ -8,7 +8,8 @@ use futures_util::stream::FuturesUnordered;
 
 use crate::arguments::{Plan, name};
 use crate::broker::{Broker, Cluster, Connection, NODES};
-use crate::crew::{Crew, Shared};
+use crate::clients::Shared;
+use crate::crew::Crew;
 use crate::report::{Failover, Report, median, milliseconds, rate};
 use crate::{Fault, progress, workloads};
 

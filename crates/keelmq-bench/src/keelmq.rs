@@ -6,23 +6,50 @@ use anyhow::{Context, Result};
 use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Map};
-use keelmq_client::{Id, Input, OpenOptions, Options, Reason, Session};
+use keelmq_client::{Id, Input, Message, OpenOptions, Options, Reason, Session, Topic};
 
+use crate::arguments::Plan;
 use crate::broker::{Broker, Connection, READ_AHEAD, persist};
+use crate::members::Members;
+use crate::report::Report;
+use crate::{Workload, scaling, workloads};
 
 pub(crate) struct KeelMq {
     options: Options,
+    style: Style,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Style {
+    Queues,
+    /// Puts are publications, on a topic named like the first queue, and every queue has a subscription to it.
+    Topic,
+    /// Each request has a temporary reply queue, in place of its requester's own.
+    TemporaryReplies,
 }
 
 impl KeelMq {
     pub(crate) fn new(options: Options) -> Self {
         // The load shares the machine with the members, and no client of ours ever blocks.
-        Self { options: options.on_callers_runtime() }
+        Self { options: options.on_callers_runtime(), style: Style::Queues }
+    }
+
+    pub(crate) fn for_plan(options: Options, plan: &Plan) -> Self {
+        let style = match plan.workload {
+            Workload::Fanout => Style::Topic,
+            _ if plan.temporary => Style::TemporaryReplies,
+            _ => Style::Queues,
+        };
+        Self { style, ..Self::new(options) }
+    }
+
+    pub(crate) async fn session(&self) -> Result<Session> {
+        Ok(self.options.clone().connect().await?)
     }
 
     /// Runs MQSC commands, and returns the queue manager's name.
     pub(crate) async fn run(&self, commands: impl IntoIterator<Item = String>) -> Result<String> {
-        let session = self.options.clone().connect().await?;
+        let session = self.session().await?;
         for command in commands {
             session.command(keelmq_mqsc::command(&command)?).await?;
         }
@@ -39,18 +66,34 @@ impl Broker for KeelMq {
         // The limits that it would inherit may be anything.
         let define =
             |queue| format!("DEFINE QLOCAL({queue}) MAXDEPTH(999999999) MAXMSGL({size}) DESCR('keelmq bench')");
-        self.run(queues.iter().map(define)).await.map(drop)
+        let subscribe = |queue| format!("DEFINE SUB({queue}) TOPICSTR('{}') DEST({queue})", queues[0]);
+        let subscriptions = queues.iter().filter(|_| self.style == Style::Topic).map(subscribe);
+        self.run(queues.iter().map(define).chain(subscriptions)).await.map(drop)
     }
 
     async fn connect(&self) -> Result<Client> {
-        Ok(Client { session: self.options.clone().connect().await?, input: None })
+        Ok(Client { session: self.session().await?, input: None, style: self.style, reply_to: String::new() })
     }
 
     async fn take_one(&self, queue: &str) -> Result<Option<Bytes>> {
-        let session = self.options.clone().connect().await?;
+        let session = self.session().await?;
         let message = session.open(queue).await?.receive(Duration::ZERO).await?;
         session.close().await?;
         Ok(message.map(|message| message.body))
+    }
+}
+
+/// Runs any workload that needs one queue manager.
+pub(crate) async fn measure(
+    plan: &Plan,
+    queues: &[String],
+    options: Options,
+    members: Option<&Members>,
+) -> Result<Report> {
+    let broker = KeelMq::for_plan(options, plan);
+    match plan.workload {
+        Workload::Lookup | Workload::Match => scaling::measure(plan, &queues[0], &broker).await,
+        _ => workloads::measure(plan, queues, &broker, members).await,
     }
 }
 
@@ -71,6 +114,9 @@ pub(crate) async fn delete(session: Session, commands: impl IntoIterator<Item = 
 pub(crate) struct Client {
     session: Session,
     input: Option<Input>,
+    style: Style,
+    /// Of the last message got.
+    reply_to: String,
 }
 
 impl Client {
@@ -87,7 +133,15 @@ impl Connection for Client {
 
     async fn start_send(&mut self, queue: &str, body: Bytes) -> Result<Self::Confirm> {
         let convert: fn(Outcome) -> Result<()> = |outcome| Ok(outcome.map(drop)?);
-        Ok(self.session.start_send(queue, body).await.into_future().map(convert))
+        let pending = match self.style {
+            Style::Queues => self.session.start_send(queue, body).await,
+            Style::Topic => self.session.start_send(&Topic::new(queue), body).await,
+            Style::TemporaryReplies => {
+                let replies = self.input.insert(self.session.temporary_queue().await?).queue();
+                self.session.start_send(queue, Message::new(body).with_reply_to(replies)).await
+            }
+        };
+        Ok(pending.into_future().map(convert))
     }
 
     async fn subscribe(&mut self, queue: &str) -> Result<()> {
@@ -97,7 +151,9 @@ impl Connection for Client {
     }
 
     async fn get(&mut self) -> Result<Bytes> {
-        Ok(self.input()?.get().await?.body)
+        let message = self.input()?.get().await?;
+        self.reply_to = message.descriptor.map(|descriptor| descriptor.reply_to_queue).unwrap_or_default();
+        Ok(message.body)
     }
 
     fn get_ready(&mut self) -> Result<Option<Bytes>> {
@@ -110,11 +166,13 @@ impl Connection for Client {
 
     async fn start_remove(&mut self) -> Result<()> {
         drop(self.session.start_commit().await);
+        self.input.take_if(|_| self.style == Style::TemporaryReplies);
         Ok(())
     }
 
     async fn reply(&mut self, queue: &str, body: Bytes) -> Result<()> {
         // The commit fails if this put is refused.
+        let queue = if self.style == Style::TemporaryReplies { &self.reply_to } else { queue };
         drop(self.session.start_put(queue, body).await);
         self.remove().await
     }

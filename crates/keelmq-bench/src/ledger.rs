@@ -41,7 +41,17 @@ impl fmt::Display for Account {
 
 /// What one consumer has seen: for each producer, the lowest sequence that is still in order.
 #[derive(Default)]
-pub(crate) struct View(Vec<u64>);
+pub(crate) struct View {
+    next: Vec<u64>,
+    /// Its number, if it is one of several that each get every message.
+    pub(crate) subscriber: usize,
+}
+
+impl View {
+    pub(crate) fn of(subscriber: usize) -> Self {
+        Self { next: Vec::new(), subscriber }
+    }
+}
 
 /// A bit for each of 64 messages.
 #[derive(Clone, Copy, Default)]
@@ -111,7 +121,7 @@ impl Ledger {
             return None;
         };
         let (confirmed, received) = self.producers[stamp.producer].mark(stamp.sequence, |word| &mut word.received);
-        let next = slot(&mut view.0, stamp.producer);
+        let next = slot(&mut view.next, stamp.producer);
         if received {
             self.account.repeated += 1;
         } else {

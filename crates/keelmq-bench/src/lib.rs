@@ -3,6 +3,7 @@
 mod arguments;
 mod broker;
 mod channel;
+mod clients;
 mod crew;
 mod delay;
 mod failover;
@@ -13,6 +14,7 @@ mod payload;
 #[cfg(feature = "peers")]
 pub mod peers;
 mod report;
+mod scaling;
 #[cfg(test)]
 mod tests;
 mod workloads;
@@ -25,7 +27,6 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use arguments::Plan;
 pub use arguments::{Arguments, Fault, Workload};
-use keelmq::KeelMq;
 use members::Members;
 use report::Report;
 
@@ -54,9 +55,11 @@ pub async fn run(arguments: Arguments, options: Options) -> Result<()> {
 async fn measure_existing(plan: &Plan, options: Options) -> Result<Report> {
     let session = options.clone().connect().await?;
     let queues = workloads::queue_names(plan);
-    let broker = KeelMq::new(options);
-    let clean_up = keelmq::delete(session, queues.iter().map(|queue| format!("DELETE QLOCAL({queue}) PURGE")));
-    cleaning_up(workloads::measure(plan, &queues, &broker, None::<&Members>), clean_up, &queues[0]).await
+    let clean_up = async {
+        scaling::run_all(&session, &scaling::clean_up(plan, &queues)).await?;
+        keelmq::delete(session, queues.iter().map(|queue| format!("DELETE QLOCAL({queue}) PURGE"))).await
+    };
+    cleaning_up(keelmq::measure(plan, &queues, options, None), clean_up, &queues[0]).await
 }
 
 /// Cleans up however the work ends. The names of the objects that it made begin with `prefix`.

@@ -12,9 +12,8 @@ use tokio::sync::Mutex;
 
 use crate::arguments::Plan;
 use crate::broker::{Cluster, NODES};
-use crate::keelmq::KeelMq;
 use crate::report::Report;
-use crate::{Fault, progress, workloads};
+use crate::{Fault, keelmq, progress, workloads};
 
 pub(crate) struct Members(Mutex<LocalQueueManager>);
 
@@ -26,12 +25,12 @@ impl Members {
         let directory = data_directory()?;
         let local = LocalQueueManager::new(program, "BENCH", directory.path(), free_addresses(NODES)?);
         progress(format_args!("starting three members in {}", directory.path().display()));
-        let broker = KeelMq::new(Options::new(&local.connection_list())?);
+        let options = Options::new(&local.connection_list())?;
         let members = Self(Mutex::new(local));
         let work = async {
             members.start().await?;
             members.settle().await?;
-            workloads::measure(plan, &workloads::queue_names(plan), &broker, Some(&members)).await
+            keelmq::measure(plan, &workloads::queue_names(plan), options, Some(&members)).await
         };
         tokio::select! {
             report = work => report,

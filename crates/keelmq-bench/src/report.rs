@@ -29,6 +29,8 @@ pub(crate) struct Report {
     pub(crate) failover: Option<Failover>,
     #[serde(flatten)]
     pub(crate) comparison: Option<Comparison>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) scaling: Vec<Scaling>,
     #[serde(flatten)]
     pub(crate) account: Account,
 }
@@ -64,6 +66,16 @@ pub(crate) struct Comparison {
     pub(crate) ratio: f64,
 }
 
+/// The median time of one call, with few messages or subscriptions and with many.
+#[derive(Debug, Serialize)]
+pub(crate) struct Scaling {
+    pub(crate) call: &'static str,
+    pub(crate) sizes: [u64; 2],
+    pub(crate) small_us: u64,
+    pub(crate) large_us: u64,
+    pub(crate) ratio: f64,
+}
+
 impl Report {
     pub(crate) fn new(plan: &Plan, per_second: f64, latency: &Histogram<u64>) -> Self {
         Self {
@@ -78,6 +90,7 @@ impl Report {
             backlog: None,
             failover: None,
             comparison: None,
+            scaling: Vec::new(),
             account: Account::default(),
         }
     }
@@ -91,6 +104,13 @@ impl fmt::Display for Report {
             _ => ("producers", "consumers", "put"),
         };
         writeln!(formatter, "{}: {size} bytes, {putters} {producers}, {getters} {consumers}", name(&self.workload))?;
+        if !self.scaling.is_empty() {
+            let lines = self.scaling.iter().map(|Scaling { call, sizes, small_us, large_us, ratio }| {
+                let [few, many] = sizes.map(|size| grouped(size as f64));
+                format!("  {call:<24}{small_us} us with {few}, {large_us} us with {many}: {ratio:.2}x")
+            });
+            return formatter.write_str(&lines.collect::<Vec<_>>().join("\n"));
+        }
         let mut line = |label: &str, text: String| writeln!(formatter, "  {label:<16}{text}");
         let flow = |rate: f64| format!("{} messages/s, {:.1} MiB/s", grouped(rate), rate * *size as f64 / 1_048_576.0);
         if let Some(backlog) = &self.backlog {

@@ -1,8 +1,8 @@
-//! `stream`, `sync`, `rr` and `backlog`.
+//! `stream`, `sync`, `rr`, `fanout` and `backlog`.
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use crate::arguments::Plan;
 use crate::broker::{Broker, Cluster, NODES, persist};
@@ -15,8 +15,12 @@ const RESTART_LIMIT: Duration = Duration::from_secs(600);
 /// Names that no other run has. Every one begins with the first.
 pub(crate) fn queue_names(plan: &Plan) -> Vec<String> {
     let first = format!("BENCH_{:016X}", fastrand::u64(..));
-    let replies = if plan.workload == Workload::Rr { plan.producers } else { 0 };
-    std::iter::once(first.clone()).chain((0..replies).map(|requester| format!("{first}_{requester}"))).collect()
+    let others = match plan.workload {
+        Workload::Rr => plan.producers,
+        Workload::Fanout => plan.consumers - 1,
+        _ => 0,
+    };
+    std::iter::once(first.clone()).chain((0..others).map(|number| format!("{first}_{number}"))).collect()
 }
 
 /// Makes the queues and runs the workload. Faults in the account are the caller's to check.
@@ -30,9 +34,12 @@ pub(crate) async fn measure(
     if let Some(cluster) = cluster {
         cluster.settle().await?;
     }
-    let mut crew = Crew::new(broker, queues, plan.size)?;
+    let mut crew = Crew::new(broker, queues, plan)?;
     let mut report = match plan.workload {
-        Workload::Stream | Workload::Sync | Workload::Rr | Workload::Channel => timed(plan, &mut crew).await?,
+        Workload::Stream | Workload::Sync | Workload::Rr | Workload::Channel | Workload::Fanout => {
+            timed(plan, &mut crew).await?
+        }
+        Workload::Lookup | Workload::Match => bail!("that workload is for KeelMQ alone"),
         Workload::Backlog => backlog(plan, &mut crew, cluster).await?,
         Workload::Failover => {
             failover::measure(plan, &mut crew, cluster.context("failover needs throwaway members")?).await?
@@ -52,6 +59,7 @@ async fn timed(plan: &Plan, crew: &mut Crew<'_, impl Broker>) -> Result<Report> 
     let connections = crew.connect(plan.producers).await?;
     match plan.workload {
         Workload::Rr => crew.start_requesters(connections).await?,
+        Workload::Fanout => crew.start_publisher(connections, plan.window),
         _ => crew.start_producers(connections, plan.window, u64::MAX),
     }
     progress(format_args!("warming up for {:?}, then measuring for {:?}", plan.warm_up, plan.duration));

@@ -50,6 +50,7 @@ enum Case {
     Put,
     Rr,
     RoundTrip,
+    Fanout,
     Backlog,
     Kill,
     Stop,
@@ -66,7 +67,7 @@ pub struct Comparison {
     #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
     runs: u32,
     /// The workloads to run
-    #[arg(long, value_delimiter = ',', default_value = "stream,stream-64k,sync,put,rr,round-trip,backlog")]
+    #[arg(long, value_delimiter = ',', default_value = "stream,stream-64k,sync,put,rr,round-trip,fanout,backlog")]
     only: Vec<Case>,
     /// Adds the kill, stop and freeze workloads, which are slow
     #[arg(long)]
@@ -101,6 +102,7 @@ impl Comparison {
             Case::Put => Plan { producers: 1, ..standard(Workload::Sync) },
             Case::Rr => standard(Workload::Rr),
             Case::RoundTrip => Plan { producers: 1, ..standard(Workload::Rr) },
+            Case::Fanout => standard(Workload::Fanout),
             Case::Backlog => standard(Workload::Backlog),
             Case::Kill => failover(Fault::Kill),
             Case::Stop => failover(Fault::Stop),
@@ -129,11 +131,12 @@ impl Comparison {
         } else {
             let (script, queues) = (self.script(product, variant)?, workloads::queue_names(plan));
             script.run(&["up"]).await?;
+            let fanout = plan.workload == Workload::Fanout;
             if product == Product::Rabbitmq {
-                let rabbit = Rabbit { script, queue: queues[0].clone() };
+                let rabbit = Rabbit { script, queue: queues[0].clone(), fanout };
                 workloads::measure(plan, &queues, &rabbit, Some(&rabbit)).await?
             } else {
-                let nats = Nats { script, queues: queues.clone() };
+                let nats = Nats { script, queues: queues.clone(), fanout };
                 workloads::measure(plan, &queues, &nats, Some(&nats)).await?
             }
         };

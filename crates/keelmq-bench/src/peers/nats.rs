@@ -1,6 +1,7 @@
 //! The adapter for NATS JetStream: a work-queue stream, with a subject and a durable pull consumer for each queue.
 //!
-//! All the queues share one stream, so that their puts share its log and its fsyncs.
+//! All the queues share one stream, so that their puts share its log and its fsyncs. For `fanout` it is an
+//! interest stream with one subject, so that each publication is stored once.
 
 use std::time::Duration;
 
@@ -26,6 +27,7 @@ const PAUSE: Duration = Duration::from_millis(200);
 pub(super) struct Nats {
     pub(super) script: Script,
     pub(super) queues: Vec<String>,
+    pub(super) fanout: bool,
 }
 
 async fn connect(node: usize) -> Result<Client> {
@@ -43,13 +45,14 @@ impl Broker for Nats {
 
     async fn create(&self, queues: &[String], _size: usize) -> Result<()> {
         let client = self.connect().await?;
+        let (subjects, retention) = if self.fanout { (&queues[..1], "interest") } else { (queues, "workqueue") };
         let stream = json!({
-            "name": STREAM, "subjects": queues, "retention": "workqueue", "storage": "file", "num_replicas": NODES,
+            "name": STREAM, "subjects": subjects, "retention": retention, "storage": "file", "num_replicas": NODES,
         });
         persist(LIMIT, PAUSE, async || client.call(format!("STREAM.CREATE.{STREAM}"), &stream).await).await?;
         for queue in queues {
             // A filter costs time, and a lone consumer needs none. No message is sent again for being slow.
-            let filter = if queues.len() > 1 { queue } else { "" };
+            let filter = if subjects.len() > 1 { queue } else { "" };
             let consumer = json!({"stream_name": STREAM, "config": {
                 "durable_name": queue, "filter_subject": filter, "ack_policy": "explicit", "deliver_policy": "all",
                 "ack_wait": LIMIT.as_nanos() as u64, "max_ack_pending": -1,

@@ -18,12 +18,15 @@ use crate::broker::{Broker, Cluster, Connection, READ_AHEAD, persist};
 
 /// The port of node 0, as in `rabbit.sh`.
 const FIRST_PORT: usize = 15_700;
+const FANOUT_EXCHANGE: &str = "amq.fanout";
 const PERSISTENT: u8 = 2;
 
 pub(super) struct Rabbit {
     pub(super) script: Script,
     /// The queue whose leader counts.
     pub(super) queue: String,
+    /// Puts go to an exchange that every queue is bound to.
+    pub(super) fanout: bool,
 }
 
 async fn connect(node: usize) -> Result<Client> {
@@ -31,7 +34,7 @@ async fn connect(node: usize) -> Result<Client> {
     let connection = lapin::Connection::connect(&address, Default::default()).await?;
     let channel = connection.create_channel().await?;
     channel.confirm_select(Default::default()).await?;
-    Ok(Client { connection, channel: Arc::new(channel), consumer: None, last_tag: 0 })
+    Ok(Client { connection, channel: Arc::new(channel), consumer: None, last_tag: 0, exchange: "" })
 }
 
 impl Broker for Rabbit {
@@ -46,12 +49,17 @@ impl Broker for Rabbit {
         for queue in queues {
             let options = QueueDeclareOptions { durable: true, ..Default::default() };
             client.channel.queue_declare(queue.as_str().into(), options, arguments.clone()).await?;
+            if self.fanout {
+                let (queue, exchange) = (queue.as_str().into(), FANOUT_EXCHANGE.into());
+                client.channel.queue_bind(queue, exchange, "".into(), Default::default(), Default::default()).await?;
+            }
         }
         client.close().await
     }
 
     async fn connect(&self) -> Result<Client> {
-        connect(self.script.leader()).await
+        let exchange = if self.fanout { FANOUT_EXCHANGE } else { "" };
+        Ok(Client { exchange, ..connect(self.script.leader()).await? })
     }
 
     /// A follower keeps the socket open, and resends to the new leader by itself.
@@ -96,6 +104,7 @@ pub(super) struct Client {
     channel: Arc<Channel>,
     consumer: Option<Consumer>,
     last_tag: u64,
+    exchange: &'static str,
 }
 
 impl Client {
@@ -111,10 +120,10 @@ impl Connection for Client {
     const BATCH: usize = 128;
 
     async fn start_send(&mut self, queue: &str, body: Bytes) -> Result<Self::Confirm> {
-        let (channel, queue) = (self.channel.clone(), queue.into());
+        let (channel, exchange, queue) = (self.channel.clone(), self.exchange.into(), queue.into());
         let mut confirm = Box::pin(async move {
             let properties = BasicProperties::default().with_delivery_mode(PERSISTENT);
-            let confirm = channel.basic_publish("".into(), queue, Default::default(), &body, properties).await?;
+            let confirm = channel.basic_publish(exchange, queue, Default::default(), &body, properties).await?;
             ensure!(confirm.await?.is_ack(), "RabbitMQ refused a message");
             Ok(())
         });

@@ -45,6 +45,7 @@ const ROWS: &[Row] = {
         (Case::Rr, "`rr`, 32 requesters, round trips/s", rate, Higher, Times(2.0)),
         (Case::RoundTrip, "One round trip, p50, ms", p50, Lower, Times(1.0)),
         (Case::RoundTrip, "One round trip, p99, ms", p99, Lower, Times(1.0)),
+        (Case::Fanout, "`fanout`, 100 subscribers, deliveries/s", rate, Higher, Times(3.0)),
         (Case::Backlog, "`backlog` fill, messages/s", fill, Higher, Times(1.0)),
         (Case::Backlog, "`backlog` drain, messages/s", rate, Higher, Times(1.0)),
         (Case::Backlog, "`backlog` peak memory of a node, MiB", memory, Lower, AtMost(512.0)),
