@@ -251,3 +251,16 @@ async fn an_edge_takes_puts_while_its_link_is_mostly_down_and_delivers_each_once
     .await;
     pair.assert_arrives(sent).await;
 }
+
+#[tokio::test]
+async fn a_backlog_crosses_a_link_on_which_a_whole_frame_would_outlast_the_pings() {
+    let pair = Pair::started(1, 1).await;
+    let proxy = Proxy::to(&pair.far.members[0].address).await;
+    pair.join(&proxy.address, "BATCHSZ(1000)").await;
+    mqsc(&pair.sender, "STOP CHANNEL(LINK)").await;
+    let bodies: Vec<_> = (0..500).map(|number| format!("{number:1000}")).collect();
+    send_all(&pair.sender, "FAR", bodies.clone()).await;
+    proxy.throttle(80_000);
+    mqsc(&pair.sender, "START CHANNEL(LINK)").await;
+    pair.assert_arrives(bodies).await;
+}

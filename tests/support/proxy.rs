@@ -21,6 +21,8 @@ struct State {
     refusing_next: AtomicBool,
     cut: Notify,
     turned_away: AtomicUsize,
+    /// Of requests, or 0 for no limit.
+    bytes_per_second: AtomicUsize,
 }
 
 impl Proxy {
@@ -49,6 +51,10 @@ impl Proxy {
     pub(crate) fn go_down(&self) {
         self.lose_answers();
         self.state.cut.notify_waiters();
+    }
+
+    pub(crate) fn throttle(&self, bytes_per_second: usize) {
+        self.state.bytes_per_second.store(bytes_per_second, SeqCst);
     }
 
     pub(crate) fn refuse_next(&self) {
@@ -83,6 +89,9 @@ async fn carry(mut client: TcpStream, target: String, state: Arc<State>) -> io::
         let mut frame = vec![0; 24];
         from_client.read_exact(&mut frame).await?;
         loop {
+            if let Some(micros) = (frame.len() * 1_000_000).checked_div(state.bytes_per_second.load(SeqCst)) {
+                tokio::time::sleep(std::time::Duration::from_micros(micros as u64)).await;
+            }
             to_member.write_all(&frame).await?;
             frame.resize(9, 0);
             from_client.read_exact(&mut frame).await?;

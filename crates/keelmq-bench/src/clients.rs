@@ -79,10 +79,7 @@ impl Shared {
             let is_ahead = self.tally.lock().ledger.account().lost > SUBSCRIBER_LAG * subscribers as u64;
             if !self.is_stopping() && !is_ahead && unconfirmed.len() < window {
                 let (stamp, body) = self.issue(0);
-                (1..subscribers).fold(self.tally.lock(), |mut tally, subscriber| {
-                    tally.ledger.issue(subscriber);
-                    tally
-                });
+                (1..subscribers).for_each(|subscriber| _ = self.tally.lock().ledger.issue(subscriber));
                 unconfirmed.push_back((stamp, Instant::now(), connection.start_send(&self.queues[0], body).await?));
             } else if let Some((stamp, started, confirm)) = unconfirmed.pop_front() {
                 confirm.await.context("a publish failed")?;

@@ -24,7 +24,13 @@ type Timed = (&'static str, Histogram<u64>);
 
 pub(crate) async fn measure(plan: &Plan, queue: &str, broker: &KeelMq) -> Result<Report> {
     broker.create(&[queue.into()], plan.size).await?;
-    let mut probe = Probe { session: broker.session().await?, queue, payloads: Payloads::new(plan.size), made: 0 };
+    let mut probe = Probe {
+        session: broker.session().await?,
+        queue,
+        payloads: Payloads::new(plan.size),
+        made: 0,
+        calls: CALLS.min(plan.messages),
+    };
     let sizes = [(plan.messages / SHARE).max(1), plan.messages];
     let mut cases = Vec::new();
     for size in sizes {
@@ -70,6 +76,8 @@ struct Probe<'a> {
     payloads: Payloads,
     /// Messages or subscriptions.
     made: u64,
+    /// How many of each kind are timed.
+    calls: u64,
 }
 
 impl Probe<'_> {
@@ -103,7 +111,7 @@ impl Probe<'_> {
             ["get by priority", "the same, committed"],
         ] {
             let (mut gets, mut units) = (Histogram::new(3)?, Histogram::new(3)?);
-            for _ in 0..CALLS {
+            for _ in 0..self.calls {
                 let (mut number, wait) = (fastrand::u64(..depth), GetOptions::default().wait(Duration::ZERO));
                 let options = match timed.len() {
                     0 => wait.message_id(Self::id(number, 1)),
@@ -149,7 +157,7 @@ impl Probe<'_> {
 
         let (mut input, topic) = (self.session.open(queue).await?, Topic::new(format!("{queue}/prices/gold/close")));
         let (mut puts, mut units) = (Histogram::new(3)?, Histogram::new(3)?);
-        for number in 0..CALLS * 10 {
+        for number in 0..self.calls {
             let started = Instant::now();
             self.session.put(&topic, self.message(number, 0)).await?;
             puts.record(started.elapsed().as_micros() as u64)?;

@@ -4,19 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use keelmq_model::response::Event as Reply;
-use keelmq_model::{Reason, ServerFrame, WatchRequest};
-use keelmq_proto::root_cause;
+use keelmq_model::{Reason, ServerFrame};
+use keelmq_proto::{await_successor, root_cause};
 use tokio::time::{Instant, sleep, timeout};
 use tonic::{Code, Streaming};
 
-use crate::link::{Connected, Goal, Link, dial};
-use crate::search::{LONGEST_PAUSE, UNREACHABLE_AFTER};
+use crate::link::{Connected, Goal, Link};
 use crate::shared::Shared;
 use crate::table::Reconnect;
 use crate::{Event, Options, Result};
 
-/// A session that ends sooner than this opens no second connection.
-const WATCH_AFTER: Duration = Duration::from_millis(100);
 /// How often a session that has been asked to move is told the time.
 const TICK: Duration = Duration::from_millis(50);
 
@@ -124,28 +121,5 @@ async fn receive(shared: &Shared, mut frames: Streaming<ServerFrame>, address: &
             Some(asked) => asked_to_move = asked,
             None => return Ending::default(),
         }
-    }
-}
-
-/// Listens to a standby until it tells of an active member in a later term, and returns that member's address.
-async fn await_successor(addresses: Vec<String>, queue_manager: String, term: u64) -> String {
-    sleep(WATCH_AFTER).await;
-    loop {
-        for address in &addresses {
-            let Ok(Ok(mut client)) = timeout(UNREACHABLE_AFTER, dial(address)).await else { continue };
-            let Ok(mut news) = client.watch(WatchRequest {}).await.map(tonic::Response::into_inner) else { continue };
-            while let Ok(Some(active)) = news.message().await
-                && active.queue_manager == queue_manager
-            {
-                match (active.term > term, active.address.is_empty()) {
-                    (true, true) => return address.clone(),
-                    (true, false) => return active.address,
-                    // A load balancer led us to the member that we want to hear about.
-                    (false, true) => break,
-                    (false, false) => {}
-                }
-            }
-        }
-        sleep(LONGEST_PAUSE).await;
     }
 }

@@ -198,11 +198,9 @@ impl Cluster {
     }
 
     pub(crate) fn refresh(&mut self, local: &mut Local, forget_full_repositories: bool) {
-        // A full repository keeps the stamps of departed owners, which nobody else may have.
-        let kept = |view: &View| {
-            self.role.full && view.is_empty()
-                || !forget_full_repositories && view.of(Kind::Receiver).any(|one| one.full)
-        };
+        // A full repository that forgot what it knows would tell others that names do not exist.
+        let kept =
+            |view: &View| self.role.full || !forget_full_repositories && view.of(Kind::Receiver).any(|one| one.full);
         for owner in self.store.others(local, |_, view| !kept(view)) {
             self.store.forget(local, &owner);
             self.changes.remove(&owner);

@@ -25,6 +25,9 @@ use crate::{LinkId, LinkOrder};
 /// The most that is in doubt at once. It covers 40 ms at 200,000 messages of 1 KiB a second.
 pub(super) const WINDOW_MESSAGES: usize = 8192;
 pub(super) const WINDOW_BYTES: usize = 12 << 20;
+/// A frame holds what the link has lately carried in this time, or a slow link would seem dead while one crosses it.
+const FRAME_MS: u64 = 250;
+const LEAST_FRAME_BYTES: usize = 16 << 10;
 /// IBM's feedback code for a message on a transmission queue that has no valid header.
 const XMIT_Q_MSG_ERROR: Reason = Reason(271);
 
@@ -39,6 +42,23 @@ pub(super) struct Flow {
     pub(super) heard_ms: u64,
     /// Why the partner cannot put its next message.
     pub(super) paused: Option<Refusal>,
+    /// The bytes confirmed in the period of `heard_ms`, and in the one before.
+    carried: [usize; 2],
+}
+
+impl Flow {
+    fn heard(&mut self, now_ms: u64, bytes: usize) {
+        self.carried = match now_ms / FRAME_MS - self.heard_ms / FRAME_MS {
+            0 => [self.carried[0] + bytes, self.carried[1]],
+            1 => [bytes, self.carried[0]],
+            _ => [bytes, 0],
+        };
+        self.heard_ms = now_ms;
+    }
+
+    fn frame_bytes(&self) -> usize {
+        self.carried[0].max(self.carried[1]).clamp(LEAST_FRAME_BYTES, limits::FRAME_TARGET_BYTES)
+    }
 }
 
 impl Leader {
@@ -88,6 +108,7 @@ impl Leader {
             window: batch_messages,
             heard_ms: self.time.steady_ms,
             paused: None,
+            carried: [0; 2],
         });
         if !std::mem::take(&mut sender.row.problem).is_empty() {
             self.output.warnings.push(format!("channel {} is running again", sender.name));
@@ -107,11 +128,13 @@ impl Leader {
         if count > 0 {
             keelmq_faults::reach(Point::ChannelConfirmed);
         }
+        let bytes_before = sender.doubt.bytes;
         if self.settle_doubt(sender, confirmation.received)
             && let Some(flow) = &mut sender.flow
         {
             flow.window = (flow.window + count).min(WINDOW_MESSAGES.max(flow.batch_messages));
-            (flow.heard_ms, flow.paused) = (self.time.steady_ms, confirmation.paused.map(shortened));
+            flow.heard(self.time.steady_ms, bytes_before - sender.doubt.bytes);
+            flow.paused = confirmation.paused.map(shortened);
             sender.counts.bytes = confirmation.wire_bytes;
         }
     }
@@ -182,10 +205,10 @@ impl Leader {
             flow.window = flow.batch_messages;
         }
         let room = flow.window.saturating_sub(sender.doubt.len());
-        let (batch_messages, compression) = (flow.batch_messages, flow.compression);
+        let (batch_messages, compression, frame_bytes) = (flow.batch_messages, flow.compression, flow.frame_bytes());
         let (mut held, mut messages, mut bytes) = (Vec::new(), Vec::new(), 0);
         let (mut batches, mut batch) = (0, (0, 0));
-        while held.len() < room && bytes < limits::FRAME_TARGET_BYTES && sender.doubt.bytes + bytes < WINDOW_BYTES {
+        while held.len() < room && bytes < frame_bytes && sender.doubt.bytes + bytes < WINDOW_BYTES {
             let Some((next, body)) = self.take_sendable(sender, id, state) else { break };
             if batch.0 >= batch_messages || batch.1 >= sender.settings.batch_bytes {
                 batch = (0, 0);
@@ -199,7 +222,7 @@ impl Leader {
             return false;
         }
         if let Some(flow) = sender.flow.as_mut().filter(|_| sender.doubt.is_empty()) {
-            flow.heard_ms = now_ms;
+            flow.heard(now_ms, 0);
         }
         sender.counts.batches += u64::from(batches);
         let first = self.log_doubt(sender, held);

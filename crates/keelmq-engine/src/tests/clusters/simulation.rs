@@ -76,8 +76,7 @@ fn disturb(network: &mut Network, rng: &mut Rng) {
     match rng.usize(..22) {
         0 => order(&format!("STOP CHANNEL({channel}) MODE({})", if rng.bool() { "FORCE" } else { "QUIESCE" })),
         1 | 2 => order(&format!("START CHANNEL({channel})")),
-        // A full repository that is refreshed takes names for unknown until it has learned them again.
-        3 if at == "QM3" && rng.bool() => order("REFRESH CLUSTER(C)"),
+        3 if rng.bool() => order("REFRESH CLUSTER(C)"),
         3 => order(["SUSPEND QMGR CLUSTER(C)", "RESUME QMGR CLUSTER(C)"][rng.usize(..2)]),
         4 => order(["ALTER QLOCAL(Q) MAXDEPTH(0)", "ALTER QLOCAL(Q) MAXDEPTH(99999)"][rng.usize(..3).min(1)]),
         5..8 => network[at].fail_over(rng.usize(..5)),
