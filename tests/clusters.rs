@@ -8,6 +8,7 @@ use keelmq_client::{Options, Session};
 use keelmq_local::LocalCluster;
 use tempfile::TempDir;
 
+use crate::files::{Ends, kill_when_full};
 use crate::support::*;
 
 const BALANCED: &str = "DEFINE QLOCAL(WORK) CLUSTER(SHOP) DEFBIND(NOTFIXED)";
@@ -206,4 +207,35 @@ async fn dev_starts_a_cluster_with_a_balanced_queue_and_a_channel_table() {
         assert_eq!(run(get, "").await.succeeds().lines().count(), 3, "{name}");
     }
     running.stop().await.succeeds();
+}
+
+#[tokio::test]
+async fn a_file_goes_to_one_instance_even_when_its_sender_is_killed() {
+    let shop = Shop::started(3).await;
+    shop.host_work(&[1, 2], 0).await;
+    let list = |index: usize| shop.cluster.queue_managers[index].connection_list();
+    let mut ends = Ends::new(list(0));
+    ends.write("file", 200_000);
+    let channels = async |verb: &str| {
+        for host in ["QM2", "QM3"] {
+            mqsc(&shop.sessions[0], &format!("{verb} CHANNEL(SHOP.{host})")).await;
+        }
+    };
+    channels("STOP").await;
+    let display = keelmq_mqsc::command("DISPLAY QLOCAL(SYSTEM.CLUSTER.TRANSMIT.*)").unwrap();
+    for queue in shop.sessions[0].command(display).await.unwrap() {
+        mqsc(&shop.sessions[0], &format!("ALTER QLOCAL({}) MAXDEPTH(10)", queue.name)).await;
+    }
+    kill_when_full(ends.send_to("WORK", "file")).await;
+    channels("START").await;
+    let sent = run(ends.send_to("WORK", "file"), "").await;
+    assert_contains(&sent.errors, "resuming at");
+    sent.succeeds();
+
+    let shares = shop.await_shares([1, 2], 26).await;
+    let host = 1 + shares.iter().position(|share| *share == 26).unwrap();
+    mqsc(&shop.sessions[host], "DEFINE QALIAS(IN) TARGET(WORK)").await;
+    ends.receiver = list(host);
+    run(ends.receive(&[]), "").await.succeeds();
+    ends.assert_same();
 }

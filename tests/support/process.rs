@@ -60,6 +60,10 @@ impl Process {
         self.finish().await
     }
 
+    pub(crate) async fn kill(mut self) {
+        self.child.kill().await.unwrap();
+    }
+
     /// Ends the input, and waits for the exit.
     pub(crate) async fn finish(mut self) -> Finished {
         drop(self.input);

@@ -2,6 +2,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use keelmq_model::{ObjectKind, connection_name};
+
 use crate::table::{Entry, Table, path_of_url};
 use crate::{Result, Session};
 
@@ -109,6 +111,14 @@ impl Options {
     /// The members to try, as `host:port`. There are none if [`Self::check`] fails.
     pub fn addresses(&self) -> &[String] {
         &self.addresses
+    }
+
+    /// These addresses and their channel as a value for `MQSERVER`, to hand to another program.
+    pub fn as_mqserver(&self) -> Result<String> {
+        let entries = self.entries()?;
+        let channel = entries.first().map(|entry| entry.channel.as_str()).filter(|name| !name.is_empty());
+        let channel = channel.or(ObjectKind::ServerConnectionChannel.template()).unwrap_or_default();
+        Ok(format!("{channel}/TCP/{}", connection_name(&self.addresses)))
     }
 
     /// Fails as a connect would, if the channel table has no usable entry for these options.

@@ -29,6 +29,8 @@ pub const DELAY_QUEUE: &str = "SYSTEM.DDELAY.LOCAL.QUEUE";
 pub const CLUSTER_TRANSMIT_QUEUE: &str = "SYSTEM.CLUSTER.TRANSMIT.QUEUE";
 /// The initiation queue that starts channels.
 pub const CHANNEL_INITIATION_QUEUE: &str = "SYSTEM.CHANNEL.INITQ";
+/// Where `keelmq file send` keeps its checkpoints.
+pub const FILE_STATE_QUEUE: &str = "SYSTEM.KEELMQ.FILE.STATE";
 /// The default of `DEADQ`.
 pub const DEAD_LETTER_QUEUE: &str = "SYSTEM.DEAD.LETTER.QUEUE";
 

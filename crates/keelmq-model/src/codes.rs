@@ -60,6 +60,10 @@ pub mod feedback {
     pub const EXPIRATION: u32 = 258;
     pub const COA: u32 = 259;
     pub const COD: u32 = 260;
+    /// This and the next two say why a trigger monitor dead-lettered a trigger message.
+    pub const APPL_CANNOT_BE_STARTED: u32 = 265;
+    pub const TM_ERROR: u32 = 266;
+    pub const APPL_TYPE_ERROR: u32 = 267;
     pub const PAN: u32 = 275;
     pub const NAN: u32 = 276;
     /// The values that applications may give their own meanings.

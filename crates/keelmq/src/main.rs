@@ -5,6 +5,7 @@ mod compose;
 mod connect;
 mod demo;
 mod dev;
+mod file;
 mod get;
 mod member;
 mod mqsc;
@@ -17,6 +18,7 @@ mod status;
 mod table;
 mod text;
 mod topic;
+mod trigger;
 mod verify;
 
 use std::process::ExitCode;
@@ -78,6 +80,10 @@ enum Command {
     Subscribe(topic::SubscribeArguments),
     /// Remove a durable subscription
     Unsubscribe(topic::UnsubscribeArguments),
+    /// Send or receive a file or a directory
+    File(file::Arguments),
+    /// Start programs when messages are waiting for them
+    TriggerMonitor(trigger::Arguments),
     /// Show where a put would go, and why not elsewhere
     Route(route::Arguments),
     /// Write a JSON channel table of the CLNTCONN channels
@@ -109,6 +115,7 @@ fn main() -> ExitCode {
         Command::Request(arguments) => request::run(&arguments).map(|()| 0),
         Command::Subscribe(arguments) => topic::subscribe(&arguments).map(|()| 0),
         Command::Unsubscribe(arguments) => topic::unsubscribe(&arguments).map(|()| 0),
+        Command::File(arguments) => file::run(&arguments).map(|()| 0),
         Command::Route(arguments) => route::run(&arguments).map(|()| 0),
         Command::Ccdt(connect) => table::run(&connect).map(|()| 0),
         Command::Put(arguments) => block_on(put::run(arguments)),
@@ -120,6 +127,7 @@ fn main() -> ExitCode {
         Command::Quiesce(arguments) => block_on(operate::quiesce(arguments)),
         Command::Resume(connect) => block_on(operate::resume(connect)),
         Command::Delivery(arguments) => block_on(operate::delivery(arguments)),
+        Command::TriggerMonitor(arguments) => block_on(trigger::run(arguments)),
         Command::Verify(arguments) => block_on(verify::run(arguments)),
         Command::Member(arguments) => block_on(member::run(arguments)),
         Command::Backup(arguments) => block_on(backup::run(arguments)),

@@ -1,7 +1,8 @@
 //! The objects that a queue manager starts with.
 
 use keelmq_model::attributes::{
-    BASE_TOPIC, CHANNEL_INITIATION_QUEUE, CLUSTER_TRANSMIT_QUEUE, DEAD_LETTER_QUEUE, DELAY_QUEUE, Setting,
+    BASE_TOPIC, CHANNEL_INITIATION_QUEUE, CLUSTER_TRANSMIT_QUEUE, DEAD_LETTER_QUEUE, DELAY_QUEUE, FILE_STATE_QUEUE,
+    Setting,
 };
 use keelmq_model::{Object, ObjectKind, limits};
 
@@ -25,6 +26,7 @@ pub(crate) fn initial_objects(queue_manager: &str, now_ms: u64) -> Vec<Object> {
         roomy(ObjectKind::LocalQueue, DELAY_QUEUE).with("USAGE", "XMITQ").with("MAXDEPTH", MOST_DELAYED),
         new(ObjectKind::LocalQueue, CHANNEL_INITIATION_QUEUE),
         new(ObjectKind::LocalQueue, "SYSTEM.DEFAULT.INITIATION.QUEUE"),
+        new(ObjectKind::LocalQueue, FILE_STATE_QUEUE),
         roomy(ObjectKind::ModelQueue, DURABLE_MODEL).with("DEFTYPE", "PERMDYN"),
         roomy(ObjectKind::ModelQueue, NON_DURABLE_MODEL).with("DEFTYPE", "PERMDYN"),
         base_topic,
