@@ -31,7 +31,9 @@ pub(crate) enum Traffic {
 /// Each role with its site. The first gets what the sender channel delivers, so the report's gaps are that channel's.
 pub(crate) fn roles(layout: Layout, pace: Duration) -> Vec<(Role, usize)> {
     use Traffic::*;
-    let mut roles = vec![(Consumer(Queue::Remote), RECEIVER), (Producer(Queue::Remote), SENDER)];
+    let mut roles = vec![(Consumer(Queue::Remote), RECEIVER)];
+    // A lone channel gets the whole load, so that several batches are in doubt at once.
+    roles.extend([(Producer(Queue::Remote), SENDER)].repeat(if layout == Layout::Pair { 8 } else { 1 }));
     for site in layout.sites().filter(|_| layout == Layout::Cluster) {
         let consumed = queues(layout, site).into_iter().filter(|it| !matches!(it, Queue::Remote | Queue::Requests));
         let others = [Producer(Queue::Unbound), Binder, Grouper, Requester(site), Server];
@@ -80,8 +82,12 @@ impl Traffic {
             Self::Consumer(queue) => {
                 client.read_ahead = 256;
                 if client.get(queue, WAIT * 10).await?.is_some() {
+                    // What is backed out returns one message at a time, and many would hold up the rest.
+                    if random.u8(..10) == 0 {
+                        return client.backout().await;
+                    }
                     client.get_ready(queue, 255);
-                    end_unit(client, random).await?;
+                    client.commit().await?;
                 }
             }
         }

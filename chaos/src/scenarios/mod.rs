@@ -33,7 +33,7 @@ const DISTANT: Setup = Setup { delay: Some(Duration::from_millis(20)), ..STOCK }
 const SMALL_DISKS: Setup = Setup { disk_mib: Some(1024), ..QUIET };
 const PAIR: Setup = Setup { layout: Layout::Pair, ..HOOKS };
 const CLUSTER: Setup = Setup { layout: Layout::Cluster, ..PLAIN };
-const DISTANT_CLUSTER: Setup = Setup { hooks: true, delay: DISTANT.delay, ..CLUSTER };
+const DISTANT_PAIR: Setup = Setup { delay: DISTANT.delay, ..PAIR };
 const EDGE: Setup = Setup { layout: Layout::Pair, members: 1, ..NETWORK };
 
 const fn row(name: &'static str, setup: Setup, script: fn(&mut Run) -> Result<()>, about: &'static str) -> Scenario {
@@ -77,8 +77,8 @@ pub(crate) const ALL: &[Scenario] = &[
     row("calm-slow-disk", STOCK_HOOKS, soak::calm_with_slow_disks, "nor with a 50 ms fsync"),
     row("calm-slow-link", DISTANT, soak::calm, "nor with 20 ms each way between members"),
     row("channel", PAIR, channels::every_point_and_end, "kills at each point of a lone channel, and at its ends"),
+    row("channel-distant", DISTANT_PAIR, channels::every_point_and_end, "the same, with 20 ms between all members"),
     row("channel-doubt", PAIR, channels::unconfirmed_batch, "a receiver dies with a batch that it has not confirmed"),
-    row("cluster-distant", DISTANT_CLUSTER, channels::every_point_and_end, "as `channel`, in a cluster with 20 ms links"),
     row("cluster-outages", CLUSTER, channels::each_manager_down, "each queue manager of a cluster dies, and freezes"),
     row("edge", EDGE, channels::edge, "a queue manager of one member has a link that is mostly down"),
 ];
