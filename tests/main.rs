@@ -13,6 +13,7 @@ mod drill;
 mod durability;
 mod failover;
 mod files;
+mod getting;
 mod grpc;
 mod member;
 mod membership;

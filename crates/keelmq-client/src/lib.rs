@@ -51,3 +51,7 @@ pub use topic::{Subscription, Topic};
 /// Why a call failed: an IBM MQ [`Reason`], and the cause in words.
 pub type Error = keelmq_model::Refusal;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/getting.md")]
+struct GettingMessages;

@@ -24,6 +24,7 @@ pub(crate) struct Usage {
     pub depth: u64,
     pub inputs: u64,
     pub outputs: u64,
+    pub browsers: u64,
     pub uncommitted: bool,
 }
 
@@ -119,6 +120,8 @@ fn check_idle(object: &Object, usage: Usage) -> Result<(), Refusal> {
     let title = title(object.kind(), &object.name);
     if inputs > 0 || outputs > 0 {
         Err(Reason::OBJECT_IN_USE.because(format!("{title} is open: IPPROCS({inputs}) OPPROCS({outputs})")))
+    } else if usage.browsers > 0 {
+        Err(Reason::OBJECT_IN_USE.because(format!("{title} is open for browsing")))
     } else if usage.uncommitted {
         Err(Reason::OBJECT_IN_USE.because(format!("{title} has uncommitted puts or gets")))
     } else {

@@ -15,6 +15,7 @@ impl Position {
     pub const START: Self = Self(0);
     pub const END: Self = Self(u64::MAX);
     const SEQUENCE_BITS: u32 = 56;
+    const PUT_LANE: usize = 0x80;
 
     /// Lane 0 holds priority 9.
     pub fn new(lane: usize, sequence: u64) -> Self {
@@ -27,6 +28,15 @@ impl Position {
 
     pub fn sequence(self) -> u64 {
         self.0 & ((1 << Self::SEQUENCE_BITS) - 1)
+    }
+
+    /// Stands for a put that its own session gets before the commit. It is in no queue's lane.
+    pub fn of_put(number: u64) -> Self {
+        Self::new(Self::PUT_LANE, number)
+    }
+
+    pub fn put_number(self) -> Option<u64> {
+        (self.lane() == Self::PUT_LANE).then(|| self.sequence())
     }
 
     pub fn next(self) -> Self {

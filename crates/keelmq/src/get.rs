@@ -6,6 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use anyhow::{Context, Result};
 use keelmq_client::blocking::{Input, Session};
 use keelmq_client::{GetOptions, Id, Message, OpenOptions, Reason};
+use keelmq_model::PropertyValue;
 use serde_json::json;
 
 use crate::Connect;
@@ -16,43 +17,73 @@ const READ_AHEAD: u64 = 1024;
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     queue: String,
+    #[command(flatten)]
+    wanted: Wanted,
+    /// Keep other consumers off the queue
+    #[arg(long)]
+    exclusive: bool,
+    #[command(flatten)]
+    connect: Connect,
+}
+
+/// Which messages, and how they are written.
+#[derive(clap::Args)]
+pub(crate) struct Wanted {
     /// Stop once no message has come for this long, such as 2s or 1h
     #[arg(long, value_name = "TIME", default_value = "0s", value_parser = humantime::parse_duration)]
-    wait: Duration,
+    pub(crate) wait: Duration,
     /// Stop after this many messages
     #[arg(long, value_name = "N")]
-    count: Option<u64>,
+    pub(crate) count: Option<u64>,
     /// Only messages with this id: 48 hexadecimal digits, or text of up to 24 bytes
     #[arg(long, value_name = "ID", value_parser = parse_id)]
     message_id: Option<Id>,
     /// Only messages with this correlation id
     #[arg(long, value_name = "ID", value_parser = parse_id)]
     correlation_id: Option<Id>,
-    /// Keep other consumers off the queue
+    /// Only messages that this selects, such as "region = 'EU' AND total > 100"
+    #[arg(long, value_name = "CONDITION", default_value = "", hide_default_value = true)]
+    pub(crate) selector: String,
+    /// Convert text to UTF-8, or with --convert=CCSID to that character set
+    #[arg(long, value_name = "CCSID", num_args = 0..=1, require_equals = true, default_missing_value = "1208")]
+    #[arg(value_parser = parse_character_set)]
+    convert: Option<u32>,
+    /// Write each message as JSON, with its descriptor and properties. This keeps binary bodies and line breaks apart
     #[arg(long)]
-    exclusive: bool,
-    /// Write each message as JSON, with its descriptor. This keeps binary bodies and line breaks apart
-    #[arg(long)]
-    json: bool,
-    #[command(flatten)]
-    connect: Connect,
+    pub(crate) json: bool,
 }
 
-pub(crate) fn run(arguments: &Arguments) -> Result<()> {
-    let session = Session::connect_with(arguments.connect.reporting_options()?)?;
-    let wanted = GetOptions {
-        wait: Some(arguments.wait),
-        message_id: arguments.message_id.unwrap_or_default(),
-        correlation_id: arguments.correlation_id.unwrap_or_default(),
-        ..GetOptions::ANY
-    };
-    let matching = arguments.message_id.or(arguments.correlation_id).is_some();
-    let mut open = OpenOptions::default().read_ahead(if matching { 0 } else { read_ahead(arguments.count) });
-    if arguments.exclusive {
-        open = open.exclusive();
+impl Wanted {
+    pub(crate) fn options(&self) -> GetOptions {
+        GetOptions {
+            wait: Some(self.wait),
+            message_id: self.message_id.unwrap_or_default(),
+            correlation_id: self.correlation_id.unwrap_or_default(),
+            convert: self.convert.map(|character_set| (character_set, 0)),
+            ..GetOptions::ANY
+        }
     }
-    let input = session.open_with(&arguments.queue, open)?;
-    drain(session, input, wanted, arguments.count, arguments.json)
+}
+
+fn parse_character_set(text: &str) -> Result<u32, &'static str> {
+    let number = text.parse().ok().filter(|number| keelmq_content::convert::is_supported(*number));
+    number.ok_or("expected a supported CCSID, such as 1208, 1200, 819, 37, 500 or 1047")
+}
+
+pub(crate) fn run(Arguments { queue, wanted, exclusive, connect }: &Arguments) -> Result<()> {
+    let session = Session::connect_with(connect.reporting_options()?)?;
+    let matching = wanted.message_id.or(wanted.correlation_id).is_some();
+    let open = OpenOptions::default().read_ahead(if matching { 0 } else { read_ahead(wanted.count) });
+    let open = if *exclusive { open.exclusive() } else { open };
+    let input = session.open_with(queue, open.selector(&wanted.selector))?;
+    drain(session, input, wanted.options(), wanted.count, wanted.json)
+}
+
+/// Says so if the message that has just come was to be converted, and is not.
+pub(crate) fn warn(input: &Input, options: &GetOptions, message: &Message) {
+    if let Some(warning) = options.convert.and_then(|_| input.warning()) {
+        eprintln!("keelmq: message {} is written unconverted: {warning}", message.id());
+    }
 }
 
 /// No more than the messages that will be taken.
@@ -74,7 +105,10 @@ pub(crate) fn drain(
     while left > 0
         && let Some(first) = input.get_with(wanted)?
     {
-        let batch = std::iter::once(first).chain(std::iter::from_fn(|| input.get_ready()));
+        let mut first = Some(first);
+        let batch = std::iter::from_fn(|| {
+            first.take().or_else(|| input.get_ready_with(&wanted)).inspect(|message| warn(&input, &wanted, message))
+        });
         let mut count = 0;
         let written = batch.take(left.min(READ_AHEAD) as usize).try_for_each(|message| {
             count += 1;
@@ -138,6 +172,7 @@ fn describe(message: &Message) -> serde_json::Value {
         "offset": descriptor.offset,
         "flags": descriptor.flags,
         "original_length": descriptor.original_length,
+        "properties": serde_json::Map::from_iter(descriptor.properties.iter().map(|it| (it.name.clone(), as_json(it.value())))),
     });
     if let Some(topic) = message.topic() {
         (value["topic"], value["retained"]) = (topic.into(), message.is_retained().into());
@@ -147,4 +182,14 @@ fn describe(message: &Message) -> serde_json::Value {
         Err(_) => value["body_hex"] = hex::encode(&message.body).into(),
     }
     value
+}
+
+/// Bytes, and numbers that JSON does not have, become text.
+fn as_json(value: &PropertyValue) -> serde_json::Value {
+    match value {
+        PropertyValue::Null(_) => serde_json::Value::Null,
+        PropertyValue::String(text) => text.as_str().into(),
+        PropertyValue::Bytes(bytes) => hex::encode(bytes).into(),
+        other => serde_json::from_str(&other.to_string()).unwrap_or_else(|_| other.to_string().into()),
+    }
 }

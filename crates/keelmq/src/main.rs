@@ -1,6 +1,7 @@
 //! The `keelmq` command.
 
 mod backup;
+mod browse;
 mod compose;
 mod connect;
 mod demo;
@@ -72,6 +73,8 @@ enum Command {
     Put(put::Arguments),
     /// Get messages, and write one line for each
     Get(get::Arguments),
+    /// Show a queue's messages without taking them, one on each line
+    Browse(browse::Arguments),
     /// Send a request for each line of input, and write one line for each reply
     Request(request::Arguments),
     /// Publish one message for each line of input
@@ -111,6 +114,7 @@ fn main() -> ExitCode {
     let result = match command {
         // These block on their input or output, so the session needs the client's own thread.
         Command::Mqsc(arguments) => mqsc::run(&arguments),
+        Command::Browse(arguments) => browse::run(&arguments).map(|()| 0),
         Command::Get(arguments) => get::run(&arguments).map(|()| 0),
         Command::Request(arguments) => request::run(&arguments).map(|()| 0),
         Command::Subscribe(arguments) => topic::subscribe(&arguments).map(|()| 0),

@@ -3,6 +3,7 @@
 use std::task::{Poll, ready};
 
 use keelmq_model::request::Call;
+use keelmq_model::storage::Position;
 use keelmq_model::{Cancel, Commit, Delivery, Get, Hold, Id, Message, Part, Reason, Request, Token};
 
 use super::choice::{self, InGroup, token_of};
@@ -28,6 +29,7 @@ impl Handle {
 impl SessionState {
     /// The next message that has already arrived, into the unit of work.
     pub fn take(&mut self, handle: u64) -> Option<Message> {
+        self.drop_stale_own_put(handle, true);
         self.take_with(handle, &GetOptions::ANY)
     }
 
@@ -70,7 +72,10 @@ impl SessionState {
             self.leave_if_safe();
             return Poll::Ready(Ok(Some(message)));
         }
+        self.drop_stale_own_put(handle, syncpoint);
+        let has_puts = !self.unit.puts.is_empty();
         let state = self.open_handle(handle)?;
+        let own_puts = syncpoint && has_puts && state.read_ahead == 0;
         if state.read_ahead > 0 && options.chooses() {
             let refusal = Reason::OPTIONS_ERROR.because("a get that chooses needs a handle without read-ahead");
             return Poll::Ready(Err(refusal));
@@ -99,13 +104,23 @@ impl SessionState {
             }
             // An unanswered commit or backout may yet rewind the handle.
             Ok(Some(_)) if state.stream.follows && self.unsettled_ends > 0 => {}
-            Ok(Some(get)) => self.ask(handle, get),
+            Ok(Some(get)) => self.ask(handle, Get { own_puts, ..get }),
             Ok(None) if syncpoint => {
                 return self.take_with(handle, options).map_or(Poll::Pending, |it| Ok(Some(it)).into());
             }
             Ok(None) => self.start_removal(handle, options),
         }
         Poll::Pending
+    }
+
+    /// A delivery of the session's own put is good only within the unit of work that has the put.
+    fn drop_stale_own_put(&mut self, handle: u64, syncpoint: bool) {
+        let first = self.handles.get(&handle).and_then(|state| state.stream.buffer.front());
+        if let Some(put) = first.and_then(|delivery| Position(delivery.position).put_number())
+            && !(syncpoint && self.unit.puts.binary_search(&put).is_ok())
+        {
+            self.give_back(handle);
+        }
     }
 
     fn start_removal(&mut self, handle: u64, options: &GetOptions) {

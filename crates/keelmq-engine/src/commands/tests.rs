@@ -162,7 +162,7 @@ fn noshare_on_a_shared_queue_needs_force() {
 #[test]
 fn display_chooses_objects_and_attributes() {
     let mut objects = Objects::after(&["DEF QL(A.1) DESCR('orders in')", "DEF QL(A.2) NOSHARE", "DEF QL(B)"]);
-    *objects.usage("A.2") = Usage { depth: 7, inputs: 1, outputs: 2, uncommitted: false };
+    *objects.usage("A.2") = Usage { depth: 7, inputs: 1, outputs: 2, browsers: 0, uncommitted: false };
     assert_eq!(objects.show("DIS QL(A*)").unwrap(), ["A.1", "A.2"]);
     assert_eq!(objects.show("DIS Q(A.2) IPPROCS OPPROCS PUT").unwrap(), ["A.2 IPPROCS=1 OPPROCS=2 PUT=ENABLED"]);
     assert_eq!(objects.show("DIS QL(*) WHERE(CURDEPTH GT 0)").unwrap(), ["A.2 CURDEPTH=7"]);

@@ -4,6 +4,7 @@ use keelmq_model::storage::{Index, Key, Position};
 use keelmq_model::{Get, Id, Look, Marking, PackedMessage, Part, Place, Reason, Refusal, Token};
 
 use super::handle::Handle;
+use super::own::OwnPut;
 
 /// A scan that has refused a message under these need not look at it again.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -26,6 +27,7 @@ pub(super) struct Search {
     pub(super) criteria: Criteria,
     pub(super) token: Option<Key>,
     pub(super) look: Option<Look>,
+    pub(super) own: Option<OwnPut>,
     /// Nothing before this is wanted.
     pub(super) floor: Position,
     /// Within a group, all before this were refused in the present pass.
@@ -74,7 +76,14 @@ impl Search {
         };
         let after = look.and_then(|look| look.after).filter(|after| after.queue == handle.queue);
         let floor = after.map_or(Position::START, |after| Position(after.position).next());
-        Ok(Some(Box::new(Self { criteria, token: choice.token.map(key_of), look, floor, refused_until: floor })))
+        Ok(Some(Box::new(Self {
+            criteria,
+            token: choice.token.map(key_of),
+            look,
+            own: None,
+            floor,
+            refused_until: floor,
+        })))
     }
 }
 
@@ -87,6 +96,11 @@ impl Criteria {
 
     pub(super) fn needs_whole(&self) -> bool {
         self.all_messages || self.all_segments
+    }
+
+    /// Whether a message is, without any other, as whole as is needed.
+    pub(super) fn is_met_by_itself(&self, part: &Part) -> bool {
+        part.is_alone() || (!self.all_messages && part.place.offset == 0 && part.next_segment().is_none())
     }
 
     pub(super) fn accepts_place(&self, place: Place) -> bool {

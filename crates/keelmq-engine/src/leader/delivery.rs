@@ -52,8 +52,16 @@ impl Leader {
         {
             return Err(refusal.clone());
         }
+        let (_, handle, _) = parts(&mut self.sessions, &mut self.views, consumer).ok_or(Reason::HOBJ_ERROR)?;
+        let mut search = Search::new(get, handle)?;
+        let is_plain = |search: &Search| search.token.is_none() && search.look.is_none();
+        if get.own_puts && handle.read_ahead == 0 && search.as_deref().is_none_or(is_plain) {
+            let criteria = search.as_ref().map(|search| search.criteria).unwrap_or_default();
+            if let Some(own) = self.find_own_put(consumer, &criteria) {
+                search.get_or_insert_default().own = Some(own);
+            }
+        }
         let (_, handle, view) = parts(&mut self.sessions, &mut self.views, consumer).ok_or(Reason::HOBJ_ERROR)?;
-        let search = Search::new(get, handle)?;
         handle.fail_if_quiescing = get.fail_if_quiescing;
         handle.taken(get.received);
         if get.received < handle.sent {
@@ -209,7 +217,9 @@ impl Leader {
     }
 
     fn take_turns(&mut self, id: u64, state: &State) {
-        let Some(queue) = state.queues.get(&id) else { return };
+        // Searches read for themselves.
+        let is_wanted = self.views.get(&id).is_some_and(|view| !view.turns.is_empty() || view.settings.transmission);
+        let Some(queue) = state.queues.get(&id).filter(|_| is_wanted) else { return };
         while let Some((&turn, &consumer)) = self.views.get(&id).and_then(|view| view.turns.first_key_value()) {
             let may_deliver = self.may_deliver(consumer);
             let Some((connection, handle, view)) = parts(&mut self.sessions, &mut self.views, consumer) else { return };

@@ -1,6 +1,6 @@
 //! Open queues, and what their consumers have asked for.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use keelmq_content::selector::Selector;
 use keelmq_model::response::Event;
@@ -289,15 +289,18 @@ impl Leader {
 
     /// A queue is about to be deleted under its consumers, whose gets will say so.
     pub(super) fn break_handles(&mut self, queue: u64) {
-        let Some(view) = self.views.get(&queue).filter(|view| view.inputs > 0) else { return };
+        let Some(view) = self.views.get(&queue).filter(|view| view.inputs > 0 || !view.browsers.handles.is_empty())
+        else {
+            return;
+        };
         let refusal = Reason::Q_DELETED.because(format!("queue {} was deleted", view.object.name));
         let handles = |session: &u128| {
             let all = self.sessions.get(session).into_iter().flat_map(|session| &session.handles);
             let (session, own) = (*session, all.filter(|(_, handle)| handle.queue == queue));
             own.map(move |(handle, _)| Consumer { session, handle: *handle })
         };
-        let mut consumers: Vec<_> = view.claims.keys().flat_map(handles).collect();
-        consumers.sort_unstable();
+        let sessions = view.claims.keys().chain(view.browsers.handles.keys().map(|browser| &browser.session));
+        let consumers: BTreeSet<_> = sessions.flat_map(handles).collect();
         for consumer in consumers {
             self.fail_get(consumer, refusal.clone());
             self.remove_handle(consumer);
@@ -320,6 +323,7 @@ impl Leader {
 
     /// Returns whether there were any.
     fn give_back_untaken(&mut self, consumer: Consumer, taken: u64) -> bool {
+        self.give_back_own_puts(consumer, taken);
         let Some(session) = self.sessions.get_mut(&consumer.session) else { return false };
         let untaken = session.holds.extract_if(|_, held| {
             held.delivery.is_some_and(|(handle, ordinal)| handle == consumer.handle && ordinal > taken)

@@ -17,6 +17,7 @@ mod handle;
 mod journal;
 mod objects;
 mod operation;
+mod own;
 mod paging;
 mod parking;
 mod place;

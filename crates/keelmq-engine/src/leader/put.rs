@@ -3,8 +3,8 @@
 use keelmq_content::headers::format;
 use keelmq_content::rfh2;
 use keelmq_faults::Point;
-use keelmq_model::records::RememberKey;
 use keelmq_model::records::record::Effect;
+use keelmq_model::records::{Enqueue, RememberKey};
 use keelmq_model::{Message, Put, Reason, Refusal, limits};
 
 use super::descriptor::{self, Stamp};
@@ -28,6 +28,14 @@ pub(super) struct Checked {
     pub(super) placed: Placed,
     /// Its idempotency key's digest, and how many milliseconds to remember that.
     key: Option<(u128, u64)>,
+}
+
+impl Checked {
+    /// Its message, if the commit is sure to queue just that one, and at once.
+    pub(super) fn sole_message(&self) -> Option<&Enqueue> {
+        let is_plain = |it: &&Enqueue| it.copies.is_empty() && it.due_ms == 0 && self.key.is_none();
+        self.placed.enqueue.as_ref().filter(is_plain)
+    }
 }
 
 impl Leader {

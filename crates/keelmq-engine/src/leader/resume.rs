@@ -133,9 +133,11 @@ impl Leader {
     pub(super) fn resumed(&mut self, id: u128, epoch: u64, state: &State) {
         let Some(session) = self.sessions.get_mut(&id).filter(|session| session.epoch == epoch) else { return };
         let (Phase::Logging(presented), Some(row)) = (&session.phase, state.sessions.get(&id)) else { return };
-        let mut wanted: BTreeMap<Key, u64> = (presented.iter())
+        let (own, open): (Vec<_>, Vec<_>) = (presented.iter())
             .filter(|presented| presented.ended_by == 0 || presented.ended_by > row.last_logged)
             .filter_map(|presented| presented.hold)
+            .partition(|hold| Position(hold.position).put_number().is_some());
+        let mut wanted: BTreeMap<Key, u64> = (open.into_iter())
             .filter(|hold| hold.epoch > row.released_epoch && session.claims.contains_key(&hold.queue))
             .map(|hold| (Key { queue: hold.queue, position: Position(hold.position) }, hold.epoch))
             .collect();
@@ -151,6 +153,7 @@ impl Leader {
         wanted.extend(session.wanted_locks.keys().map(|key| (*key, 0)));
         session.phase = Phase::Reinstating(wanted);
         self.give_back(returned);
+        own.iter().for_each(|hold| self.take_own_put(id, Position(hold.position).sequence(), hold.queue, None));
         self.reinstate(id, state);
     }
 

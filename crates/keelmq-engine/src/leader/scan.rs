@@ -245,7 +245,11 @@ impl Leader {
             (scan.known, scan.generation) = (asked.start..page.complete_until.min(asked.end), state.generation);
             scan.page_bytes = page.messages.iter().map(|(_, queued)| queued.message.size()).sum();
             scan.page = page.messages.into_iter().collect();
+            let gap = scan.known.start..scan.page.first_key_value().map_or(scan.known.end, |(first, _)| *first);
             self.reads.cached_bytes += scan.page_bytes;
+            if matches!(selection, Selection::Range { .. }) {
+                self.views.entry(id).and_modify(|view| view.skip_gap(gap));
+            }
         }
         match scanner {
             Scanner::Handle(consumer) | Scanner::Lookup(consumer) => self.wake(consumer),

@@ -59,7 +59,16 @@ impl Leader {
     pub(super) fn search(&mut self, consumer: Consumer, state: &State) {
         let Some(mut pass) = self.begin_pass(consumer) else { return };
         while self.may_deliver(consumer) {
-            match self.find(&mut pass, state) {
+            let found = self.find(&mut pass, state);
+            // An uncommitted put would join its queue behind all that have its priority.
+            if let (Some(own), Ok(found)) = (pass.search.own, &found)
+                && found.as_ref().is_none_or(|(position, _)| position.lane() > own.lane)
+                && self.deliver_own_put(consumer, own)
+            {
+                found.iter().for_each(|(position, _)| self.see_again(&pass, *position));
+                break;
+            }
+            match found {
                 Ok(Some(found)) if pass.search.look.is_some() => return self.show(&mut pass, found, state),
                 Ok(Some((position, queued))) => {
                     if self.hand_over(&pass, position, queued, state) {
@@ -240,7 +249,7 @@ impl Leader {
     fn is_whole_enough(&mut self, pass: &mut Pass, at: Position, queued: &Queued, state: &State) -> Result<bool, Halt> {
         let criteria = pass.search.criteria;
         let Some(part) = criteria.needs_whole().then(|| Part::of(&queued.message)) else { return Ok(true) };
-        if part.is_alone() || (!criteria.all_messages && part.place.offset == 0 && part.next_segment().is_none()) {
+        if criteria.is_met_by_itself(&part) {
             return Ok(true);
         }
         // The scan of groups does not see a message that this handle has locked.

@@ -13,6 +13,7 @@ use keelmq_model::{Id, PackedMessage, PresentedHold, Reason, Refusal};
 use super::entrance::Entrance;
 use super::handle::Handle;
 use super::journal::Followup;
+use super::own::OwnPuts;
 use super::put::Checked;
 use super::report::kept_for_delivery;
 use super::waiting::Timer;
@@ -58,6 +59,7 @@ pub(super) struct Session {
     /// The puts of the open unit of work.
     pub(super) puts: Vec<Checked>,
     pub(super) put_bytes: usize,
+    pub(super) own: Option<Box<OwnPuts>>,
     /// Backouts in flight. The client will discard what it gets before their answers, so it gets nothing.
     pub(super) backing_out: u32,
     pub(super) inquiries: usize,

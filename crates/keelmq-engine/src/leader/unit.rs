@@ -1,5 +1,7 @@
 //! Commits and backouts.
 
+use std::collections::BTreeSet;
+
 use keelmq_faults::Point;
 use keelmq_model::records::record::Effect;
 use keelmq_model::storage::{Key, Position, Queued};
@@ -23,7 +25,8 @@ impl Leader {
         let Some(session) = self.sessions.get_mut(&caller.session) else { return };
         let holds: Vec<_> = commit.holds.iter().filter_map(|hold| take_hold(session, hold)).collect();
         let buffered = if commit.standalone { &[] } else { &session.puts[..] };
-        let fault = if holds.len() != commit.holds.len() {
+        let cancelled = if buffered.is_empty() { BTreeSet::new() } else { session.cancelled_by(&commit.holds) };
+        let fault = if holds.len() + cancelled.len() != commit.holds.len() {
             Some("a message that it got was given back while the session was away")
         } else if !buffered.iter().map(|put| &put.number).eq(&commit.puts) {
             Some("one of its puts was refused")
@@ -34,8 +37,14 @@ impl Leader {
             None => {
                 if !commit.standalone {
                     self.uncommitted_bytes -= std::mem::take(&mut session.put_bytes);
-                    for put in std::mem::take(&mut session.puts) {
-                        self.enqueue(put, state);
+                    let puts = std::mem::take(&mut session.puts);
+                    self.forget_own_puts(caller.session);
+                    for put in puts {
+                        if cancelled.contains(&put.number) {
+                            self.cancel_out(put, state)
+                        } else {
+                            self.enqueue(put, state)
+                        }
                     }
                 }
                 for held in &holds {
@@ -93,6 +102,7 @@ impl Leader {
     }
 
     pub(super) fn drop_puts(&mut self, id: u128) {
+        self.forget_own_puts(id);
         let Some(session) = self.sessions.get_mut(&id) else { return };
         self.uncommitted_bytes -= std::mem::take(&mut session.put_bytes);
         for put in std::mem::take(&mut session.puts) {

@@ -1,6 +1,7 @@
 //! The leader's view of one queue: which of its messages are free, and who wants them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use foldhash::HashMap;
 use keelmq_model::storage::{Index, LANES, Page, Position, Queued, Selection};
@@ -39,6 +40,8 @@ pub(super) struct View {
     /// Puts that are accepted, but not yet applied.
     reserved: u64,
     reserved_bytes: u64,
+    /// Those of them that their own session has got.
+    pub(super) cancelled: u64,
     /// Messages that an application has, or whose removal is in flight.
     pub(super) leaving: u64,
     /// Purges in flight.
@@ -91,6 +94,7 @@ impl View {
             browsers: Browsers::default(),
             reserved: 0,
             reserved_bytes: 0,
+            cancelled: 0,
             leaving: 0,
             purging: 0,
             turns: BTreeMap::new(),
@@ -111,7 +115,8 @@ impl View {
 
     /// As IBM MQ counts it: with uncommitted puts, and without uncommitted gets.
     pub(super) fn depth(&self, queue: Option<&Queue>) -> u64 {
-        queue.filter(|_| self.purging == 0).map_or(0, Queue::depth).saturating_sub(self.leaving) + self.reserved
+        queue.filter(|_| self.purging == 0).map_or(0, Queue::depth).saturating_sub(self.leaving)
+            + self.reserved.saturating_sub(self.cancelled)
     }
 
     pub(super) fn bytes(&self, queue: Option<&Queue>) -> u64 {
@@ -123,6 +128,7 @@ impl View {
             depth: self.depth(queue),
             inputs: self.consumers(),
             outputs: self.outputs,
+            browsers: self.browsers.handles.len() as u64,
             uncommitted: self.reserved + self.leaving > 0,
         }
     }
@@ -133,7 +139,7 @@ impl View {
     }
 
     pub(super) fn has_messages(&self, queue: Option<&Queue>) -> bool {
-        self.depth(queue) + self.leaving > 0
+        self.depth(queue) + self.leaving + self.cancelled > 0
     }
 
     pub(super) fn is_unused(&self, queue: Option<&Queue>) -> bool {
@@ -247,6 +253,13 @@ impl View {
         if from < position {
             *cursor = position.sequence();
             self.skipped.extract_if(from..position, |_| true).for_each(drop);
+        }
+    }
+
+    /// There is no message in this part of a lane, so later reads need not cross what was deleted there.
+    pub(super) fn skip_gap(&mut self, gap: Range<Position>) {
+        if self.cursors.get(gap.start.lane()).is_some_and(|cursor| gap.start.sequence() <= *cursor) {
+            self.advance(gap.end);
         }
     }
 

@@ -3,6 +3,7 @@
 mod calls;
 mod channels;
 mod clusters;
+mod getting;
 mod model;
 mod network;
 mod operations;

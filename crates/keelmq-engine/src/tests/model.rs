@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::task::Poll;
 
 use fastrand::Rng;
-use keelmq_model::{Id, Message};
+use keelmq_client::{Browse, OpenOptions};
+use keelmq_model::{Id, Message, Reason};
 
 use super::calls::{Input, NO_WAIT, text};
 use super::world::World;
@@ -17,14 +18,34 @@ struct Item {
     body: String,
     priority: u32,
     colour: u8,
+    is_even: bool,
     backouts: u32,
     holder: Option<usize>,
 }
 
+/// Queue, falling priority and commit order.
+type Place = (usize, u32, u64);
+
+/// What a get or a browse asks for.
+#[derive(Clone, Copy)]
+struct Wanted {
+    queue: usize,
+    colour: u8,
+    only_even: bool,
+}
+
+impl Wanted {
+    fn accepts(self, queue: usize, item: &Item) -> bool {
+        let matches = (self.colour == 0 || item.colour == self.colour) && (item.is_even || !self.only_even);
+        queue == self.queue && item.holder.is_none() && matches
+    }
+}
+
 #[derive(Default)]
 struct Model {
-    /// By queue, falling priority and commit order.
-    items: BTreeMap<(usize, u32, u64), Item>,
+    items: BTreeMap<Place, Item>,
+    /// By client and handle.
+    cursors: BTreeMap<(usize, u64), Place>,
     uncommitted: Vec<(usize, usize, Item)>,
     commits: u64,
 }
@@ -35,13 +56,33 @@ impl Model {
         self.items.insert((queue, 9 - item.priority, self.commits), item);
     }
 
-    fn get(&mut self, client: usize, queue: usize, colour: u8, syncpoint: bool) -> Option<(String, u32)> {
-        let wanted = |item: &Item| item.holder.is_none() && (colour == 0 || item.colour == colour);
-        let (&key, item) = self.items.iter_mut().find(|(key, item)| key.0 == queue && wanted(item))?;
+    fn get(&mut self, client: usize, wanted: Wanted, syncpoint: bool) -> Option<(String, u32)> {
+        let first = self.items.iter().find(|(key, item)| wanted.accepts(key.0, item)).map(|(key, _)| *key);
+        let own = (self.uncommitted.iter().enumerate())
+            .filter(|(_, put)| syncpoint && put.0 == client && wanted.accepts(put.1, &put.2))
+            .map(|(index, put)| (9 - put.2.priority, index))
+            .min();
+        match own {
+            Some((lane, index)) if first.is_none_or(|first| lane < first.1) => {
+                Some((self.uncommitted.remove(index).2.body, 0))
+            }
+            _ => self.take(client, first?, syncpoint),
+        }
+    }
+
+    fn take(&mut self, client: usize, key: Place, syncpoint: bool) -> Option<(String, u32)> {
+        let item = self.items.get_mut(&key).filter(|item| item.holder.is_none())?;
         item.holder = Some(client);
         let found = (item.body.clone(), item.backouts);
         self.items.retain(|other, _| syncpoint || *other != key);
         Some(found)
+    }
+
+    fn browse(&mut self, Input(client, handle): Input, browse: Browse, wanted: Wanted) -> Option<(String, u32)> {
+        let after = self.cursors.get(&(client, handle)).filter(|_| browse == Browse::Next);
+        let (key, item) = self.items.iter().find(|(key, item)| Some(*key) > after && wanted.accepts(key.0, item))?;
+        self.cursors.insert((client, handle), *key);
+        Some((item.body.clone(), item.backouts))
     }
 
     fn end_unit(&mut self, client: usize, commit: bool) {
@@ -90,9 +131,11 @@ impl World {
         self.stumble_until(random, |world| world.state(client).poll_outcome(number)).unwrap();
     }
 
-    fn join(&mut self) -> [Input; 2] {
+    /// For each queue, a handle without a selector and one with.
+    fn join(&mut self) -> [[Input; 2]; 2] {
         let client = self.connect();
-        QUEUES.map(|queue| self.open(client, queue))
+        let options = |selector| OpenOptions::default().and_browse().selector(selector);
+        QUEUES.map(|queue| ["", "parity = 0"].map(|selector| self.open_with(client, queue, options(selector)).unwrap()))
     }
 }
 
@@ -107,18 +150,22 @@ fn the_engine_agrees_with_the_model() {
         for call in 0..300 {
             let (slot, queue, syncpoint, colour) =
                 (random.usize(..3), random.usize(..2), random.bool(), random.u8(..3));
-            let input @ Input(client, _) = applications[slot][queue];
+            let wanted = Wanted { queue, colour, only_even: random.bool() };
+            let input @ Input(client, handle) = applications[slot][queue][usize::from(wanted.only_even)];
+            let summary = |message: Message| (text(&message), message.backout_count());
             let id = Id::new([colour]).unwrap();
-            match random.u32(..100) {
+            match random.u32(..130) {
                 0..42 => {
                     let item = Item {
                         body: call.to_string(),
                         priority: random.u32(..3) * 4,
                         colour,
+                        is_even: call % 2 == 0,
                         backouts: 0,
                         holder: None,
                     };
                     let message = Message::text(&item.body).with_priority(item.priority).with_correlation_id(id);
+                    let message = message.with_property("parity", call % 2);
                     let (number, _) = world.state(client).put(QUEUES[queue], message, syncpoint, None);
                     world.succeed(random, client, number);
                     if syncpoint { model.uncommitted.push((client, queue, item)) } else { model.add(queue, item) }
@@ -126,8 +173,21 @@ fn the_engine_agrees_with_the_model() {
                 42..75 => {
                     let options = NO_WAIT.correlation_id(id);
                     let got = world.stumble_until(random, |world| world.poll_get(input, options, syncpoint)).unwrap();
-                    let got = got.map(|message| (text(&message), message.backout_count()));
-                    assert_eq!(got, model.get(client, queue, colour, syncpoint));
+                    assert_eq!(got.map(summary), model.get(client, wanted, syncpoint));
+                }
+                roll @ 100..124 => {
+                    let (browse, options) =
+                        (if roll < 106 { Browse::First } else { Browse::Next }, NO_WAIT.correlation_id(id));
+                    let got =
+                        world.stumble_until(random, |world| world.state(client).poll_browse(handle, browse, &options));
+                    assert_eq!(got.unwrap().map(summary), model.browse(input, browse, wanted));
+                }
+                124.. => {
+                    let got =
+                        world.stumble_until(random, |world| world.poll_get(input, NO_WAIT.under_cursor(), syncpoint));
+                    let under = model.cursors.get(&(client, handle)).copied();
+                    let expected = under.and_then(|key| model.take(client, key, syncpoint));
+                    assert_eq!(got.map(|got| summary(got.unwrap())), expected.ok_or(Reason::NO_MSG_UNDER_CURSOR));
                 }
                 roll @ 75..95 => {
                     let number = if roll < 88 { world.state(client).commit() } else { world.state(client).backout() };

@@ -34,8 +34,9 @@ fn depth_counts_uncommitted_puts_but_not_uncommitted_gets() {
     world.fill(session, "A", "1");
     world.put(session, "A", "2").unwrap();
     assert_eq!((world.depth(session, "A"), world.put(session, "A", "3")), (2, Err(Reason::Q_FULL)));
-    let input = world.open(session, "A");
-    assert_eq!([world.get(input), world.get(input)], ["1", "-"]);
+    let other = world.connect();
+    let (input, others) = (world.open(session, "A"), world.open(other, "A"));
+    assert_eq!([world.get(input), world.get(others)], ["1", "-"]);
     assert_eq!((world.depth(session, "A"), world.put(session, "A", "3")), (1, Ok(())));
     world.commit(session).unwrap();
     assert_eq!(world.drain("A"), "2 3");

@@ -1,0 +1,48 @@
+//! `keelmq browse`: one line for each message, which stays on its queue.
+
+use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use keelmq_client::blocking::{Input, Session};
+use keelmq_client::{Browse, OpenOptions};
+
+use crate::Connect;
+use crate::get::{Wanted, read_ahead, warn, write_line};
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    queue: String,
+    #[command(flatten)]
+    wanted: Wanted,
+    #[command(flatten)]
+    connect: Connect,
+}
+
+pub(crate) fn run(Arguments { queue, wanted, connect }: &Arguments) -> Result<()> {
+    let session = Session::connect_with(connect.reporting_options()?)?;
+    let open = OpenOptions::default().browse_only().read_ahead(read_ahead(wanted.count)).selector(&wanted.selector);
+    let mut input = session.open_with(queue, open)?;
+    match write_all(&mut input, wanted) {
+        // Nothing is lost when a reader such as `head` has seen enough.
+        Err(error) if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == ErrorKind::BrokenPipe) => {}
+        result => result?,
+    }
+    Ok(session.close()?)
+}
+
+fn write_all(input: &mut Input, wanted: &Wanted) -> Result<()> {
+    let (options, terminal) = (wanted.options(), io::stdout().is_terminal());
+    let mut output = BufWriter::with_capacity(256 << 10, io::stdout().lock());
+    for _ in 0..wanted.count.unwrap_or(u64::MAX) {
+        let mut next = input.browse(Browse::Next, options.wait(Duration::ZERO))?;
+        if next.is_none() && !wanted.wait.is_zero() {
+            output.flush().context("cannot write")?;
+            next = input.browse(Browse::Next, options)?;
+        }
+        let Some(message) = next else { break };
+        warn(input, &options, &message);
+        write_line(&mut output, &message, wanted.json, terminal).context("cannot write")?;
+    }
+    output.flush().context("cannot write")
+}
