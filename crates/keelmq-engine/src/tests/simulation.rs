@@ -108,6 +108,8 @@ impl Application {
             (_, Job::Produce(_), _) => {}
             (_, Job::Move(from, _), None) => {
                 let options = OpenOptions::default().read_ahead([0, 1, 4, 50][random.usize(..4)]);
+                // It selects every message, but takes them by another path.
+                let options = if random.bool() { options.selector("JMSPriority < 9") } else { options };
                 self.input = Some(world.state(client).open(from, options));
             }
             (23..25, _, Some(handle)) => {

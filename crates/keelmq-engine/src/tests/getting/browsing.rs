@@ -174,3 +174,16 @@ fn marks_end_with_the_last_handle_that_co_operates() {
     let three = scene.open(browser().cooperative());
     assert_eq!(scene.browse(three, First, DISPATCH), "a");
 }
+
+#[test]
+fn a_waiting_browse_hears_that_its_temporary_queue_is_gone() {
+    let scene = &mut Scene::new(Trouble::None);
+    let owner = scene.world.open(scene.putter, "SYSTEM.DEFAULT.MODEL.QUEUE");
+    let name = scene.world.state(owner.0).queue_of(owner.1).unwrap().to_owned();
+    let client = scene.world.connect();
+    let input = scene.world.open_with(client, &name, browser()).unwrap();
+    scene.world.fill(client, &name, "a");
+    assert_eq!(scene.browses(input, Next, GetOptions::ANY.mark(Marking::Handle), 2), "a waits");
+    scene.world.close(owner);
+    assert_eq!(scene.browses(input, Next, GetOptions::ANY, 2), "2052 2052");
+}
