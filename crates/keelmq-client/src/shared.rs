@@ -48,6 +48,9 @@ impl Shared {
     /// Acts on the state, and gets any resulting requests on their way.
     pub(crate) fn with<T>(&self, action: impl FnOnce(&mut SessionState) -> T) -> T {
         let mut inner = self.inner.lock();
+        if inner.state.needs_time() {
+            inner.state.advance(self.started.elapsed());
+        }
         let result = action(&mut inner.state);
         let sender = if inner.state.has_frame() { inner.sender.take() } else { None };
         drop(inner);

@@ -29,7 +29,7 @@ impl Handle {
 impl SessionState {
     /// The next message that has already arrived, into the unit of work.
     pub fn take(&mut self, handle: u64) -> Option<Message> {
-        self.drop_stale_own_put(handle, true);
+        self.drop_stale(handle, true);
         self.take_with(handle, &GetOptions::ANY)
     }
 
@@ -72,7 +72,7 @@ impl SessionState {
             self.leave_if_safe();
             return Poll::Ready(Ok(Some(message)));
         }
-        self.drop_stale_own_put(handle, syncpoint);
+        self.drop_stale(handle, syncpoint);
         let has_puts = !self.unit.puts.is_empty();
         let state = self.open_handle(handle)?;
         let own_puts = syncpoint && has_puts && state.read_ahead == 0;
@@ -113,9 +113,21 @@ impl SessionState {
         Poll::Pending
     }
 
-    /// A delivery of the session's own put is good only within the unit of work that has the put.
-    fn drop_stale_own_put(&mut self, handle: u64, syncpoint: bool) {
-        let first = self.handles.get(&handle).and_then(|state| state.stream.buffer.front());
+    /// Whether calls depend on the time, so that [`Self::advance`] must come before each.
+    pub fn needs_time(&self) -> bool {
+        self.has_had_expiring
+    }
+
+    /// Read-ahead that has expired goes back, for the queue manager to remove. A delivery of the session's own put is
+    /// good only within the unit of work that has the put.
+    fn drop_stale(&mut self, handle: u64, syncpoint: bool) {
+        let Some(state) = self.handles.get(&handle) else { return };
+        let first = state.stream.buffer.front();
+        if state.read_ahead > 0
+            && first.and_then(|it| it.expiry_ms).is_some_and(|time| time <= self.now.as_millis() as u64)
+        {
+            return self.give_back(handle);
+        }
         if let Some(put) = first.and_then(|delivery| Position(delivery.position).put_number())
             && !(syncpoint && self.unit.puts.binary_search(&put).is_ok())
         {
@@ -214,7 +226,10 @@ impl SessionState {
             return None;
         }
         let state = self.handles.get_mut(&handle)?;
-        let delivery = state.stream.buffer.pop_front()?;
+        let mut delivery = state.stream.buffer.pop_front()?;
+        if let Some(expiry_ms) = delivery.expiry_ms.as_mut().filter(|_| state.read_ahead > 0) {
+            *expiry_ms = expiry_ms.saturating_sub(self.now.as_millis() as u64).max(1);
+        }
         let (token, epoch) = (token_of(&delivery), self.hello.epoch);
         let credit = state.credit_after(&delivery);
         let hold = |delivery: &Delivery| Hold { queue: delivery.queue, position: delivery.position, epoch };

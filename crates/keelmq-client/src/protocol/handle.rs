@@ -43,6 +43,7 @@ pub(super) struct Handle {
 /// The part of a handle that lasts as long as one stream.
 #[derive(Default)]
 pub(super) struct Stream {
+    /// With read-ahead, their expiries are times on the session's clock.
     pub(super) buffer: VecDeque<Delivery>,
     pub(super) shown: Shown,
     pub(super) received: u64,
@@ -243,8 +244,12 @@ impl SessionState {
         self.handles.get_mut(&handle).ok_or_else(|| Reason::HOBJ_ERROR.into())
     }
 
-    pub(super) fn delivered(&mut self, delivery: Delivery) {
+    pub(super) fn delivered(&mut self, mut delivery: Delivery) {
         let Some(state) = self.handles.get_mut(&delivery.handle) else { return };
+        if let Some(expiry_ms) = delivery.expiry_ms.as_mut().filter(|_| state.read_ahead > 0) {
+            *expiry_ms = expiry_ms.saturating_add(self.now.as_millis() as u64);
+            self.has_had_expiring = true;
+        }
         state.stream.received += 1;
         state.stream.asked = None;
         if !state.cancelling {

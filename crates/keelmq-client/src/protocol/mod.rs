@@ -127,6 +127,8 @@ pub struct SessionState {
     /// A movable session has put a part of a message group, but not its last message.
     in_group: bool,
     now: Duration,
+    /// A message with an expiry has been read ahead.
+    has_had_expiring: bool,
 }
 
 impl SessionState {
@@ -162,6 +164,7 @@ impl SessionState {
             replies: Replies::default(),
             in_group: false,
             now: Duration::ZERO,
+            has_had_expiring: false,
         }
     }
 

@@ -34,7 +34,7 @@ pub(super) enum Step {
 }
 
 impl SessionState {
-    /// Tells a movable session the time, from any fixed start. Call it before each frame, and now and then while
+    /// Tells the session the time, from any fixed start. Call it before each frame, and now and then while
     /// [`Self::is_asked_to_move`].
     pub fn advance(&mut self, now: Duration) {
         self.now = now;

@@ -314,3 +314,19 @@ fn clearing_and_deleting_reach_stored_messages_and_wait_for_users() {
     assert_eq!((world.drain("A"), world.contents(0).1), ("".into(), Vec::new()));
     world.assert_replicas_equal();
 }
+
+#[test]
+fn a_message_that_expires_in_read_ahead_is_not_handed_over() {
+    let (mut world, session) = World::with_queues();
+    for (body, seconds) in [("first", 60), ("brief", 1), ("lasting", 60)] {
+        world.send(session, "A", Message::text(body).with_expiry(Duration::from_secs(seconds))).unwrap();
+    }
+    let input = world.consume(session, "A");
+    assert_eq!(world.get(input), "first");
+    world.wait(2000);
+    world.state(session).advance(Duration::from_secs(2));
+    let next = world.get_with(input, NO_WAIT).unwrap().unwrap();
+    assert_eq!((text(&next).as_str(), next.descriptor().expiry_ms), ("lasting", Some(58_000)));
+    world.commit(session).unwrap();
+    assert_eq!(world.depth(session, "A"), 0);
+}
