@@ -262,6 +262,12 @@ impl Engine {
         self.with_leader(|leader, _| leader.checkpoint_finished());
     }
 
+    /// How many things the active member means to do later.
+    #[cfg(test)]
+    fn duties(&mut self) -> Option<usize> {
+        self.with_leader(|leader, _| leader.duties())
+    }
+
     fn with_leader<T>(&mut self, action: impl FnOnce(&mut Leader, &State) -> T) -> Option<T> {
         if let Role::Active(leader) = &mut self.role { Some(action(leader, &self.state)) } else { None }
     }

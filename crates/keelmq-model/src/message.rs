@@ -50,7 +50,12 @@ impl Id {
 impl Put {
     /// The id that the message gets if its descriptor names none.
     pub fn default_id(&self, session: u128, request: u64) -> Id {
-        self.key.as_ref().map_or_else(|| Id::generated(session, request), |key| key.message_id(&self.queue))
+        let Some(key) = &self.key else { return Id::generated(session, request) };
+        match self.target.as_ref().and_then(|target| target.publication.as_ref()) {
+            // No name has a #, so no queue shares the topic's keys.
+            Some(publication) => key.message_id(&[&self.queue[..], b"#", publication.topic.as_bytes()].concat()),
+            None => key.message_id(&self.queue),
+        }
     }
 }
 

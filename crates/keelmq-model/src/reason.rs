@@ -113,6 +113,7 @@ reasons! {
     2503 SUB_INHIBITED "subscribing to the topic is disabled",
     2510 TOPIC_NOT_ALTERABLE "a subscription's topic cannot be changed",
     2513 PROPERTY_NAME_LENGTH_ERR "a property's name is empty or too long",
+    2522 INVALID_DESTINATION "that queue cannot be a subscription's",
     2524 SELECTOR_NOT_ALTERABLE "a subscription's selector cannot be changed",
     2537 CHANNEL_NOT_AVAILABLE "the channel is stopped, or has all the instances that it may",
     2538 HOST_NOT_AVAILABLE "no member can be reached",

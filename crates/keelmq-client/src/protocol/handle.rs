@@ -180,9 +180,14 @@ impl SessionState {
         self.logical_orders.remove(&handle);
         let closed = self.handles.remove(&handle)?;
         let mut close = Close { handle, taken: closed.taken(), disposal: disposal.into(), ..Close::default() };
+        let is_elsewhere = closed.open.target.is_some_and(|target| {
+            target.publication.is_some() || !["", self.queue_manager()].contains(&target.queue_manager.as_str())
+        });
         match closed.open.subscribe {
             _ if disposal == Disposal::Keep => {}
             Some(subscribe) => close.subscription = subscribe.name,
+            // A local queue may have the same name.
+            None if is_elsewhere => {}
             None => close.queue = closed.open.queue,
         }
         (!self.closing).then(|| self.submit(Call::Close(close)))

@@ -61,6 +61,13 @@ impl Agenda {
         self.by_time.insert((steady_ms, duty));
     }
 
+    /// For a duty whose object is gone, and whose time may be years away.
+    pub(super) fn forget(&mut self, duty: Duty) {
+        if let Some(time) = self.times.remove(&duty) {
+            self.by_time.remove(&(time, duty));
+        }
+    }
+
     pub(super) fn next_deadline_ms(&self) -> Option<u64> {
         self.by_time.first().map(|(time, _)| *time)
     }
@@ -77,6 +84,11 @@ impl Agenda {
 }
 
 impl Leader {
+    #[cfg(test)]
+    pub(crate) fn duties(&self) -> usize {
+        self.agenda.times.len()
+    }
+
     /// Returns whether there were any.
     pub(super) fn do_duties(&mut self, state: &State) -> bool {
         let mut any = false;

@@ -16,6 +16,9 @@ const APPLICATION_TYPE_UNIX: u32 = 6;
 /// The option that asks for activity reports, which nothing generates.
 const ACTIVITY: u32 = 0x4;
 
+/// IBM MQ's longest lifetime, a little over three years.
+const LONGEST_DELAY_MS: u64 = 999_999_999 * 100;
+
 /// What a put takes from the queue manager and the session.
 pub(super) struct Stamp<'a> {
     pub(super) default_id: Id,
@@ -45,15 +48,21 @@ pub(super) fn decode(put: &Put, max_property_bytes: usize) -> Result<Descriptor,
     let given =
         Descriptor::decode(put.descriptor.clone()).map_err(|error| Reason::MD_ERROR.because(error.to_string()))?;
     check_properties(&given.properties)?;
-    let property_bytes = prost::encoding::message::encoded_len_repeated(PROPERTIES_FIELD, &given.properties);
-    if put.descriptor.len() > limits::DESCRIPTOR_BYTES + property_bytes {
+    if put.descriptor.len() > limits::DESCRIPTOR_BYTES + check_property_bytes(&given, max_property_bytes)? {
         return Err(too_long());
     }
-    if property_bytes > max_property_bytes {
-        let detail = format!("the properties have {property_bytes} bytes, past MAXPROPL({max_property_bytes})");
-        return Err(Reason::PROPERTIES_TOO_BIG.because(detail));
-    }
     check(&given).map(|()| given)
+}
+
+/// Returns how many there are.
+pub(super) fn check_property_bytes(descriptor: &Descriptor, most: usize) -> Result<usize, Refusal> {
+    let bytes = prost::encoding::message::encoded_len_repeated(PROPERTIES_FIELD, &descriptor.properties);
+    if bytes > most {
+        return Err(
+            Reason::PROPERTIES_TOO_BIG.because(format!("the properties have {bytes} bytes, past MAXPROPL({most})"))
+        );
+    }
+    Ok(bytes)
 }
 
 pub(super) fn pack(given: Descriptor, body: &[u8], stamp: &Stamp<'_>) -> Result<Parcel, Refusal> {
@@ -150,6 +159,9 @@ fn check(descriptor: &Descriptor) -> Result<(), Refusal> {
     }
     if report & ACTIVITY != 0 {
         return Err(Reason::REPORT_OPTIONS_ERROR.because("activity reports are not supported"));
+    }
+    if descriptor.delay_ms > LONGEST_DELAY_MS {
+        return Err(Reason::MD_ERROR.because(format!("a delay is at most {} days", LONGEST_DELAY_MS / 86_400_000)));
     }
     if descriptor.delay_ms >= descriptor.expiry_ms.unwrap_or(u64::MAX) {
         return Err(Reason::EXPIRY_ERROR.because("the message would expire before its delay is over"));

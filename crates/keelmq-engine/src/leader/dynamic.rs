@@ -108,17 +108,29 @@ impl Leader {
         self.disinherit(owner);
     }
 
+    /// Whether the handle's queue has been deleted, so that one of the same name is another.
+    pub(super) fn has_lost_queue(&self, owner: Consumer) -> bool {
+        let Some(session) = self.sessions.get(&owner.session) else { return false };
+        let queue = session.handles.get(&owner.handle).map_or(0, |handle| handle.queue);
+        session.broken.contains_key(&owner.handle) || (queue != 0 && !self.views.contains_key(&queue))
+    }
+
+    fn holds_from(&self, session: u128, queue: u64) -> bool {
+        self.sessions.get(&session).is_some_and(|session| session.holds.keys().any(|key| key.queue == queue))
+    }
+
     /// The handle has been closed. The error says why what it asked for was not deleted.
-    pub(super) fn dispose(&mut self, owner: Consumer, close: &Close, state: &State) -> Result<(), Refusal> {
+    pub(super) fn dispose(
+        &mut self,
+        owner: Consumer,
+        close: &Close,
+        has_lost_queue: bool,
+        state: &State,
+    ) -> Result<(), Refusal> {
         let own = self.owned.get(&owner).copied();
         match own.filter(|row| row.temporary) {
             // The unit of work that has its messages could not be resumed without it.
-            Some(row)
-                if self
-                    .sessions
-                    .get(&owner.session)
-                    .is_some_and(|it| it.holds.keys().any(|key| key.queue == row.queue)) =>
-            {
+            Some(row) if self.holds_from(owner.session, row.queue) => {
                 self.own(owner, OwnerRow { closed: true, ..row });
                 self.end_subscription(row.subscription, false);
             }
@@ -127,15 +139,19 @@ impl Leader {
         if own.is_some_and(|row| row.temporary) || close.disposal() == Disposal::Keep {
             return Ok(());
         }
-        if let Some(id) = self.id_of(Namespace::Subscription, &close.subscription) {
-            self.check_unheld(id)?;
-            self.end_subscription(id, true);
+        if !close.subscription.is_empty() {
+            let id = self.id_of(Namespace::Subscription, &close.subscription).unwrap_or(0);
+            return self.check_unheld(id).map(|()| self.end_subscription(id, true));
         }
-        let Some((id, view)) = self.local_queue(&close.queue) else { return Ok(()) };
-        let (name, usage) = (&close.queue, view.usage(state.queues.get(&id)));
-        if !view.object.is("DEFTYPE", "PERMDYN") || name.starts_with("SYSTEM.") {
-            return Err(Reason::OPTION_NOT_VALID_FOR_TYPE.because(format!("{name} is not a permanent dynamic queue")));
+        let name = &close.queue;
+        if has_lost_queue || (!name.is_empty() && self.id_of(Namespace::Queue, name).is_none()) {
+            return Ok(());
         }
+        let found = self.local_queue(name).filter(|(_, view)| view.object.is("DEFTYPE", "PERMDYN"));
+        let Some((id, view)) = found.filter(|_| !name.starts_with("SYSTEM.MANAGED.")) else {
+            return Err(Reason::OPTION_NOT_VALID_FOR_TYPE.because("a close deletes only a permanent dynamic queue"));
+        };
+        let usage = view.usage(state.queues.get(&id));
         if usage.uncommitted || (usage.depth > 0 && close.disposal() == Disposal::Delete) {
             return Err(Reason::Q_NOT_EMPTY.because(format!("queue {name} has messages, or uncommitted puts or gets")));
         }
@@ -145,9 +161,7 @@ impl Leader {
 
     /// Deletes the temporary queues that were closed in a unit of work that has now ended.
     pub(super) fn dispose_closed(&mut self, session: u128) {
-        let holds =
-            |queue: u64| self.sessions.get(&session).is_some_and(|it| it.holds.keys().any(|key| key.queue == queue));
-        let closed = self.owned_by(session).filter(|(_, row)| row.closed && !holds(row.queue));
+        let closed = self.owned_by(session).filter(|(_, row)| row.closed && !self.holds_from(session, row.queue));
         closed.map(|(owner, _)| owner).collect::<Vec<_>>().into_iter().for_each(|owner| self.disinherit(owner));
     }
 

@@ -276,6 +276,7 @@ impl Leader {
     pub(super) fn close(&mut self, caller: Caller, close: &Close, state: &State) {
         let consumer = Consumer { session: caller.session, handle: close.handle };
         let disposes = close.disposal() != Disposal::Keep || self.owned.contains_key(&consumer);
+        let has_lost_queue = self.has_lost_queue(consumer);
         let closed = self.remove_handle(consumer);
         self.end_browsing(caller.session);
         if closed.is_some_and(|handle| !handle.input) && !disposes {
@@ -283,8 +284,12 @@ impl Leader {
         }
         self.give_back_untaken(consumer, close.taken);
         self.log_claims(caller.session, &[]);
-        let disposed = self.dispose(consumer, close, state);
-        self.journal.answer(caller, disposed);
+        let disposed = self.dispose(consumer, close, has_lost_queue, state);
+        if close.disposal() == Disposal::Keep {
+            self.journal.answer(caller, disposed)
+        } else {
+            self.settle(caller, disposed)
+        }
     }
 
     /// A queue is about to be deleted under its consumers, whose gets will say so.

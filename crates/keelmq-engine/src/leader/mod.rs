@@ -154,7 +154,7 @@ impl Leader {
             agenda: Agenda::default(),
             entrances: Entrances::default(),
             topics: topic::Topics::default(),
-            triggers: trigger::Triggers::new(),
+            triggers: trigger::Triggers::default(),
             owned: BTreeMap::new(),
             sweeps: HashMap::default(),
             is_releasing: false,
@@ -272,9 +272,7 @@ impl Leader {
         if view.has_demand() {
             self.stirred.insert(id);
         }
-        if view.settings.trigger.is_some() {
-            self.agenda.now(Duty::Trigger(id));
-        }
+        self.stir_trigger(id);
         if let Some(time_ms) = message.expires_at_ms() {
             self.expect_expiry(id, time_ms);
         }
@@ -293,6 +291,7 @@ impl Leader {
                 if let Some(view) = self.views.get_mut(&dequeue.queue) {
                     view.removed(Position(dequeue.position), || unpack_ids(&dequeue.ids));
                 }
+                self.stir_trigger(dequeue.queue);
             }
             _ => {}
         }
@@ -310,6 +309,7 @@ impl Leader {
                 Followup::Purged(queue) => {
                     self.reads.cached_bytes -= self.views.get_mut(&queue).map_or(0, View::purged);
                     self.wake_searches(queue);
+                    self.stir_trigger(queue);
                 }
                 Followup::Swept { queue, is_finished } => self.swept(queue, is_finished, state),
                 Followup::DueReleased => {

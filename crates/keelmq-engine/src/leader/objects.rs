@@ -5,6 +5,7 @@ use keelmq_model::records::record::Effect;
 use keelmq_model::{Namespace, Object, ObjectKind};
 
 use super::Leader;
+use super::agenda::Duty;
 use super::journal::Followup;
 use super::view::View;
 use crate::commands::{self, QueueSettings};
@@ -83,9 +84,11 @@ impl Leader {
         if let Some(mut view) = self.views.remove(&id) {
             self.reads.cached_bytes -= view.drop_caches();
             self.sweeps.remove(&id);
+            self.agenda.forget(Duty::Expiry(id));
             self.changed(id, &view.object);
-            self.trigger_hears_of(id, None);
+            self.trigger_hears_of(id, Some(&view.object));
         } else if let Some(definition) = self.definitions.remove(&id) {
+            self.agenda.forget(Duty::Subscription(id));
             self.changed(id, &definition.object);
         }
     }
@@ -115,10 +118,10 @@ impl Leader {
             _ => self.definitions.insert(id, Definition { object, settings }).map(|old| old.object),
         };
         old.iter().chain([&new]).for_each(|object| self.changed(id, object));
-        self.trigger_hears_of(id, old.as_ref());
-        // A new queue has no monitor, so no trigger can be waiting for it.
-        if old.is_some() || matches!(new.kind(), ObjectKind::Process) {
-            self.stir_triggers();
+        match new.kind() {
+            ObjectKind::LocalQueue => self.trigger_hears_of(id, old.as_ref()),
+            ObjectKind::Process => self.stir_triggers(),
+            _ => {}
         }
     }
 

@@ -101,6 +101,16 @@ impl Parcel {
         self.message.descriptor().unwrap_or_else(|_| self.descriptor.clone())
     }
 
+    /// With an earlier expiry, if it would outlast `latest_ms`.
+    pub(super) fn capped(&self, latest_ms: u64) -> Option<Self> {
+        let outlasts = self.message.expires_at_ms().is_none_or(|time_ms| time_ms > latest_ms);
+        outlasts.then(|| Self {
+            message: self.message.with_expiry(latest_ms),
+            descriptor: self.descriptor.clone(),
+            ..*self
+        })
+    }
+
     pub(super) fn altered(&self, change: impl FnOnce(&mut Descriptor)) -> Self {
         let mut descriptor = self.whole_descriptor();
         change(&mut descriptor);
@@ -118,13 +128,7 @@ impl Leader {
         state: &State,
     ) -> Result<Placed, NoWay> {
         self.check_way(&mut way, parcel, space, state)?;
-        let latest_ms = way.longest_ms.map(|longest_ms| self.log_time_ms + longest_ms);
-        let capped = latest_ms.filter(|latest| parcel.message.expires_at_ms().is_none_or(|time| time > *latest));
-        let capped = capped.map(|time| Parcel {
-            message: parcel.message.with_expiry(time),
-            descriptor: parcel.descriptor.clone(),
-            ..*parcel
-        });
+        let capped = way.longest_ms.and_then(|longest_ms| parcel.capped(self.log_time_ms + longest_ms));
         let parcel = capped.as_ref().unwrap_or(parcel);
         match way.topic.take() {
             Some(publishing) if publishing.is_stamped => self.publish(&publishing, parcel, space, state),
@@ -203,8 +207,7 @@ impl Leader {
         if enqueue.copies.is_empty() && !self.views.contains_key(&enqueue.queue) {
             return;
         }
-        let triggering = destinations(&enqueue).take_while(|_| !self.triggers.is_empty());
-        let triggering: Vec<_> = triggering.filter(|(queue, _)| self.triggers.contains_key(queue)).collect();
+        let triggering: Vec<_> = destinations(&enqueue).filter(|(queue, _)| self.triggers.has(*queue)).collect();
         let reported = reports_arrival.then(|| PackedMessage::from_bytes(enqueue.message.clone()).ok()).flatten();
         self.journal.record(Effect::Enqueue(enqueue));
         if let Some(message) = reported {
@@ -215,7 +218,10 @@ impl Leader {
 
     /// Checks and logs a message that no application is putting.
     pub(super) fn send_by(&mut self, way: Way, parcel: &Parcel, state: &State) -> Result<(), Refusal> {
-        let placed = self.check_and_place(way, parcel, Space::Needed, state)?;
+        let placed = match self.segment_length(&way, &parcel.descriptor, parcel.message.body().len()) {
+            Some(length) => self.place_segments(&way, parcel, length, Space::Needed, state)?,
+            None => self.check_and_place(way, parcel, Space::Needed, state)?,
+        };
         self.send_placed(placed, state);
         Ok(())
     }
@@ -223,6 +229,11 @@ impl Leader {
     pub(super) fn send_placed(&mut self, placed: Placed, state: &State) {
         self.reserve(&placed);
         self.log_placed(placed, state);
+    }
+
+    /// `DEADQ` may name it through an alias.
+    pub(super) fn is_dead_letter_queue(&self, id: u64) -> bool {
+        self.resolve_input(commands::dead_letter_queue(&self.manager)).is_ok_and(|(queue, _)| queue == id)
     }
 
     /// Logs a message that cannot go to an address, a queue and a queue manager, as a dead letter.

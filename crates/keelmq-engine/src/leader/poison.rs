@@ -3,13 +3,12 @@
 use keelmq_model::records::SetBackoutCount;
 use keelmq_model::records::record::Effect;
 use keelmq_model::storage::Key;
-use keelmq_model::{Reason, Refusal, limits};
+use keelmq_model::{Reason, Refusal, limits, report};
 
 use super::Leader;
 use super::place::Parcel;
 use super::route::Wanted;
 use super::session::Held;
-use crate::commands;
 use crate::state::State;
 
 impl Leader {
@@ -45,17 +44,21 @@ impl Leader {
     fn move_poison(&mut self, held: &Held, name: &str, state: &State) -> Result<(), Refusal> {
         let message = held.kept.as_deref().filter(|_| self.journal.open_bytes() < limits::UNIT_BYTES);
         let message = message.ok_or_else(|| Reason::RESOURCE_PROBLEM.because("one backout moves only so much"))?;
-        // It has arrived once, and is not to be reported again.
         let parcel = Parcel { is_moved: true, ..Parcel::new(message.clone(), 0)? };
         let target = self.views.get(&held.key.queue).map_or("", |view| view.object.text("BOQNAME")).to_owned();
+        // A topic would lose it if nobody subscribed.
         if !target.is_empty()
             && let Ok(way) = self.route(&Wanted::at(&target, ""), state)
             && way.queue != held.key.queue
-            && self.send_by(way, &parcel, state).is_ok()
+            && way.topic.is_none()
         {
-            return Ok(());
+            // It has arrived once, which another queue manager cannot know.
+            let sent = way.onward.is_some().then(|| parcel.altered(|it| it.report &= !report::COA_WITH_FULL_DATA));
+            if self.send_by(way, sent.as_ref().unwrap_or(&parcel), state).is_ok() {
+                return Ok(());
+            }
         }
-        if name == commands::dead_letter_queue(&self.manager) {
+        if self.is_dead_letter_queue(held.key.queue) {
             return Err(Reason::BACKOUT_THRESHOLD_REACHED.because("it is a dead letter already"));
         }
         let here = self.manager.name.clone();

@@ -6,13 +6,14 @@ use keelmq_model::attributes::DELAY_QUEUE;
 use keelmq_model::records::record::Effect;
 use keelmq_model::records::{Enqueue, SetRow};
 use keelmq_model::storage::{Page, Position, Queued, Selection};
-use keelmq_model::{Envelope, Reason, Refusal};
+use keelmq_model::{Envelope, Reason, Refusal, report};
 
 use super::Leader;
 use super::agenda::Duty;
 use super::journal::Followup;
 use super::paging::Purpose;
 use super::place::{Parcel, Placed, Space};
+use super::report::Occasion;
 use super::route::{NoWay, Wanted, Way};
 use super::topic::RELAYED;
 use crate::state::{Appointment, State};
@@ -38,6 +39,13 @@ impl Leader {
         state: &State,
     ) -> Result<Placed, Refusal> {
         self.check_way(&mut way, parcel, space, state)?;
+        if way.topic.as_ref().is_some_and(|publishing| publishing.needs_subscriber || publishing.not_to_own) {
+            return Err(
+                Reason::OPTIONS_ERROR.because("a delayed publication goes to whoever subscribes when it is due")
+            );
+        }
+        let capped = way.longest_ms.and_then(|longest_ms| parcel.capped(self.log_time_ms + delay_ms + longest_ms));
+        let parcel = capped.as_ref().unwrap_or(parcel);
         let is_bound = !way.bound_to.is_empty() || way.group.is_some();
         let (queue, queue_manager) = match (&way.topic, &way.onward) {
             (Some(_), _) => (RELAYED, ""),
@@ -65,12 +73,12 @@ impl Leader {
         let queue = self.local_queue(DELAY_QUEUE).map(|(id, _)| id);
         let queue = queue.ok_or_else(|| Reason::UNKNOWN_OBJECT_NAME.because(format!("there is no {DELAY_QUEUE}")))?;
         self.check_room(queue, parcel.message.size(), space, state)?;
-        let (message, due_ms) =
-            (envelope.wrap(&parcel.message).into_bytes(), self.log_time_ms.saturating_add(delay_ms));
+        let (message, due_ms) = (envelope.wrap(&parcel.message).into_bytes(), self.log_time_ms + delay_ms);
         Ok(Enqueue { queue, message, due_ms, ..Enqueue::default() }.into())
     }
 
-    /// Sends a message that nobody can be told about: now, when its way is known, or as a dead letter.
+    /// Sends a message that nobody can be told about: now, or when its way is known. Or else it fails as
+    /// it would on a channel.
     pub(super) fn send_or_set_aside(
         &mut self,
         envelope: Envelope<'_>,
@@ -94,7 +102,11 @@ impl Leader {
             Err(NoWay::Unanswered) if envelope.hops < MOST_TRIES => self.try_again(envelope, parcel, state),
             Err(no_way) => {
                 let reason = Refusal::from(no_way).reason();
-                self.dead_letter(parcel, reason, (envelope.queue, envelope.queue_manager), state)
+                if parcel.descriptor.report & report::DISCARD_MSG == 0 {
+                    self.dead_letter(parcel, reason, (envelope.queue, envelope.queue_manager), state)?;
+                }
+                self.report(&parcel.message, Occasion::Exception(reason.0), state);
+                Ok(())
             }
         }
     }

@@ -111,6 +111,7 @@ impl Leader {
         if given.format.trim_end() == format::RFH2 && !keeps_header() {
             let absorbed = rfh2::absorb(Message { descriptor: Some(given), body });
             (given, body) = (absorbed.descriptor.unwrap_or_default(), absorbed.body);
+            descriptor::check_property_bytes(&given, self.settings.max_property_bytes)?;
         }
         if let Some(publishing) = &mut way.topic {
             (publishing.session, publishing.is_stamped) = (caller.session, true);

@@ -6,8 +6,8 @@ use super::Leader;
 use super::place::Parcel;
 use super::route::Way;
 use super::view::View;
+use crate::Room;
 use crate::state::State;
-use crate::{Room, commands};
 
 /// A queue stops growing once it is this many times the free space, which leaves some for the others.
 const QUEUE_SHARE: u64 = 4;
@@ -59,7 +59,7 @@ impl Leader {
             let detail = format!("queue {name} is at its MAXFSIZE of {} MiB", settings.max_bytes >> 20);
             return Err(Reason::Q_SPACE_NOT_AVAILABLE.because(detail));
         }
-        let dead_letters = || commands::dead_letter_queue(&self.manager) == name;
+        let dead_letters = || self.is_dead_letter_queue(queue);
         match self.room {
             Room::Bytes(room) if bytes / QUEUE_SHARE <= room || dead_letters() => Ok(()),
             Room::DeadLettersOnly if dead_letters() => Ok(()),
@@ -68,6 +68,16 @@ impl Leader {
                 bytes >> 20
             ))),
             Room::DeadLettersOnly | Room::None => Err(Reason::RESOURCE_PROBLEM.because("a member's disk is full")),
+        }
+    }
+
+    /// The copies of a publication share a body in the log, but not in the store.
+    pub(super) fn check_room_for_copies(&self, count: usize, length: usize, space: Space) -> Result<(), Refusal> {
+        match self.room {
+            Room::Bytes(room) if space == Space::Needed && count.saturating_sub(1) as u64 * length as u64 > room => {
+                Err(Reason::Q_SPACE_NOT_AVAILABLE.because(format!("a member's disk has no room for {count} copies")))
+            }
+            _ => Ok(()),
         }
     }
 

@@ -36,7 +36,7 @@ impl Leader {
             return Err(Reason::OFFSET_ERROR.because("the segments would end past the largest offset").into());
         }
         if original.group_id.iter().all(|byte| *byte == 0) {
-            original.group_id = whole.message.message_id().into();
+            original.group_id = self.new_id().into();
         }
         let ends = original.flags & (SEGMENT | LAST_SEGMENT) != SEGMENT;
         let mut placed = Placed::default();
@@ -50,7 +50,7 @@ impl Leader {
                 properties: std::mem::take(&mut original.properties),
                 ..original.clone()
             };
-            let segment = Parcel::made(whole.message.repack(&descriptor, part), descriptor);
+            let segment = Parcel { message: whole.message.repack(&descriptor, part), descriptor, ..*whole };
             placed.extend(self.check_and_place(way.clone(), &segment, space, state)?);
         }
         Ok(placed)

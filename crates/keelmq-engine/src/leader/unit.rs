@@ -145,6 +145,7 @@ impl Leader {
             let Some(view) = self.views.get_mut(&held.key.queue) else { continue };
             view.give_back(&held);
             self.stirred.insert(held.key.queue);
+            self.stir_trigger(held.key.queue);
         }
     }
 }

@@ -60,6 +60,12 @@ impl State {
         Ok(())
     }
 
+    /// A queue has lost all of its messages. Only one queue at a time has postponed ones.
+    pub(super) fn unschedule(&mut self, queue: u64) {
+        let rows: Vec<_> = self.schedule().take_while(|it| it.key.queue == queue).map(Appointment::row_key).collect();
+        rows.iter().for_each(|row| self.tables.set(row, None));
+    }
+
     /// Earliest first.
     pub(crate) fn schedule(&self) -> impl Iterator<Item = Appointment> {
         self.tables.starting_with(Bytes::from_static(&[SCHEDULE])).filter_map(|(key, _)| {

@@ -173,6 +173,7 @@ impl State {
     fn purge(&mut self, id: u64) -> Result<(), StateError> {
         self.young_bytes -= self.queue(id)?.purge();
         self.purged.insert(id);
+        self.unschedule(id);
         Ok(())
     }
 

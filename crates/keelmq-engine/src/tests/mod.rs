@@ -4,11 +4,13 @@ mod calls;
 mod channels;
 mod clusters;
 mod getting;
+mod messaging;
 mod model;
 mod network;
 mod operations;
 mod queues;
 mod resume_rules;
+mod scripts;
 mod simulation;
 mod world;
 

@@ -256,7 +256,7 @@ impl Leader {
             _ => {}
         }
         let way = way?;
-        if way.onward.is_some() && parcel.hops >= MOST_HOPS {
+        if (way.onward.is_some() || way.topic.is_some()) && parcel.hops >= MOST_HOPS {
             let detail = format!("the message has crossed {MOST_HOPS} channels, so its route is a loop");
             return Err(MAX_ACTIVITIES.because(detail));
         }

@@ -141,6 +141,7 @@ impl Leader {
         if publishing.needs_subscriber && !is_wanted {
             return Err(Refusal::from(Reason::NO_SUBS_MATCHED).into());
         }
+        self.check_room_for_copies(fanout.alike.len(), parcel.message.size(), space)?;
         let mut placed = fanout.finish();
         if publishing.retain {
             self.check_retained_room(&publishing.topic, &parcel.message)?;
@@ -204,7 +205,12 @@ impl Leader {
         let message = PackedMessage::pack(ids, message.expires_at_ms().unwrap_or(0), &descriptor, &[], &copy.body);
         // A subscription's messages stay where it is.
         way.pinned = true;
-        let placed = self.check_and_place(way, &Parcel::made(message, descriptor), fanout.space, state)?;
+        let placed = self.check_and_place(
+            way,
+            &Parcel { hops: fanout.parcel.hops, ..Parcel::made(message, descriptor) },
+            fanout.space,
+            state,
+        )?;
         fanout.placed.more().subscriptions.push(subscriber.id);
         fanout.add(placed)
     }

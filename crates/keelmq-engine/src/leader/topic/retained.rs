@@ -1,6 +1,6 @@
 //! Retained publications: the latest one of each topic, for those who subscribe later.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use keelmq_model::{PackedMessage, Reason, Refusal};
 
@@ -13,12 +13,11 @@ use crate::state::State;
 const MOST_BYTES: usize = 64 << 20;
 /// Roughly what one takes beyond its topic and message.
 const OVERHEAD_BYTES: usize = 256;
-/// The expired ones are looked for at most this often.
-const PAUSE_MS: u64 = 1000;
 
 #[derive(Default)]
 pub(super) struct Retained {
     publications: BTreeMap<String, PackedMessage>,
+    by_expiry: BTreeSet<(u64, String)>,
     bytes: usize,
 }
 
@@ -28,12 +27,15 @@ fn size(topic: &str, message: &PackedMessage) -> usize {
 
 impl Retained {
     fn replace(&mut self, topic: &str, message: Option<PackedMessage>) {
-        self.bytes += message.as_ref().map_or(0, |message| size(topic, message));
-        let old = match message {
-            Some(message) => self.publications.insert(topic.into(), message),
-            None => self.publications.remove(topic),
-        };
-        self.bytes -= old.map_or(0, |old| size(topic, &old));
+        if let Some((topic, old)) = self.publications.remove_entry(topic) {
+            self.bytes -= size(&topic, &old);
+            self.by_expiry.remove(&(old.expires_at_ms().unwrap_or(0), topic));
+        }
+        if let Some(message) = message {
+            self.bytes += size(topic, &message);
+            self.by_expiry.extend(message.expires_at_ms().map(|time_ms| (time_ms, topic.into())));
+            self.publications.insert(topic.into(), message);
+        }
     }
 
     /// Those that have not expired, and whose topics start like this.
@@ -76,7 +78,7 @@ impl Leader {
     /// `None` clears the topic's.
     pub(crate) fn retain(&mut self, topic: &str, message: Option<PackedMessage>) {
         if let Some(time_ms) = message.as_ref().and_then(PackedMessage::expires_at_ms) {
-            self.at_log_time(time_ms.max(self.log_time_ms + PAUSE_MS), Duty::Retained);
+            self.at_log_time(time_ms, Duty::Retained);
         }
         self.journal.write_row(Table::Retained, topic.as_bytes(), message.clone().map(PackedMessage::into_bytes));
         self.topics.retained.replace(topic, message);
@@ -93,14 +95,12 @@ impl Leader {
     }
 
     pub(crate) fn expire_retained(&mut self) {
-        let publications = self.topics.retained.publications.iter();
-        let timed = publications.filter_map(|(topic, message)| Some((message.expires_at_ms()?, topic)));
-        let next_ms = timed.clone().map(|(time_ms, _)| time_ms).filter(|time_ms| *time_ms > self.log_time_ms).min();
-        let expired: Vec<_> =
-            timed.filter(|(time_ms, _)| *time_ms <= self.log_time_ms).map(|it| it.1.clone()).collect();
-        expired.iter().for_each(|topic| self.retain(topic, None));
-        if let Some(time_ms) = next_ms {
-            self.at_log_time(time_ms.max(self.log_time_ms + PAUSE_MS), Duty::Retained);
+        while let Some((time_ms, topic)) = self.topics.retained.by_expiry.first().cloned() {
+            if time_ms > self.log_time_ms {
+                return self.at_log_time(time_ms, Duty::Retained);
+            }
+            self.retain(&topic, None);
+            self.journal.cut_if_full();
         }
     }
 
@@ -109,13 +109,22 @@ impl Leader {
         let Some(subscriber) = self.topics.subscribers.get(&id).cloned() else { return Ok(0) };
         let (pattern, now_ms) = (&subscriber.pattern, self.log_time_ms);
         let under = self.topics.retained.starting_with(pattern.fixed_prefix(), now_ms);
+        let under = under.take(if pattern.is_wild() { usize::MAX } else { 1 });
         let matching = under.filter(|(topic, message)| {
             pattern.matches(topic) && subscriber.accepts(message, self.lineage(topic).blocked_within(), now_ms)
         });
         let messages: Vec<_> = matching.map(|(_, message)| message.clone()).collect();
-        let placed: Vec<_> =
-            messages.iter().map(|it| self.place_retained(&subscriber, it, state)).collect::<Result<_, _>>()?;
-        placed.into_iter().for_each(|placed| self.send_placed(placed, state));
-        Ok(messages.len())
+        // Each takes its place before the next is checked, or together they could pass the queue's limits.
+        let mut places = Vec::new();
+        let result = messages.iter().try_for_each(|message| {
+            let placed = self.place_retained(&subscriber, message, state)?;
+            self.reserve(&placed);
+            places.push(placed);
+            Ok(())
+        });
+        for placed in places {
+            if result.is_ok() { self.log_placed(placed, state) } else { self.unreserve(&placed) }
+        }
+        result.map(|()| messages.len())
     }
 }

@@ -158,6 +158,11 @@ impl Leader {
                 Ok(way) if way.topic.is_some() => {
                     return Err(Reason::OPTION_NOT_VALID_FOR_TYPE.because("a subscription's queue cannot be a topic"));
                 }
+                Ok(way) if terms.durable && self.object(way.queue).is_some_and(|it| it.0.is("DEFTYPE", "TEMPDYN")) => {
+                    return Err(
+                        Reason::INVALID_DESTINATION.because("a durable subscription's queue cannot be temporary")
+                    );
+                }
                 // The first publication waits for the answer.
                 Ok(_) | Err(NoWay::Unanswered) => {}
                 Err(NoWay::Refused(refusal)) => return Err(refusal),

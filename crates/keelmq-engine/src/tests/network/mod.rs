@@ -178,7 +178,7 @@ impl Network {
             let Some(event) = self.events().into_iter().find(|event| allowed(*event)) else { return };
             self.take(event);
         }
-        panic!("the network never comes to rest");
+        panic!("the network never comes to rest: {:?}", self.events());
     }
 
     pub(super) fn settle(&mut self) {
@@ -189,13 +189,18 @@ impl Network {
     pub(super) fn wait(&mut self, mut milliseconds: u64) {
         self.settle();
         while milliseconds > 0 {
-            let due_in = |world: &mut World| Some(world.engine().next_deadline_ms()?.saturating_sub(world.now_ms));
-            let step = self.worlds.iter_mut().filter_map(due_in).fold(milliseconds, u64::min);
-            assert!(step > 0, "an engine that has just been polled wants to be polled again");
-            self.pass_time(step);
+            milliseconds -= self.pass_to_deadline(milliseconds);
             self.settle();
-            milliseconds -= step;
         }
+    }
+
+    /// Lets time pass until the next deadline, but no more than this. Returns how much that was.
+    pub(super) fn pass_to_deadline(&mut self, most_ms: u64) -> u64 {
+        let due_in = |world: &mut World| Some(world.engine().next_deadline_ms()?.saturating_sub(world.now_ms));
+        let step = self.worlds.iter_mut().filter_map(due_in).fold(most_ms, u64::min);
+        assert!(step > 0, "an engine that has just been polled wants to be polled again");
+        self.pass_time(step);
+        step
     }
 
     pub(super) fn pass_time(&mut self, milliseconds: u64) {
