@@ -32,7 +32,7 @@ impl Leader {
     /// Makes what an open asks for, or finds what it made before it was resent. `None` for an ordinary open.
     pub(super) fn make_for(&mut self, owner: Consumer, open: &Open, state: &State) -> Result<Option<Opened>, Refusal> {
         if let Some(subscribe) = &open.subscribe {
-            return self.subscribe(owner, &open.queue, subscribe, state).map(Some);
+            return self.subscribe(owner, open, subscribe, state).map(Some);
         }
         let is_here = open
             .target

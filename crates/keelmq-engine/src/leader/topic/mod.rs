@@ -5,6 +5,7 @@ mod retained;
 mod shared;
 mod status;
 mod subscription;
+mod terms;
 
 use foldhash::HashMap;
 use keelmq_content::topic::{self, Subscriptions};
@@ -13,7 +14,7 @@ use keelmq_model::{Namespace, Object, ObjectKind, Publication, Reason, Refusal};
 pub(super) use publish::Publishing;
 use retained::Retained;
 use shared::Shared;
-use subscription::Subscriber;
+use terms::Subscriber;
 
 use super::Leader;
 use super::route::Way;

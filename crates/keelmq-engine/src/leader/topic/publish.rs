@@ -6,7 +6,7 @@ use keelmq_content::rfh2;
 use keelmq_model::records::{Copy, Enqueue};
 use keelmq_model::{Descriptor, Message, PackedMessage, PropertyValue, Publication, Reason, Refusal, limits};
 
-use super::subscription::Subscriber;
+use super::terms::Subscriber;
 use super::{RELAYED, RETAINED_PROPERTY, TOPIC_PROPERTY};
 use crate::leader::Leader;
 use crate::leader::place::{Parcel, Placed, Space};

@@ -7,7 +7,7 @@ use keelmq_cluster::Kind;
 use keelmq_content::topic::{self, Pattern, Scheme, Subscriptions};
 use keelmq_model::{Namespace, Object};
 
-use super::subscription::Terms;
+use super::terms::Terms;
 use crate::leader::Leader;
 
 /// The attributes by which a record says under which schemes its pattern is subscribed to.

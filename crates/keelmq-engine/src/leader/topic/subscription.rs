@@ -1,95 +1,18 @@
 //! Subscriptions, whether an application or an administrator makes them. Each is an object, durable or not.
 
-use std::ops::Deref;
 use std::sync::Arc;
 
 use keelmq_content::selector::Selector;
-use keelmq_content::topic::{Pattern, Scheme};
 use keelmq_model::records::OwnerRow;
 use keelmq_model::subscribe::Action;
-use keelmq_model::{Id, Namespace, Object, ObjectKind, Opened, PackedMessage, Reason, Refusal, Subscribe};
+use keelmq_model::{Access, Namespace, Object, ObjectKind, Open, Opened, Reason, Refusal, Subscribe};
 
+use super::terms::{Subscriber, Terms, with_terms};
 use crate::commands::RESOLVED_TOPIC;
 use crate::leader::agenda::Duty;
 use crate::leader::route::{NoWay, Wanted};
 use crate::leader::{Caller, Consumer, Leader};
 use crate::state::State;
-
-#[derive(Clone)]
-pub(super) struct Subscriber {
-    terms: Arc<Terms>,
-    /// The handle that last took hold of it. That handle may be gone.
-    holder: Option<Consumer>,
-    /// Since this member became active.
-    pub(super) delivered: u64,
-}
-
-/// A subscription's attributes, read once.
-pub(super) struct Terms {
-    pub(super) id: u64,
-    pub(super) name: String,
-    pub(super) pattern: Pattern,
-    selector: Option<Selector>,
-    pub(super) queue: String,
-    pub(super) queue_manager: String,
-    pub(super) durable: bool,
-    pub(super) correlation_id: Id,
-    /// `None` keeps the publisher's, and `Some(None)` takes the queue's default.
-    pub(super) priority: Option<Option<u32>>,
-    pub(super) user_data: String,
-    /// `PSPROP`.
-    pub(super) properties: String,
-    pub(super) on_request: bool,
-    pub(super) local_only: bool,
-    expires_at_ms: u64,
-}
-
-impl Deref for Subscriber {
-    type Target = Terms;
-
-    fn deref(&self) -> &Terms {
-        &self.terms
-    }
-}
-
-impl Terms {
-    fn new(id: u64, object: &Object) -> Result<Self, Refusal> {
-        let scheme = if object.is("WSCHEMA", "CHAR") { Scheme::Character } else { Scheme::Topic };
-        let selector =
-            Some(object.text("SELECTOR")).filter(|text| !text.is_empty()).map(Selector::parse).transpose()?;
-        let digits = Some(object.text("DESTCORL")).filter(|digits| !digits.is_empty()).unwrap_or(object.text("SUBID"));
-        let correlation_id = hex::decode(digits).ok().and_then(|bytes| Id::new(bytes).ok());
-        Ok(Self {
-            id,
-            name: object.name.clone(),
-            pattern: Pattern::new(object.get(RESOLVED_TOPIC).map_or("", |topic| topic.text()), scheme)?,
-            selector,
-            queue: object.text("DEST").into(),
-            queue_manager: object.text("DESTQMGR").into(),
-            durable: object.is("DURABLE", "YES"),
-            correlation_id: correlation_id.ok_or_else(|| Reason::ATTR_VALUE_ERROR.because("DESTCORL is not an id"))?,
-            priority: (!object.is("PUBPRTY", "ASPUB")).then(|| object.integer("PUBPRTY").try_into().ok()),
-            user_data: object.text("USERDATA").into(),
-            properties: object.text("PSPROP").into(),
-            on_request: object.is("REQONLY", "YES"),
-            local_only: object.is("SUBSCOPE", "QMGR"),
-            expires_at_ms: (object.integer("EXPIRY") as u64).saturating_mul(100).saturating_add(object.created_ms),
-        })
-    }
-
-    /// For a publication whose topic it matches. Wildcards within the first `blocked_within` bytes do not count.
-    pub(super) fn accepts(&self, message: &PackedMessage, blocked_within: usize, now_ms: u64) -> bool {
-        let is_blocked = self.pattern.is_wild() && self.pattern.fixed_prefix().len() < blocked_within;
-        !is_blocked
-            && now_ms < self.expires_at_ms
-            && self.selector.as_ref().is_none_or(|it| it.matches_packed(message, 0))
-    }
-
-    /// Whether its copy of a publication is like any other's.
-    pub(super) fn is_plain(&self) -> bool {
-        self.user_data.is_empty() && !["NONE", "RFH2"].contains(&self.properties.as_str())
-    }
-}
 
 impl Leader {
     /// Brings the index into line with a subscription that is new, changed or gone.
@@ -180,14 +103,15 @@ impl Leader {
         Ok(id)
     }
 
-    /// Creates or resumes a subscription for a handle. `queue` is its destination, or blank for a managed one.
+    /// Creates or resumes a subscription for a handle. The open's queue is its destination, or blank for a managed one.
     pub(crate) fn subscribe(
         &mut self,
         owner: Consumer,
-        queue: &str,
+        open: &Open,
         asked: &Subscribe,
         state: &State,
     ) -> Result<Opened, Refusal> {
+        let queue = open.queue.as_str();
         let made_before = self.owned.get(&owner).map(|row| row.subscription);
         let existing =
             self.id_of(Namespace::Subscription, &asked.name).filter(|id| self.topics.subscribers.contains_key(id));
@@ -224,6 +148,10 @@ impl Leader {
             }
         };
         let subscriber = self.topics.subscribers.get_mut(&id).ok_or(Reason::NO_SUBSCRIPTION)?;
+        if open.access() != Access::Output && !["", &self.manager.name].contains(&subscriber.queue_manager.as_str()) {
+            let detail = format!("gets are local, and the subscription's queue is at {}", subscriber.queue_manager);
+            return Err(Reason::OPTION_NOT_VALID_FOR_TYPE.because(detail));
+        }
         subscriber.holder = Some(owner);
         Ok(Opened {
             queue: subscriber.queue.clone(),
@@ -323,25 +251,4 @@ impl Leader {
             result.and_then(|count| if count == 0 { Err(Reason::NO_RETAINED_MSG.into()) } else { Ok(()) }),
         );
     }
-}
-
-/// Sets what an application may alter.
-fn with_terms(mut object: Object, asked: &Subscribe, now_ms: u64) -> Result<Object, Refusal> {
-    if asked.correlation_id.len() > Id::LENGTH
-        || asked.priority.is_some_and(|it| it > 9)
-        || asked.user_data.len() > 10_240
-    {
-        return Err(
-            Reason::OPTIONS_ERROR.because("a subscription's correlation id, priority or user data is too large")
-        );
-    }
-    object.attributes.retain(|keyword, _| !["PUBPRTY", "EXPIRY"].contains(&keyword.as_str()));
-    if let Some(priority) = asked.priority {
-        object = object.with("PUBPRTY", u64::from(priority));
-    }
-    if let Some(lifetime_ms) = asked.lifetime_ms {
-        let since_creation_ms = lifetime_ms.saturating_add(now_ms.saturating_sub(object.created_ms));
-        object = object.with("EXPIRY", since_creation_ms.div_ceil(100).min(999_999_999));
-    }
-    Ok(object.with("DESTCORL", hex::encode_upper(&asked.correlation_id)).with("USERDATA", asked.user_data.as_str()))
 }
