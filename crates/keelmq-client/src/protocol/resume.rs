@@ -43,7 +43,9 @@ impl SessionState {
             .filter(|(number, _)| !self.unsettled.contains_key(number))
             .map(|(_, handle)| handle.browser.present(&handle.open))
             .collect();
-        Hello { handles, holds, ..self.hello.clone() }
+        let last_unanswered_open = self.unsettled.iter().rfind(|(_, it)| matches!(it.call, Call::Open(_)));
+        let last_unanswered_open = last_unanswered_open.map_or(0, |(number, _)| *number);
+        Hello { handles, holds, last_unanswered_open, ..self.hello.clone() }
     }
 
     pub(super) fn welcomed(&mut self, welcome: Welcome) {

@@ -240,7 +240,7 @@ impl Leader {
     /// With `may_wait`, a request that needs a full repository's answer is left as it is. Without, it gets 2189.
     fn execute(&mut self, caller: Caller, call: &Call, may_wait: bool, state: &State) -> Result<(), Unanswered> {
         match call {
-            Call::Open(open) => self.open(caller, open, may_wait, state)?,
+            Call::Open(open) => self.open(caller, open, may_wait, state).map(|()| self.end_reopening(caller))?,
             Call::Close(close) => self.close(caller, close, state),
             Call::Put(put) => self.put(caller, put, may_wait, state)?,
             Call::Get(get) => self.get(caller, get),

@@ -63,6 +63,8 @@ impl Leader {
         let held_queues: Vec<_> = held_queues.filter(|queue| session.claims.contains_key(queue)).collect();
         (session.secret, session.epoch, session.retention_seconds) = (secret, epoch, retention_seconds);
         (session.connection, session.phase) = (Some(connection), Phase::Logging(hello.holds));
+        let last_open = Some(hello.last_unanswered_open).filter(|number| *number != 0);
+        session.reopening = last_open.map(|number| (number, session.claims.keys().copied().collect()));
         session.administrative = hello.administrative;
         session.context = descriptor::context(&entrance.user, &entrance.application);
         self.entrances.enter(&entrance);

@@ -51,6 +51,8 @@ pub(super) struct Session {
     pub(super) claims: BTreeMap<u64, bool>,
     /// Some claim rests on holds alone, and so ends with the unit of work.
     pub(super) claims_linger: bool,
+    /// Claims that stand until the open with this number is resent, so that no trigger sees a close in between.
+    pub(super) reopening: Option<(u64, Vec<u64>)>,
     pub(super) holds: HashMap<Key, Held>,
     /// The queues of its handles that browse, or did when its stream was lost.
     pub(super) browsing: BTreeMap<u64, u64>,
@@ -338,13 +340,22 @@ impl Leader {
             *claims.entry(handle.queue).or_default() |= handle.exclusive;
         }
         let of_handles = claims.len();
-        for queue in session.holds.keys().map(|key| &key.queue).chain(presented) {
+        let reopening = session.reopening.iter().flat_map(|(_, queues)| queues);
+        for queue in session.holds.keys().map(|key| &key.queue).chain(presented).chain(reopening) {
             claims.entry(*queue).or_default();
         }
         session.claims_linger = claims.len() > of_handles;
         let inputs = claims.iter().map(|(&queue, &exclusive)| Input { queue, exclusive }).collect();
         if self.replace_claims(id, claims) {
             self.journal.record(Effect::SetInputs(SetInputs { session: wide_bytes(id), inputs }));
+        }
+    }
+
+    /// The session's open has been served.
+    pub(super) fn end_reopening(&mut self, caller: Caller) {
+        let session = self.sessions.get_mut(&caller.session);
+        if session.and_then(|it| it.reopening.take_if(|(last, _)| *last <= caller.number)).is_some() {
+            self.log_claims(caller.session, &[]);
         }
     }
 

@@ -140,12 +140,11 @@ impl Stage {
             let target = (!queue_manager.is_empty()).then(|| Box::new(target));
             Open { queue: queue.into(), dynamic_name: line.text("name"), target, ..Open::default() }
         };
-        let given = [open.queue.clone(), open.dynamic_name.clone()];
         let handle = self.state().open_as(open, options);
         self.call(|_| handle)?;
         self.handles.insert((self.actor.0, self.actor.1, name.clone()), handle);
         let queue = self.state().queue_of(handle).unwrap().to_owned();
-        if !given.contains(&queue) {
+        if queue.as_bytes().last_chunk::<16>().is_some_and(|end| end.iter().all(u8::is_ascii_hexdigit)) {
             self.queues.insert(name, queue);
         }
         Ok(())
