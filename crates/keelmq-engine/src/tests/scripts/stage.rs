@@ -1,14 +1,14 @@
 //! The queue managers and sessions of one scenario, and the faults that they suffer.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::task::Poll;
 
 use fastrand::Rng;
 use keelmq_client::protocol::SessionState;
 use keelmq_model::{Displayed, Hello, Id, Message, Reason};
 
-use crate::tests::network::Network;
-use crate::tests::world::World;
+use crate::tests::network::{Event, Network};
+use crate::tests::world::{Step, World};
 
 /// Whatever it is, a script prints the same.
 #[derive(Clone, Copy, Debug)]
@@ -74,6 +74,8 @@ impl Stage {
         self.rest();
         self.between_steps();
         let warnings = self.network.worlds.iter_mut().flat_map(|world| std::mem::take(&mut world.warnings));
+        // A request that is served again warns again.
+        let warnings = warnings.collect::<BTreeSet<_>>().into_iter();
         // Channels say when they lose their partner, which a failover causes too.
         self.printed.extend(warnings.filter(|it| !it.starts_with("channel")).map(|it| format!("warning: {it}")));
         let hide = |line: String| self.queues.iter().fold(line, |line, it| line.replace(it.1, &format!("${}", it.0)));
@@ -112,7 +114,12 @@ impl Stage {
             return self.network.settle();
         }
         for _ in 0..1_000_000 {
-            let Some(event) = self.random.choice(self.network.events()) else { return };
+            // The others resume first, since a new active member hears of their uncommitted puts only from them.
+            let (mut events, last) = (self.network.events(), Event::Inside(self.actor.0, Step::Connect(self.actor.1)));
+            if events.len() > 1 {
+                events.retain(|event| *event != last);
+            }
+            let Some(event) = self.random.choice(events) else { return };
             let (world, member) = (self.random.usize(..self.network.worlds.len()), self.random.usize(..3));
             let world = &mut self.network.worlds[world];
             match self.random.u32(..12) {
