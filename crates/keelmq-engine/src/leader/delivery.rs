@@ -261,7 +261,8 @@ impl Leader {
         let Some(view) = self.views.get_mut(&handle.queue) else { return };
         self.reads.cached_bytes -= view.take(position);
         let asked = handle.get.is_some();
-        let held = Held { read_ahead: !asked, ..Held::new(key, &queued, session.epoch) };
+        let kept = self.keeper.keep(&queued, view.settings.backout_threshold);
+        let held = Held { read_ahead: !asked, kept, ..Held::new(key, &queued, session.epoch) };
         view.leaving += u64::from(asked);
         if queued.backout_count > 0 {
             handle.pause(consumer.handle, connection, &mut self.output);

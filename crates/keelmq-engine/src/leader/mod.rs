@@ -15,6 +15,7 @@ mod expiry;
 mod groups;
 mod handle;
 mod journal;
+mod kept;
 mod objects;
 mod operation;
 mod own;
@@ -100,6 +101,7 @@ pub(crate) struct Leader {
     entrances: Entrances,
     topics: topic::Topics,
     triggers: trigger::Triggers,
+    keeper: kept::Keeper,
     owned: BTreeMap<Consumer, OwnerRow>,
     sweeps: HashMap<u64, expiry::Sweep>,
     /// A round of postponed messages is being read, or is on its way into the log.
@@ -155,6 +157,7 @@ impl Leader {
             entrances: Entrances::default(),
             topics: topic::Topics::default(),
             triggers: trigger::Triggers::default(),
+            keeper: kept::Keeper::default(),
             owned: BTreeMap::new(),
             sweeps: HashMap::default(),
             is_releasing: false,

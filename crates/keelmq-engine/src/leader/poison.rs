@@ -6,6 +6,7 @@ use keelmq_model::storage::Key;
 use keelmq_model::{Reason, Refusal, limits, report};
 
 use super::Leader;
+use super::kept::Kept;
 use super::place::Parcel;
 use super::route::Wanted;
 use super::session::Held;
@@ -42,8 +43,9 @@ impl Leader {
     }
 
     fn move_poison(&mut self, held: &Held, name: &str, state: &State) -> Result<(), Refusal> {
-        let message = held.kept.as_deref().filter(|_| self.journal.open_bytes() < limits::UNIT_BYTES);
-        let message = message.ok_or_else(|| Reason::RESOURCE_PROBLEM.because("one backout moves only so much"))?;
+        let message =
+            held.kept.as_deref().and_then(Kept::whole).filter(|_| self.journal.open_bytes() < limits::UNIT_BYTES);
+        let message = message.ok_or_else(|| Reason::RESOURCE_PROBLEM.because("it moves at a later backout"))?;
         let parcel = Parcel { is_moved: true, ..Parcel::new(message.clone(), 0)? };
         let target = self.views.get(&held.key.queue).map_or("", |view| view.object.text("BOQNAME")).to_owned();
         // A topic would lose it if nobody subscribed.

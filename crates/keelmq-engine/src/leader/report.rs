@@ -8,7 +8,7 @@ use super::place::{Parcel, Space};
 use crate::state::State;
 
 /// What a report has of the body, unless it is asked for all.
-const DATA_BYTES: usize = 100;
+pub(super) const DATA_BYTES: usize = 100;
 const APPLICATION_TYPE_QUEUE_MANAGER: u32 = 7;
 
 #[derive(Clone, Copy)]
@@ -30,17 +30,6 @@ impl Occasion {
             Self::Exception(reason) => (report::EXCEPTION, reason),
         }
     }
-}
-
-/// What must be kept of a held message for its report of delivery.
-pub(super) fn kept_for_delivery(message: &PackedMessage) -> Option<PackedMessage> {
-    let descriptor = message.wants_reports().then(|| message.descriptor().ok())??;
-    if descriptor.report & report::COD << 2 != 0 {
-        return Some(message.clone());
-    }
-    let (body, asked) = (message.body(), descriptor.report & report::COD != 0);
-    let original_length = descriptor.original_length.or(Some(body.len() as u32));
-    asked.then(|| message.repack(&Descriptor { original_length, ..descriptor }, &body[..body.len().min(DATA_BYTES)]))
 }
 
 impl Leader {

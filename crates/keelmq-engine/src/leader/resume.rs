@@ -207,7 +207,8 @@ impl Leader {
                 return self.lock(Consumer { session: id, handle }, key, queued);
             }
             self.reads.cached_bytes -= view.hold(key.position);
-            session.holds.insert(key, Held::new(key, queued, epoch));
+            let kept = self.keeper.keep(queued, view.settings.backout_threshold);
+            session.holds.insert(key, Held { kept, ..Held::new(key, queued, epoch) });
         }
     }
 

@@ -8,14 +8,14 @@ use keelmq_model::records::record::Effect;
 use keelmq_model::records::{Dequeue, Input, Release, SetInputs};
 use keelmq_model::request::Call;
 use keelmq_model::storage::{Key, Position, Queued};
-use keelmq_model::{Id, PackedMessage, PresentedHold, Reason, Refusal};
+use keelmq_model::{Id, PresentedHold, Reason, Refusal};
 
 use super::entrance::Entrance;
 use super::handle::Handle;
 use super::journal::Followup;
+use super::kept::Kept;
 use super::own::OwnPuts;
 use super::put::Checked;
-use super::report::kept_for_delivery;
 use super::waiting::Timer;
 use super::{Caller, Leader};
 use crate::ConnectionId;
@@ -97,7 +97,7 @@ pub(super) struct Held {
     /// The application may not have it yet, so it still counts in the queue's depth.
     pub(super) read_ahead: bool,
     /// Of a message that may be moved as poison, or that asks for a report of its delivery.
-    pub(super) kept: Option<Box<PackedMessage>>,
+    pub(super) kept: Option<Box<Kept>>,
 }
 
 impl Held {
@@ -110,12 +110,7 @@ impl Held {
             correlation_id: queued.message.correlation_id(),
             size: queued.message.size() as u32,
             backout_count: queued.backout_count,
-            kept: if queued.backout_count > 0 {
-                Some(queued.message.clone())
-            } else {
-                kept_for_delivery(&queued.message)
-            }
-            .map(Box::new),
+            kept: None,
             read_ahead: false,
         }
     }

@@ -49,7 +49,7 @@ impl Leader {
                 }
                 for held in &holds {
                     self.remove(held);
-                    held.kept.iter().for_each(|message| self.report(message, Occasion::Delivery, state));
+                    held.kept.iter().for_each(|kept| self.report(&kept.message, Occasion::Delivery, state));
                 }
                 Ok(())
             }
