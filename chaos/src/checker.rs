@@ -3,6 +3,7 @@
 //! Every message is unique, so no search is needed. An operation with an unknown outcome happened if anyone saw one
 //! of its puts.
 
+mod messaging;
 #[cfg(test)]
 mod tests;
 
@@ -10,8 +11,9 @@ use std::collections::HashMap;
 
 use keelmq_client::Reason;
 
+pub(crate) use self::messaging::{is_awaited, left_over};
 use crate::cluster::site_name;
-use crate::history::{Item, Operation, Outcome, Queue, Tag};
+use crate::history::{Item, Key, Operation, Outcome, Queue};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Kind {
@@ -24,6 +26,14 @@ pub(crate) enum Kind {
     Reordered,
     /// Messages of one bound handle, or of one group, reached two queue managers.
     Scattered,
+    /// A unit of work got something other than one whole group.
+    BrokenGroup,
+    /// A message came before its delay had passed.
+    Early,
+    /// Two co-operating dispatchers were given one message.
+    DispatchedTwice,
+    /// After the faults, a queue does not drain or a temporary queue remains.
+    LeftOver,
     DeadLettered,
     /// After the faults, a channel is stopped or a transmission queue does not empty.
     ChannelStuck,
@@ -52,6 +62,7 @@ pub(crate) struct Rules {
     pub(crate) total: u64,
     pub(crate) least_successes: usize,
     pub(crate) may_be_full: bool,
+    pub(crate) clock_jumps: usize,
 }
 
 pub(crate) fn is_full(reason: Reason) -> bool {
@@ -70,20 +81,23 @@ struct Fate<'a> {
 
 struct Checker<'a> {
     operations: &'a [Operation],
-    fates: HashMap<Tag, Fate<'a>>,
+    fates: HashMap<Key, Fate<'a>>,
     violations: Vec<Violation>,
 }
 
 pub(crate) fn check(operations: &[Operation], rules: Rules) -> Vec<Violation> {
     let puts = operations.iter().flat_map(|put_by| put_by.puts.iter().map(move |item| (item, put_by)));
     let fates = puts
-        .map(|(item, put_by)| (item.tag, Fate { item, put_by, seen: false, taken_by: None, in_doubt: Vec::new() }))
+        .map(|(item, put_by)| (item.key(), Fate { item, put_by, seen: false, taken_by: None, in_doubt: Vec::new() }))
         .collect();
     let mut checker = Checker { operations, fates, violations: Vec::new() };
     checker.check_sightings();
     checker.check_removals();
     checker.check_series();
     checker.check_survival();
+    checker.check_groups();
+    checker.check_delays(rules.clock_jumps);
+    checker.check_dispatch();
     checker.check_total(rules.total);
     checker.check_service(rules);
     checker.violations
@@ -98,7 +112,7 @@ impl Checker<'_> {
         match operation.outcome {
             Outcome::Ok => true,
             Outcome::Failed => false,
-            Outcome::Unknown => operation.puts.iter().any(|item| self.fates[&item.tag].seen),
+            Outcome::Unknown => operation.puts.iter().any(|item| self.fates[&item.key()].seen),
         }
     }
 
@@ -106,7 +120,7 @@ impl Checker<'_> {
     fn check_sightings(&mut self) {
         for operation in self.operations {
             for item in &operation.gets {
-                let Some(fate) = self.fates.get_mut(&item.tag) else {
+                let Some(fate) = self.fates.get_mut(&item.key()) else {
                     self.violate(Kind::Corrupt, format!("{operation} got {item}, which nobody committed"));
                     continue;
                 };
@@ -126,7 +140,7 @@ impl Checker<'_> {
         for operation in self.operations {
             let happened = self.happened(operation);
             for item in &operation.gets {
-                let Some(fate) = self.fates.get_mut(&item.tag) else { continue };
+                let Some(fate) = self.fates.get_mut(&item.key()) else { continue };
                 if !happened {
                     if operation.outcome == Outcome::Unknown && operation.puts.is_empty() {
                         fate.in_doubt.push(operation);
@@ -147,7 +161,7 @@ impl Checker<'_> {
         let mut homes = HashMap::new();
         for operation in self.operations {
             for item in &operation.gets {
-                let Some(series) = self.fates.get(&item.tag).and_then(|fate| fate.put_by.series) else { continue };
+                let Some(series) = self.fates.get(&item.key()).and_then(|fate| fate.put_by.series) else { continue };
                 let (site, first) = *homes.entry((item.tag.0, series)).or_insert((operation.site, item));
                 if site != operation.site {
                     let (here, there) = (site_name(operation.site), site_name(site));
@@ -163,14 +177,14 @@ impl Checker<'_> {
                 continue;
             }
             for item in &operation.puts {
-                let fate = &self.fates[&item.tag];
-                let is_taken = |item: &Item| self.fates.get(&item.tag).is_some_and(|fate| fate.taken_by.is_some());
+                let fate = &self.fates[&item.key()];
+                let is_taken = |item: &Item| self.fates.get(&item.key()).is_some_and(|fate| fate.taken_by.is_some());
                 if is_taken(item) || fate.in_doubt.iter().any(|unit| !unit.gets.iter().any(is_taken)) {
                     continue;
                 }
                 if let Some(unit) = fate.in_doubt.first() {
                     self.violate(Kind::PartialUnit, format!("{unit} removed {item}, but not all that it got"));
-                } else if !fate.seen && operation.puts.iter().any(|sibling| self.fates[&sibling.tag].seen) {
+                } else if !fate.seen && operation.puts.iter().any(|sibling| self.fates[&sibling.key()].seen) {
                     self.violate(Kind::PartialUnit, format!("{item} is missing, unlike other puts of {operation}"));
                 } else {
                     self.violate(Kind::Lost, format!("{item}, from {operation}, was neither removed nor left"));
@@ -192,12 +206,13 @@ impl Checker<'_> {
         for operation in self.operations {
             if let Some((code, text)) = &operation.error
                 && Reason(*code) != Reason::BACKED_OUT
+                && !messaging::is_missed_dispatch(operation)
                 && !(rules.may_be_full && is_full(Reason(*code)))
             {
                 self.violate(Kind::WrongError, format!("{operation}: {text}"));
             }
         }
-        let successes = self.operations.iter().filter(|operation| operation.outcome == Outcome::Ok).count();
+        let successes = self.operations.iter().filter(|it| it.outcome == Outcome::Ok && !it.is_messaging()).count();
         if successes < rules.least_successes {
             let least = rules.least_successes;
             self.violate(Kind::TooSlow, format!("{successes} operations succeeded; the minimum rate needs {least}"));

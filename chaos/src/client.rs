@@ -1,13 +1,19 @@
 //! A real session that records all that it does.
 
+mod messaging;
+
 use std::collections::hash_map::{Entry, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use keelmq_client::{Descriptor, Error, Event, Input, Message, OpenOptions, Options, Output, Reason, Result, Session};
+use keelmq_client::{
+    Descriptor, Destination, Error, Event, GetOptions, Input, Message, OpenOptions, Options, Output, Reason, Result,
+    Session,
+};
 
 use crate::history::{Item, Operation, Outcome, Queue, Tag};
+use crate::messaging::Feature;
 
 pub(crate) type Recorder = Arc<dyn Fn(Operation) + Send + Sync>;
 
@@ -105,14 +111,15 @@ impl Client {
             Entry::Occupied(open) => open.into_mut(),
             Entry::Vacant(slot) => {
                 let options = OpenOptions::default().shared().read_ahead(self.read_ahead);
+                let options = if let Queue::Messaging(feature) = queue { feature.open(options) } else { options };
                 slot.insert(self.session.open_with(&queue.name(), options).await?)
             }
         })
     }
 
     /// Gets in the unit of work. Any error of any call ends the unit, and is recorded.
-    pub(crate) async fn get(&mut self, queue: Queue, wait: Duration) -> Result<Option<Item>> {
-        match async { self.input(queue).await?.get_with(wait).await }.await {
+    pub(crate) async fn get(&mut self, queue: Queue, options: impl Into<GetOptions>) -> Result<Option<Item>> {
+        match async { self.input(queue).await?.get_with(options).await }.await {
             Ok(message) => Ok(message.map(|message| self.got(queue, &message))),
             Err(error) => Err(self.abandon(error).await),
         }
@@ -129,6 +136,7 @@ impl Client {
     fn got(&mut self, queue: Queue, message: &Message) -> Item {
         self.open_unit();
         message.reply_destination().1.clone_into(&mut self.reply_to_manager);
+        let queue = if let Queue::Messaging(feature) = queue { feature.of_got(message).into() } else { queue };
         let item = describe(queue, &message.body);
         self.unit.gets.push(item);
         item
@@ -140,7 +148,7 @@ impl Client {
         let manager = if matches!(queue, Queue::Replies(_)) { self.reply_to_manager() } else { "" };
         let result = match &self.output {
             Some(output) => output.put(message).await,
-            None => self.session.put((queue.name().as_str(), manager), message).await,
+            None => self.session.put(destination(queue, &queue.name(), manager), message).await,
         };
         match result {
             Ok(_) => Ok(()),
@@ -172,7 +180,7 @@ impl Client {
             (self.record)(operation.clone());
             let pending = match &self.output {
                 Some(output) => output.start_send(message).await,
-                None => self.session.start_send(queue.name(), message).await,
+                None => self.session.start_send(destination(queue, &queue.name(), ""), message).await,
             };
             in_flight.push((operation, pending));
         }
@@ -197,8 +205,14 @@ impl Client {
         let Tag(client, number) = self.last_tag;
         let mut body = [&client.to_le_bytes()[..], &number.to_le_bytes(), &amount.to_le_bytes()].concat();
         body.extend_from_slice(&vec![number as u8; size.saturating_sub(HEADER_BYTES)]);
-        self.unit.puts.push(describe(queue, &body));
-        Message { descriptor: self.descriptor.clone(), body: body.into() }
+        let item = describe(queue, &body);
+        let message = Message { descriptor: self.descriptor.clone(), body: body.into() };
+        let Queue::Messaging(feature) = queue else {
+            self.unit.puts.push(item);
+            return message;
+        };
+        self.unit.puts.extend(feature.outcomes(number).into_iter().map(|it| Item { queue: it.into(), ..item }));
+        feature.dress(message, number)
     }
 
     fn open_unit(&mut self) {
@@ -227,7 +241,7 @@ impl Client {
         result
     }
 
-    async fn abandon(&mut self, error: Error) -> Error {
+    pub(crate) async fn abandon(&mut self, error: Error) -> Error {
         self.note_failover();
         let unit = self.take_unit();
         (self.record)(Operation { outcome: Outcome::Failed, error: Some(error_of(&error)), ..unit });
@@ -235,6 +249,10 @@ impl Client {
         let _ = self.session.backout().await;
         error
     }
+}
+
+fn destination<'a>(queue: Queue, name: &'a str, manager: &'a str) -> Destination<'a> {
+    if queue == Feature::Published.into() { keelmq_client::Topic::new(name).into() } else { (name, manager).into() }
 }
 
 fn error_of(error: &Error) -> (u32, String) {

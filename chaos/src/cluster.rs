@@ -72,6 +72,8 @@ pub(crate) struct Setup {
     pub(crate) small_log: bool,
     /// The usual clients run throughout.
     pub(crate) workloads: bool,
+    /// So do those of the messaging model.
+    pub(crate) messaging: bool,
     /// Each way, between members.
     pub(crate) delay: Option<Duration>,
     /// Each member gets a file system of this size.
@@ -87,6 +89,7 @@ impl Setup {
         namespaces: false,
         small_log: true,
         workloads: true,
+        messaging: false,
         delay: None,
         disk_mib: None,
         mutant: None,

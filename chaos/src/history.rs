@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::site_name;
+use crate::messaging::Feature;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Queue {
@@ -31,6 +32,7 @@ pub(crate) enum Queue {
     Requests,
     /// Only this site has it.
     Replies(usize),
+    Messaging(Feature),
 }
 
 impl Queue {
@@ -46,13 +48,17 @@ impl Queue {
         match self {
             Self::Account(number) => format!("ACCOUNT.{number}"),
             Self::Replies(site) => format!("REPLIES.{}", site_name(site)),
+            Self::Messaging(feature) => feature.queue_name(),
             other => format!("{other:?}").to_uppercase(),
         }
     }
 
     /// With rival consumers, a backout lets a later message be committed first. Unbound messages take several ways.
     pub(crate) fn keeps_order(self) -> bool {
-        !matches!(self, Self::Account(_) | Self::Scripted | Self::Unbound | Self::Requests)
+        match self {
+            Self::Messaging(feature) => feature.keeps_order(),
+            _ => !matches!(self, Self::Account(_) | Self::Scripted | Self::Unbound | Self::Requests),
+        }
     }
 }
 
@@ -67,6 +73,19 @@ pub(crate) struct Item {
     pub(crate) amount: u64,
     /// Of the whole body.
     pub(crate) checksum: u32,
+}
+
+/// Tells apart the messages that come of one put.
+pub(crate) type Key = (Tag, Option<Feature>);
+
+impl Item {
+    pub(crate) fn key(&self) -> Key {
+        (self.tag, self.feature().filter(|feature| feature.is_copy()))
+    }
+
+    pub(crate) fn feature(&self) -> Option<Feature> {
+        if let Queue::Messaging(feature) = self.queue { Some(feature) } else { None }
+    }
 }
 
 impl fmt::Display for Item {
@@ -104,6 +123,13 @@ pub(crate) struct Operation {
     /// When it was submitted and answered, from the start of the run.
     pub(crate) asked_ms: f64,
     pub(crate) answered_ms: f64,
+}
+
+impl Operation {
+    /// These count towards neither the least rate nor the share of units that survive a failover.
+    pub(crate) fn is_messaging(&self) -> bool {
+        self.gets.iter().chain(&self.puts).any(|item| item.feature().is_some())
+    }
 }
 
 impl fmt::Display for Operation {

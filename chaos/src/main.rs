@@ -6,6 +6,7 @@ mod client;
 mod cluster;
 mod faults;
 mod history;
+mod messaging;
 mod network;
 mod proxy;
 mod report;

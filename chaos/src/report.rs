@@ -49,7 +49,7 @@ pub(crate) struct Tally {
 impl Tally {
     pub(crate) fn of(operations: &[Operation], marks: &[Mark]) -> Self {
         let count = |outcome| operations.iter().filter(|it| it.outcome == outcome).count();
-        let crossed = || operations.iter().filter(|it| it.crossed_failover);
+        let crossed = || operations.iter().filter(|it| it.crossed_failover && !it.is_messaging());
         let commits = operations.iter().filter(|it| it.client == KEEPER && it.outcome == Outcome::Ok);
         let commits: Vec<_> = commits.map(|it| it.answered_ms).collect();
         let mut longest = vec![0.0_f64; marks.len()];

@@ -15,6 +15,7 @@ use crate::checker::{self, Kind, Rules, Violation};
 use crate::cluster::{Bench, Cluster, Setup};
 use crate::faults::files::SmallDisk;
 use crate::history::{History, Queue};
+use crate::messaging::Troupe;
 use crate::report::{Mark, Tally, Verdict};
 use crate::runtime::pause;
 use crate::workloads::{self, ChildMover, Crew, ROLES};
@@ -40,6 +41,7 @@ pub(crate) struct Run {
     violations: Vec<Violation>,
     journal: File,
     crew: Option<Crew>,
+    troupe: Option<Troupe>,
     child: Option<(u32, ChildMover)>,
     last_client: u32,
     /// After the members, so that it is dropped after them.
@@ -120,6 +122,7 @@ impl Run {
             violations: Vec::new(),
             journal: File::create(directory.join("faults.txt"))?,
             crew: None,
+            troupe: None,
             child: None,
             last_client: CREW_IDS,
         })
@@ -150,6 +153,9 @@ impl Run {
                 self.replace_child()?;
             }
         }
+        if self.setup.messaging {
+            self.troupe = Some(Troupe::start(self)?);
+        }
         self.await_service()
     }
 
@@ -171,6 +177,11 @@ impl Run {
         // Before the queues are drained, while there is something to differ.
         if let Err(error) = self.verify() {
             self.violate(Kind::ReplicasDiffer, format!("{error:#}"));
+        }
+        if let Some(troupe) = self.troupe.take()
+            && let Err(error) = troupe.finish(self)
+        {
+            self.violate(Kind::Unmet, format!("{error:#}"));
         }
         let mut found = self.drain_and_check()?;
         // The killed child's holds may have been out of sight, for the grace.

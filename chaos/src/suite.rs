@@ -56,7 +56,7 @@ impl Job {
 
     fn storm(setup: Setup, seed: u64, deck: Vec<Fault>, count: usize) -> Self {
         let script = Box::new(move |run: &mut Run| faults::storm(run, deck, count));
-        Self { name: "random".into(), setup, seed, script, symptoms: &[] }
+        Self { name: "random".into(), setup: Setup { messaging: true, ..setup }, seed, script, symptoms: &[] }
     }
 
     fn cluster_storm(setup: Setup, seed: u64, deck: Vec<channels::Fault>, count: usize) -> Self {

@@ -110,14 +110,19 @@ impl Role {
         while !stop.load(Ordering::Relaxed) {
             // The history has each error, and the checker judges it.
             let Err(error) = self.step(&mut client, &mut random).await else { continue };
-            if error.reason() != Reason::BACKED_OUT {
-                sleep(WAIT).await;
-                if !is_full(error.reason()) {
-                    let _ = client.start_new_session().await;
-                }
-            }
+            recover(&mut client, error.reason()).await;
         }
         let _ = client.close().await;
+    }
+}
+
+/// Readies a client to go on after an error.
+pub(crate) async fn recover(client: &mut Client, reason: Reason) {
+    if reason != Reason::BACKED_OUT {
+        sleep(WAIT).await;
+        if !is_full(reason) {
+            let _ = client.start_new_session().await;
+        }
     }
 }
 

@@ -2,8 +2,9 @@
 
 use super::Kind::*;
 use super::*;
+use crate::history::Tag;
 
-const RULES: Rules = Rules { total: 100, least_successes: 4, may_be_full: false };
+const RULES: Rules = Rules { total: 100, least_successes: 4, may_be_full: false, clock_jumps: 0 };
 const MINT: usize = 0;
 const BATCH: usize = 1;
 const BACKOUT: usize = 2;
@@ -19,7 +20,7 @@ fn coin(number: u64, amount: u64) -> Item {
     Item { queue: Queue::Account(0), tag: Tag(2, number), amount, checksum: 7 }
 }
 
-fn operation(outcome: Outcome, gets: &[Item], puts: &[Item]) -> Operation {
+pub(super) fn operation(outcome: Outcome, gets: &[Item], puts: &[Item]) -> Operation {
     Operation { outcome, gets: gets.into(), puts: puts.into(), ..Operation::default() }
 }
 

@@ -234,6 +234,7 @@ impl Run {
     }
 
     pub(crate) fn set_clock(&mut self, place: usize, offset_ms: i64) -> Result<()> {
+        self.rules.clock_jumps += 1;
         self.cluster.conditions[place].clock_ms = offset_ms;
         self.cluster.order(place, &format!("clock-ms={offset_ms}"))
     }
