@@ -66,7 +66,8 @@ pub(crate) struct Rules {
 }
 
 pub(crate) fn is_full(reason: Reason) -> bool {
-    matches!(reason, Reason::Q_SPACE_NOT_AVAILABLE | Reason::RESOURCE_PROBLEM)
+    // A publication is refused with the last, whatever its subscription's reason.
+    matches!(reason, Reason::Q_SPACE_NOT_AVAILABLE | Reason::RESOURCE_PROBLEM | Reason::PUBLICATION_FAILURE)
 }
 
 /// One message's life.
