@@ -13,8 +13,8 @@ use crate::broker::Connection;
 use crate::ledger::{Ledger, View};
 use crate::payload::{Payloads, Stamp};
 
-/// A publisher waits while its subscribers are this far behind, on average, so that they set the pace.
-const SUBSCRIBER_LAG: u64 = 1024;
+/// How often a producer that is ahead looks again.
+const PAUSE: Duration = Duration::from_millis(1);
 
 pub(crate) struct Tally {
     pub(crate) ledger: Ledger,
@@ -40,6 +40,8 @@ pub(crate) struct Shared {
     pub(crate) payloads: Payloads,
     pub(crate) queues: Vec<String>,
     pub(crate) tally: Mutex<Tally>,
+    /// Producers wait while so many confirmed messages have not been received, so that consumers set the pace.
+    pub(crate) lead: Option<u64>,
     /// Tells the producers to start nothing more.
     pub(crate) stopping: AtomicBool,
 }
@@ -47,6 +49,10 @@ pub(crate) struct Shared {
 impl Shared {
     pub(crate) fn is_stopping(&self) -> bool {
         self.stopping.load(Relaxed)
+    }
+
+    fn is_ahead(&self) -> bool {
+        self.lead.is_some_and(|lead| self.tally.lock().ledger.account().lost > lead)
     }
 
     fn issue(&self, producer: usize) -> (Stamp, Bytes) {
@@ -76,8 +82,7 @@ impl Shared {
     pub(crate) async fn publish(&self, connection: &mut impl Connection, window: usize) -> Result<()> {
         let (mut unconfirmed, subscribers) = (VecDeque::new(), self.queues.len());
         while !self.is_stopping() || !unconfirmed.is_empty() {
-            let is_ahead = self.tally.lock().ledger.account().lost > SUBSCRIBER_LAG * subscribers as u64;
-            if !self.is_stopping() && !is_ahead && unconfirmed.len() < window {
+            if !self.is_stopping() && !self.is_ahead() && unconfirmed.len() < window {
                 let (stamp, body) = self.issue(0);
                 (1..subscribers).for_each(|subscriber| _ = self.tally.lock().ledger.issue(subscriber));
                 unconfirmed.push_back((stamp, Instant::now(), connection.start_send(&self.queues[0], body).await?));
@@ -87,7 +92,7 @@ impl Shared {
                 (0..subscribers).for_each(|producer| tally.ledger.confirm(Stamp { producer, ..stamp }));
                 tally.answered(started);
             } else {
-                tokio::time::sleep(Duration::from_millis(1)).await;
+                tokio::time::sleep(PAUSE).await;
             }
         }
         Ok(())
@@ -123,6 +128,12 @@ impl Shared {
         let mut unconfirmed = VecDeque::with_capacity(window);
         for _ in (0..count).take_while(|_| !self.is_stopping()) {
             unconfirmed.push_back(self.start_put(connection, producer).await?);
+            while self.is_ahead() && !self.is_stopping() {
+                match unconfirmed.pop_front() {
+                    Some(oldest) => oldest.await?,
+                    None => tokio::time::sleep(PAUSE).await,
+                }
+            }
             if unconfirmed.len() >= window
                 && let Some(oldest) = unconfirmed.pop_front()
             {

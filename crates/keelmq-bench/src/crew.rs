@@ -21,6 +21,11 @@ use crate::payload::Payloads;
 /// How often the crew is looked at. No figure depends on it: the clients take their own times.
 const TICK: Duration = Duration::from_millis(20);
 
+/// How far producers may get ahead of each subscriber, and of the far end of a channel. Without a limit, they would
+/// spend the machine on a backlog, and the rate would not be one that can be kept up.
+const SUBSCRIBER_LEAD: u64 = 1024;
+const CHANNEL_LEAD: u64 = 12_000;
+
 /// Dropping it ends the clients.
 pub(crate) struct Crew<'a, B> {
     pub(crate) broker: &'a B,
@@ -44,7 +49,13 @@ impl<'a, B: Broker> Crew<'a, B> {
             last_removal: Instant::now(),
         };
         let (payloads, queues) = (Payloads::new(plan.size), queues.to_vec());
-        let shared = Arc::new(Shared { payloads, queues, tally: Mutex::new(tally), stopping: AtomicBool::new(false) });
+        let lead = match plan.workload {
+            Workload::Fanout => Some(SUBSCRIBER_LEAD * queues.len() as u64),
+            Workload::Channel => Some(CHANNEL_LEAD),
+            _ => None,
+        };
+        let shared =
+            Arc::new(Shared { payloads, queues, lead, tally: Mutex::new(tally), stopping: AtomicBool::new(false) });
         let dismissal = watch::Sender::new(());
         Ok(Self {
             broker,
