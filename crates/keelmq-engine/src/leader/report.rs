@@ -79,7 +79,7 @@ impl Leader {
             Parcel::made(PackedMessage::pack(ids, expires_at_ms, &descriptor, &[], &body[..length]), descriptor);
         let (queue, queue_manager) = (&original.reply_to_queue, &original.reply_to_queue_manager);
         let envelope = Envelope { queue, queue_manager, chosen: true, hops: 0 };
-        if let Err(refusal) = self.send_or_set_aside(envelope, &parcel, Space::Needed, state) {
+        if let Err(refusal) = self.send_or_set_aside(envelope, &parcel, Space::Owed, state) {
             self.output.warnings.push(format!("a report for {queue} can be neither put nor dead-lettered: {refusal}"));
         }
     }

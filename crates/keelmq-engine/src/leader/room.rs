@@ -15,6 +15,9 @@ const QUEUE_SHARE: u64 = 4;
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Space {
     Needed,
+    /// For a report, which has no second chance, and stands for a message that has gone or that was given room. The
+    /// queue's limits apply, but a full disk takes it.
+    Owed,
     /// The message was accepted earlier, so a full queue takes it all the same.
     Promised,
 }
@@ -61,6 +64,7 @@ impl Leader {
         }
         let dead_letters = || self.is_dead_letter_queue(queue);
         match self.room {
+            _ if space == Space::Owed => Ok(()),
             Room::Bytes(room) if bytes / QUEUE_SHARE <= room || dead_letters() => Ok(()),
             Room::DeadLettersOnly if dead_letters() => Ok(()),
             Room::Bytes(_) => Err(Reason::Q_SPACE_NOT_AVAILABLE.because(format!(
@@ -74,7 +78,7 @@ impl Leader {
     /// The copies of a publication share a body in the log, but not in the store.
     pub(super) fn check_room_for_copies(&self, count: usize, length: usize, space: Space) -> Result<(), Refusal> {
         match self.room {
-            Room::Bytes(room) if space == Space::Needed && count.saturating_sub(1) as u64 * length as u64 > room => {
+            Room::Bytes(room) if space != Space::Promised && count.saturating_sub(1) as u64 * length as u64 > room => {
                 Err(Reason::Q_SPACE_NOT_AVAILABLE.because(format!("a member's disk has no room for {count} copies")))
             }
             _ => Ok(()),

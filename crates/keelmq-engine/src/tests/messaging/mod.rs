@@ -106,3 +106,14 @@ fn a_publication_whose_copies_would_fill_the_disk_is_refused() {
         assert_eq!(world.outcome(client, number), outcome);
     }
 }
+
+#[test]
+fn a_full_disk_loses_no_report() {
+    let (mut world, client) = World::with_queues();
+    let parcel = keelmq_model::Message::text("a").with_report(keelmq_model::report::COD_WITH_DATA).with_reports_to("B");
+    world.put(client, "A", parcel).unwrap();
+    world.commit(client).unwrap();
+    world.engine().set_room(Room::None);
+    assert_eq!(world.drain("A"), "a");
+    assert_eq!(world.drain("B"), "a");
+}
