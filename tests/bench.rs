@@ -8,7 +8,7 @@ async fn each_workload_checks_what_it_gets_and_leaves_nothing_behind() {
     for workload in [
         "fanout --subscribers 3 --window 4 --duration 200ms --warm-up 0s",
         "rr --temporary --requesters 2 --responders 1 --duration 200ms --warm-up 0s",
-        "lookup --messages 20",
+        "lookup --messages 20 --warm-up 0s",
         "match --subscriptions 20",
     ] {
         let line = format!("bench {workload} --json --conn {}", fixture.connection_list());

@@ -67,7 +67,7 @@ pub struct Arguments {
     /// stream, sync, rr, channel, fanout: how long to measure [default: 10s]
     #[arg(long, value_parser = humantime::parse_duration)]
     pub duration: Option<Duration>,
-    /// stream, sync, rr, channel, fanout: how long to run before measuring [default: 2s]
+    /// stream, sync, rr, channel, fanout, lookup: how long to run before measuring [default: 2s]
     #[arg(long, value_parser = humantime::parse_duration)]
     pub warm_up: Option<Duration>,
     /// backlog, lookup: how many messages to queue [default: 1000000]
@@ -163,7 +163,7 @@ impl Arguments {
             ("consumers", self.consumers.is_some(), &[Stream, Sync, Rr, Backlog, Channel, Fanout]),
             ("window", self.window.is_some(), &[Stream, Backlog, Channel, Fanout]),
             ("duration", self.duration.is_some(), &[Stream, Sync, Rr, Channel, Fanout]),
-            ("warm-up", self.warm_up.is_some(), &[Stream, Sync, Rr, Channel, Fanout]),
+            ("warm-up", self.warm_up.is_some(), &[Stream, Sync, Rr, Channel, Fanout, Lookup]),
             ("messages", self.messages.is_some(), &[Backlog, Lookup]),
             ("subscriptions", self.subscriptions.is_some(), &[Match]),
             ("temporary", self.temporary, &[Rr]),

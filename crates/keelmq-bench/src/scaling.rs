@@ -30,6 +30,7 @@ pub(crate) async fn measure(plan: &Plan, queue: &str, broker: &KeelMq) -> Result
         payloads: Payloads::new(plan.size),
         made: 0,
         calls: CALLS.min(plan.messages),
+        warm_up: plan.warm_up,
     };
     let sizes = [(plan.messages / SHARE).max(1), plan.messages];
     let mut cases = Vec::new();
@@ -78,6 +79,8 @@ struct Probe<'a> {
     made: u64,
     /// How many of each kind are timed.
     calls: u64,
+    /// For gets: the store is still sorting its indexes when a fill ends.
+    warm_up: Duration,
 }
 
 impl Probe<'_> {
@@ -104,35 +107,37 @@ impl Probe<'_> {
             drop(self.session.start_send(self.queue, self.message(number, (number % 5) as u32)).await);
         }
         self.session.flush().await?;
-        let (mut input, mut timed) = (self.session.open(self.queue).await?, Vec::new());
-        for [call, whole] in [
-            ["get by message id", "the same, committed"],
-            ["get by correlation id", "the same, committed"],
-            ["get by priority", "the same, committed"],
-        ] {
-            let (mut gets, mut units) = (Histogram::new(3)?, Histogram::new(3)?);
-            for _ in 0..self.calls {
-                let (mut number, wait) = (fastrand::u64(..depth), GetOptions::default().wait(Duration::ZERO));
-                let options = match timed.len() {
-                    0 => wait.message_id(Self::id(number, 1)),
-                    2 => wait.correlation_id(Self::id(number, 2)),
-                    _ => {
-                        number = u64::MAX - 1;
-                        self.session.send(self.queue, self.message(number, 9)).await?;
-                        wait
-                    }
-                };
-                let started = Instant::now();
-                let got = input.get_with(options).await?;
-                gets.record(started.elapsed().as_micros() as u64)?;
-                self.session.commit().await?;
-                units.record(started.elapsed().as_micros() as u64)?;
-                self.check(got, number)?;
-                if number < depth {
-                    self.session.send(self.queue, self.message(number, (number % 5) as u32)).await?;
-                }
+        let (mut input, warming) = (self.session.open(self.queue).await?, Instant::now());
+        let mut timed = Vec::new();
+        for call in ["get by message id", "get by correlation id", "get by priority"] {
+            timed.extend([(call, Histogram::new(3)?), ("the same, committed", Histogram::new(3)?)]);
+        }
+        // The kinds take turns, so that a slow spell falls on them all.
+        for kind in (0..3).cycle() {
+            if timed[2 * kind].1.len() >= self.calls {
+                break;
             }
-            timed.extend([(call, gets), (whole, units)]);
+            let (mut number, wait) = (fastrand::u64(..depth), GetOptions::default().wait(Duration::ZERO));
+            let options = match kind {
+                0 => wait.message_id(Self::id(number, 1)),
+                1 => wait.correlation_id(Self::id(number, 2)),
+                _ => {
+                    number = depth;
+                    self.session.send(self.queue, self.message(number, 9)).await?;
+                    wait
+                }
+            };
+            let started = Instant::now();
+            let (got, got_after) = (input.get_with(options).await?, started.elapsed());
+            self.session.commit().await?;
+            if warming.elapsed() >= self.warm_up {
+                timed[2 * kind].1.record(got_after.as_micros() as u64)?;
+                timed[2 * kind + 1].1.record(started.elapsed().as_micros() as u64)?;
+            }
+            self.check(got, number)?;
+            if number < depth {
+                self.session.send(self.queue, self.message(number, (number % 5) as u32)).await?;
+            }
         }
         input.close().await?;
         Ok(timed)
