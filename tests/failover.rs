@@ -34,7 +34,8 @@ async fn a_kill_before_the_commit() {
     let (mut fixture, session) = Fixture::started(3).await;
     let input = open_unit(&session).await;
     fixture.kill_active().await;
-    assert_eq!(session.open("OUT").await.unwrap().get_with(Duration::ZERO).await.unwrap(), None);
+    let other = fixture.connect().await;
+    assert_eq!(other.open("OUT").await.unwrap().get_with(Duration::ZERO).await.unwrap(), None);
     session.commit().await.unwrap();
     assert_committed_once(&session, input).await;
 }

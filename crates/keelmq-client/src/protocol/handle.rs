@@ -85,7 +85,7 @@ impl Handle {
     pub(super) fn is_tied(&self) -> bool {
         self.anchors
             || self.browser.cursor.is_some()
-            || self.in_group.is_some_and(|group| group.logical)
+            || [self.in_group, self.committed_in_group].iter().flatten().any(|group| group.logical)
             || self.open.access() == Access::InputExclusive
             || self.open.target.as_ref().is_some_and(|target| !target.bound_to.is_empty())
     }
@@ -218,6 +218,9 @@ impl SessionState {
                 _ => {
                     // It is not the application's put, so what would stop one of those must not stop it.
                     let settings = (std::mem::take(&mut self.chain), std::mem::take(&mut self.fail_if_quiescing));
+                    // Segments that were joined may be too long as one message.
+                    let may_be_joined = !message.descriptor().group_id.is_empty();
+                    let message = if may_be_joined { message.with_segmentation_allowed() } else { message };
                     let (put, _) = self.put(&queue, message, false, None);
                     (self.chain, self.fail_if_quiescing) = settings;
                     self.abandon(put);

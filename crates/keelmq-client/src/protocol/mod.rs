@@ -16,7 +16,7 @@ mod segments;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::task::Poll;
 use std::time::Duration;
 
@@ -124,8 +124,8 @@ pub struct SessionState {
     newcomer: Option<(u128, Hello)>,
     rebalancing: Rebalancing,
     replies: Replies,
-    /// A movable session has put a part of a message group, but not its last message.
-    in_group: bool,
+    /// Groups and segmented messages of which a movable session has put a part, but not the last.
+    open_groups: HashSet<keelmq_model::Id>,
     now: Duration,
     /// A message with an expiry has been read ahead.
     has_had_expiring: bool,
@@ -162,7 +162,7 @@ impl SessionState {
             newcomer: None,
             rebalancing: Rebalancing::default(),
             replies: Replies::default(),
-            in_group: false,
+            open_groups: HashSet::new(),
             now: Duration::ZERO,
             has_had_expiring: false,
         }

@@ -2,12 +2,13 @@
 
 use bytes::Bytes;
 use keelmq_model::request::Call;
-use keelmq_model::{
-    Id, IdempotencyKey, Message, Put, Reason, Refusal, Target, check_properties, limits, message_flags,
-};
+use keelmq_model::{Id, IdempotencyKey, Message, Part, Put, Reason, Refusal, Target, check_properties, limits};
 use prost::Message as _;
 
 use super::{Handle, Outcome, SessionState};
+
+/// Those that are noted. A session with this many stays where it is anyway.
+const MOST_OPEN_GROUPS: usize = 4096;
 
 impl SessionState {
     /// Starts a put. Returns the request's number and the message's id.
@@ -57,6 +58,13 @@ impl SessionState {
         refusal: Option<Refusal>,
     ) -> (u64, Id) {
         let (number, given_id) = (self.last_number + 1, message.id());
+        if self.hello.movable {
+            match Part::of_message(&message) {
+                Part { group, next: None, .. } => _ = self.open_groups.remove(&group),
+                Part { group, .. } if self.open_groups.len() < MOST_OPEN_GROUPS => _ = self.open_groups.insert(group),
+                _ => {}
+            }
+        }
         let put = Put {
             queue: self.last_queue.clone(),
             descriptor: message
@@ -78,9 +86,6 @@ impl SessionState {
         }
         if let Some(descriptor) = message.descriptor.as_ref().filter(|_| self.hello.movable) {
             self.replies.put(number, id, descriptor, syncpoint);
-            if descriptor.flags & (message_flags::IN_GROUP | message_flags::LAST_IN_GROUP) != 0 {
-                self.in_group = descriptor.flags & message_flags::LAST_IN_GROUP == 0;
-            }
         }
         let properties = message.descriptor.as_mut().map(|descriptor| std::mem::take(&mut descriptor.properties));
         let fields = message.descriptor.map_or(0, |descriptor| descriptor.encoded_len());

@@ -113,6 +113,6 @@ impl SessionState {
 
     /// Whether the session has anything that would not come along.
     fn is_tied_here(&self) -> bool {
-        self.replies.are_awaited() || self.in_group || self.handles.values().any(Handle::is_tied)
+        self.replies.are_awaited() || !self.open_groups.is_empty() || self.handles.values().any(Handle::is_tied)
     }
 }

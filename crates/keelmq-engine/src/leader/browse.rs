@@ -7,8 +7,9 @@ use keelmq_model::{Browsed, Look, Mark, Marking, Open, Reason, Refusal, Unmark, 
 use super::agenda::Duty;
 use super::criteria::{key_of, token_of};
 use super::delivery::{delivery, parts};
+use super::held::Held;
 use super::search::Pass;
-use super::session::Held;
+use super::session::Session;
 use super::{Caller, Consumer, Leader};
 use crate::output::answer;
 use crate::state::State;
@@ -156,6 +157,8 @@ impl Leader {
 
     /// Starts or resumes a handle's browsing. A presented lock that we do not have is taken with the session's holds.
     pub(super) fn join_browsers(&mut self, consumer: Consumer, queue: u64, open: &Open) {
+        // Its alias may lead elsewhere by now.
+        self.end_browsing_where(consumer.session, |_, handle, earlier| handle == consumer.handle && earlier != queue);
         let room = MARKS_PER_SESSION.saturating_sub(self.marks_of(consumer.session));
         let (Some(session), Some(view)) = (self.sessions.get_mut(&consumer.session), self.views.get_mut(&queue)) else {
             return;
@@ -176,9 +179,16 @@ impl Leader {
 
     /// Ends the locks and marks of the session's handles that are not open.
     pub(super) fn end_browsing(&mut self, id: u128) {
+        self.end_browsing_where(id, |session, handle, queue| {
+            session.handles.get(&handle).is_none_or(|open| open.queue != queue)
+        });
+    }
+
+    fn end_browsing_where(&mut self, id: u128, is_over: impl Fn(&Session, u64, u64) -> bool) {
         let Some(session) = self.sessions.get_mut(&id) else { return };
-        let is_open = |handle: &u64, queue: u64| session.handles.get(handle).is_some_and(|open| open.queue == queue);
-        let closed: Vec<_> = session.browsing.extract_if(.., |handle, queue| !is_open(handle, *queue)).collect();
+        let mut browsing = std::mem::take(&mut session.browsing);
+        let closed: Vec<_> = browsing.extract_if(.., |handle, queue| is_over(session, *handle, *queue)).collect();
+        session.browsing = browsing;
         for (handle, queue) in closed {
             let consumer = Consumer { session: id, handle };
             self.unlock(queue, consumer);

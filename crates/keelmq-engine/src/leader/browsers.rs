@@ -6,7 +6,7 @@ use keelmq_model::storage::Position;
 use keelmq_model::{Mark, Marking};
 
 use super::Consumer;
-use super::session::Held;
+use super::held::Held;
 
 /// A message, and the handle that it is marked for, or `None` for all that co-operate.
 type Marked = (Position, Option<Consumer>);

@@ -32,6 +32,8 @@ pub(super) struct Search {
     pub(super) floor: Position,
     /// Within a group, all before this were refused in the present pass.
     pub(super) refused_until: Position,
+    /// The view's, when that pass began.
+    pub(super) arrivals: u64,
 }
 
 pub(super) fn key_of(token: Token) -> Key {
@@ -83,6 +85,7 @@ impl Search {
             own: None,
             floor,
             refused_until: floor,
+            arrivals: 0,
         })))
     }
 }

@@ -7,7 +7,8 @@ use keelmq_model::{Credit, Delivery, Get, Reason, Refusal, limits};
 
 use super::criteria::Search;
 use super::handle::{Handle, WaitingGet};
-use super::session::{Held, Session};
+use super::held::Held;
+use super::session::Session;
 use super::view::{Next, View};
 use super::waiting::{Inquiry, Timer};
 use super::{Caller, Consumer, Leader};

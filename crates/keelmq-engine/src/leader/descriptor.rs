@@ -122,6 +122,11 @@ pub(super) fn pack(given: Descriptor, body: &[u8], stamp: &Stamp<'_>) -> Result<
 }
 
 fn check_context(descriptor: &Descriptor) -> Result<(), Refusal> {
+    // A put date has four digits for its year.
+    const YEAR_10000_MS: u64 = 253_402_300_800_000;
+    if descriptor.put_time_ms >= YEAR_10000_MS {
+        return Err(Reason::MD_ERROR.because("the put time is after the year 9999; it counts milliseconds since 1970"));
+    }
     let characters = |text: &String| text.chars().count();
     for (field, length, longest) in [
         ("user", characters(&descriptor.user), 12),

@@ -9,7 +9,7 @@ use keelmq_model::records::{Batch, Outcome, Record};
 use keelmq_model::response::Event;
 use prost::Message;
 
-use super::session::Held;
+use super::held::Held;
 use super::{Caller, Consumer};
 use crate::output::answer;
 use crate::state::wide_bytes;

@@ -14,9 +14,11 @@ mod entrance;
 mod expiry;
 mod groups;
 mod handle;
+mod held;
 mod journal;
 mod kept;
 mod objects;
+mod opening;
 mod operation;
 mod own;
 mod paging;
@@ -272,6 +274,7 @@ impl Leader {
             view.arrived(queue.next_position(priority), message);
         }
         view.has_news = true;
+        view.arrivals += 1;
         if view.has_demand() {
             self.stirred.insert(id);
         }

@@ -6,10 +6,10 @@ use keelmq_model::storage::Key;
 use keelmq_model::{Reason, Refusal, limits, report};
 
 use super::Leader;
+use super::held::Held;
 use super::kept::Kept;
 use super::place::Parcel;
 use super::route::Wanted;
-use super::session::Held;
 use crate::state::State;
 
 impl Leader {

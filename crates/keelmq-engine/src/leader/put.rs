@@ -13,6 +13,7 @@ use super::parking::Unanswered;
 use super::place::{Placed, Space, too_long};
 use super::route::{NoWay, Wanted};
 use super::session::Session;
+use super::topic::RELAYED;
 use super::{Caller, Leader};
 use crate::output::answer;
 use crate::state::{State, wide_bytes};
@@ -106,6 +107,10 @@ impl Leader {
         let name = String::from_utf8_lossy(&put.queue);
         let wanted = Wanted::of(&name, put.target.as_deref());
         let mut way = self.route(&Wanted { group: &given.group_id, ..wanted }, state)?;
+        if way.onward.as_ref().is_some_and(|onward| onward.queue == RELAYED) {
+            let detail = format!("{RELAYED} is for queue managers; publish to a clustered topic instead");
+            return Err(Reason::NOT_AUTHORIZED.because(detail).into());
+        }
 
         let keeps_header = || self.views.get(&way.queue).is_some_and(|view| view.object.is("PROPCTL", "V6COMPAT"));
         if given.format.trim_end() == format::RFH2 && !keeps_header() {

@@ -10,9 +10,10 @@ use keelmq_model::response::Event;
 use keelmq_model::storage::{Key, Page, Position, Queued, Selection};
 use keelmq_model::{Hello, PROTOCOL_VERSION, Reason, Refusal, Welcome, limits};
 
+use super::held::Held;
 use super::journal::Followup;
 use super::paging::Purpose;
-use super::session::{Held, Phase, Session};
+use super::session::{Phase, Session};
 use super::waiting::Inquiry;
 use super::{Consumer, Leader, descriptor};
 use crate::ConnectionId;

@@ -6,8 +6,8 @@ use std::ops::Range;
 use keelmq_model::Id;
 use keelmq_model::storage::{Index, LANES, Page, Position, Queued, Selection};
 
+use super::held::Held;
 use super::paging::Purpose;
-use super::session::Held;
 use super::view::View;
 use super::{Consumer, Leader};
 use crate::Ticket;

@@ -15,7 +15,7 @@ use crate::state::{Queue, State};
 pub(super) const MESSAGES_PER_POLL: usize = 8192;
 /// A search may look at these whatever the others have used, so that a short one never waits for a long one.
 const MESSAGES_PER_SEARCH: usize = 16;
-/// On a queue this short, a scan is not worth keeping between two gets.
+/// On a queue this short, what a scan has read is not worth keeping between two gets.
 const SHALLOW: u64 = 64;
 
 /// Where a view lists a search that waits.
@@ -76,7 +76,13 @@ impl Leader {
                     }
                 }
                 Ok(None) if self.is_last_look(consumer) => self.fail_get(consumer, Reason::NO_MSG_AVAILABLE.into()),
-                Ok(None) => pass.search.refused_until = pass.search.floor,
+                Ok(None) => {
+                    pass.search.refused_until = pass.search.floor;
+                    // What came while the pass was halted may lie behind it.
+                    if self.views.get(&pass.queue).is_some_and(|view| view.arrivals != pass.search.arrivals) {
+                        self.timers.insert((self.time.steady_ms, Timer::Search(consumer)));
+                    }
+                }
                 Err(Halt::Waiting) => {}
                 Err(Halt::Tired) => _ = self.timers.insert((self.time.steady_ms, Timer::Search(consumer))),
                 Err(Halt::Refused(refusal)) => self.fail_get(consumer, refusal),
@@ -95,7 +101,10 @@ impl Leader {
         if !handle.is_searching() {
             return None;
         }
-        let search = handle.search().copied().unwrap_or_default();
+        let mut search = handle.search().copied().unwrap_or_default();
+        if search.refused_until == search.floor || search.criteria.group.is_none() {
+            search.arrivals = view.arrivals;
+        }
         let selector = handle.selector.as_ref().filter(|_| !search.criteria.continues);
         let key = search.criteria.key().or_else(|| selector?.required_id());
         // The index of groups goes straight to a numbered message.
@@ -124,11 +133,15 @@ impl Leader {
             };
             handle.filing = Some(view.file(consumer, filing));
             if let Some(waiting) = handle.get.as_mut().and_then(|get| get.search.as_mut()) {
-                waiting.refused_until = search.refused_until;
+                (waiting.refused_until, waiting.arrivals) = (search.refused_until, search.arrivals);
             }
-        } else if handle.selector.is_none() && state.queues.get(&queue).map_or(0, Queue::depth) < SHALLOW {
+            return;
+        }
+        let is_shallow = handle.selector.is_none() && state.queues.get(&queue).map_or(0, Queue::depth) < SHALLOW;
+        // Without a key, a new scan would start again at the oldest message, however much has passed since.
+        if is_shallow && key.is_some() {
             self.end_scans(queue, consumer);
-        } else if self.reads.is_full() {
+        } else if is_shallow || self.reads.is_full() {
             for scanner in [Scanner::Handle(consumer), Scanner::Lookup(consumer)] {
                 self.reads.cached_bytes -= view.scans.get_mut(&scanner).map_or(0, |scan| scan.drop_page());
             }
@@ -252,8 +265,11 @@ impl Leader {
         if criteria.is_met_by_itself(&part) {
             return Ok(true);
         }
-        // The scan of groups does not see a message that this handle has locked.
-        self.index(pass.queue, at, part);
+        match self.views.get_mut(&pass.queue).filter(|view| !view.is_available(at)) {
+            // This handle has locked it, so it is indexed only for now, and completes nothing for anyone else.
+            Some(view) => _ = view.groups.get_or_insert_default().add(at, part),
+            None => self.index(pass.queue, at, part),
+        }
         let is_whole = loop {
             let groups = self.views.get_mut(&pass.queue).and_then(|view| view.groups.as_mut());
             if groups.is_some_and(|groups| groups.has_all(&part, criteria.all_messages)) {

@@ -7,9 +7,10 @@ use keelmq_model::records::record::Effect;
 use keelmq_model::storage::{Key, Position, Queued};
 use keelmq_model::{Backout, Commit, Hold, Reason, Refusal};
 
+use super::held::Held;
 use super::journal::Followup;
 use super::report::Occasion;
-use super::session::{Held, Session};
+use super::session::Session;
 use super::{Caller, Consumer, Leader};
 use crate::state::State;
 

@@ -10,8 +10,8 @@ use keelmq_model::{Id, Object};
 use super::Consumer;
 use super::browsers::Browsers;
 use super::groups::Groups;
+use super::held::Held;
 use super::scan::{Scan, Scanner};
-use super::session::Held;
 use crate::commands::{QueueSettings, Usage};
 use crate::state::{Lane, Queue};
 
@@ -56,6 +56,8 @@ pub(super) struct View {
     pub(super) scanning: BTreeSet<(u64, Consumer)>,
     /// A message may have become free since those last looked.
     pub(super) has_news: bool,
+    /// Goes up whenever messages arrive or come back.
+    pub(super) arrivals: u64,
     /// Searches that have reason to look.
     pub(super) woken: Vec<Consumer>,
     /// Gets whose wait is over.
@@ -102,6 +104,7 @@ impl View {
             searchers: BTreeSet::new(),
             scanning: BTreeSet::new(),
             has_news: false,
+            arrivals: 0,
             woken: Vec::new(),
             last_looks: BTreeSet::new(),
             parked: BTreeSet::new(),
@@ -292,6 +295,7 @@ impl View {
         self.leaving -= u64::from(!held.read_ahead);
         self.wake_matchers(held.message_id, held.correlation_id);
         self.has_news = true;
+        self.arrivals += 1;
         if self.is_passed(held.key.position) {
             self.ready.insert(held.key.position, None);
         } else {

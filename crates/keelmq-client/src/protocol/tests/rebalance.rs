@@ -134,11 +134,20 @@ fn a_bound_or_exclusive_handle_or_half_a_group_stays() {
     let exclusive = state.open("MINE", OpenOptions::default().exclusive());
     state.close_handle(bound);
     assert!(!leaves(&mut state));
-    let flagged = |flags| Message::new("").with(|descriptor| descriptor.flags = flags);
-    state.put("OUT", flagged(message_flags::IN_GROUP), false, None);
+    let put = |state: &mut SessionState, group: &'static str, flags| {
+        state.put("OUT", Message::new("body").with(|it| (it.group_id, it.flags) = (group.into(), flags)), false, None);
+    };
+    put(&mut state, "a", message_flags::IN_GROUP);
     state.close_handle(exclusive);
-    assert!(!leaves(&mut state));
-    state.put("OUT", flagged(message_flags::LAST_IN_GROUP), false, None);
+    for (group, flags) in [
+        ("b", message_flags::SEGMENT),
+        ("a", message_flags::LAST_IN_GROUP | message_flags::SEGMENT),
+        ("b", message_flags::LAST_SEGMENT),
+        ("a", message_flags::LAST_IN_GROUP | message_flags::LAST_SEGMENT),
+    ] {
+        assert!(!leaves(&mut state), "before {group} with {flags}");
+        put(&mut state, group, flags);
+    }
     assert!(leaves(&mut state));
 }
 

@@ -7,7 +7,7 @@ use keelmq_model::records::record::Effect;
 
 use super::sender::Sender;
 use crate::leader::Leader;
-use crate::leader::session::Held;
+use crate::leader::held::Held;
 use crate::leader::table::{Table, name_in, named_key};
 use crate::state::State;
 

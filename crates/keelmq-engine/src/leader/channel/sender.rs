@@ -11,6 +11,7 @@ use super::doubt::Doubt;
 use super::sending::Flow;
 use super::settings::ChannelSettings;
 use super::{Counts, Link, retry_pause_ms};
+use crate::commands::Trigger;
 use crate::leader::Leader;
 use crate::leader::agenda::Duty;
 use crate::leader::cluster::Trouble;
@@ -134,7 +135,7 @@ impl Leader {
                 Err(problem) => self.failed(sender, problem),
             }
         } else if sender.link.is_none() {
-            if self.may_start(sender, has_work) && (has_work || is_needed || sender.eager) {
+            if self.may_start(sender, depth) && (has_work || is_needed || sender.eager) {
                 self.attempt(sender, has_work);
             } else if !sender.settings.cluster {
                 // Time in which it does not try uses up no retries.
@@ -171,11 +172,14 @@ impl Leader {
         }
     }
 
-    fn may_start(&self, sender: &Sender, has_work: bool) -> bool {
-        let triggers =
-            |queue: &Object| queue.is("TRIGGER", "YES") && ["", &*sender.name].contains(&queue.text("TRIGDATA").trim());
-        let triggered =
-            || has_work && self.local_queue(&sender.settings.queue).is_some_and(|(_, view)| triggers(&view.object));
+    fn may_start(&self, sender: &Sender, depth: u64) -> bool {
+        let queue = self.local_queue(&sender.settings.queue).map(|(_, view)| view);
+        let queue = queue.filter(|view| ["", &*sender.name].contains(&view.object.text("TRIGDATA").trim()));
+        let triggered = || match queue.and_then(|view| view.settings.trigger) {
+            Some(_) if !sender.doubt.is_empty() => true,
+            Some(Trigger::Depth(least)) => depth >= least,
+            trigger => trigger.is_some() && depth > 0,
+        };
         let (addresses, learned) = sender.addresses();
         let can_call = !addresses.is_empty() || (sender.settings.cluster && !learned.is_empty());
         !sender.row.stopped && can_call && (sender.settings.cluster || sender.row.started || triggered())
