@@ -103,6 +103,7 @@ async fn names_groups_and_weights_choose_the_queue_manager() {
     for name in ["G", "*NONE"] {
         assert_eq!(reason(asking(&table, name).connect().await), Reason::Q_MGR_NAME_ERROR, "{name}");
     }
+    assert_eq!(reached(&asking(&table, "*G").stay_at("QM2")).await, "QM2");
     let (weighted, mut at_one) = (asking(&table, "*W"), 0);
     for _ in 0..100 {
         at_one += usize::from(reached(&weighted).await == "QM1");
@@ -118,6 +119,18 @@ async fn names_groups_and_weights_choose_the_queue_manager() {
     }
     pair.table(&[entry("G", two, json!({}))]);
     assert_eq!(reached(&group.administrative()).await, "QM2", "the changed file is read");
+}
+
+#[tokio::test]
+async fn a_triggered_program_is_led_to_its_own_queue_manager() {
+    let pair = Pair::started().await;
+    let list = format!("{},{}", pair.address(0), pair.address(1));
+    pair.observers[1].send("IN", "work").await.unwrap();
+    let mut monitor = keelmq(["trigger-monitor", "--conn", &list, "--qmgr", "QM2", "--batch", "IN", "--depth", "1"]);
+    monitor.arg("--allow").arg(Path::new(PROGRAM).parent().unwrap()).args(["--", "keelmq", "get", "IN"]);
+    let mut monitor = Process::start(monitor);
+    monitor.says("Finished").await;
+    assert_eq!(monitor.stop().await.succeeds(), "work\n");
 }
 
 #[tokio::test]

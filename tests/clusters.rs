@@ -226,9 +226,10 @@ async fn a_file_goes_to_one_instance_even_when_its_sender_is_killed() {
     for queue in shop.sessions[0].command(display).await.unwrap() {
         mqsc(&shop.sessions[0], &format!("ALTER QLOCAL({}) MAXDEPTH(10)", queue.name)).await;
     }
-    kill_when_full(ends.send_to("WORK", "file")).await;
+    mqsc(&shop.sessions[0], "DEFINE QALIAS(KNOWN.ONLY.HERE) TARGET(WORK)").await;
+    kill_when_full(ends.send_to("KNOWN.ONLY.HERE", "file")).await;
     channels("START").await;
-    let sent = run(ends.send_to("WORK", "file"), "").await;
+    let sent = run(ends.send_to("KNOWN.ONLY.HERE", "file"), "").await;
     assert_contains(&sent.errors, "resuming at");
     sent.succeeds();
 

@@ -245,6 +245,36 @@ async fn a_source_that_changes_is_withdrawn() {
 }
 
 #[tokio::test]
+async fn a_file_that_is_deleted_before_its_turn_withdraws_its_tree() {
+    let (_fixture, session, ends) = started(1).await;
+    ends.write("tree/a", 3_000_000);
+    ends.write("tree/b", 10);
+    mqsc(&session, "ALTER QLOCAL(IN) MAXDEPTH(6)").await;
+    let mut sender = Process::start(ends.send("tree"));
+    sender.says("waiting for room").await;
+    fs::remove_file(ends.from.join("tree/b")).unwrap();
+    mqsc(&session, "ALTER QLOCAL(IN) MAXDEPTH(1000)").await;
+    sender.finish().await.fails(1, "the transfer is withdrawn");
+}
+
+#[tokio::test]
+async fn an_older_version_never_replaces_a_newer() {
+    let (_fixture, session, ends) = started(1).await;
+    ends.write("tree/clash", 10);
+    ends.write("tree/file", 10);
+    run(ends.send("tree"), "").await.succeeds();
+    fs::remove_file(ends.from.join("tree/clash")).unwrap();
+    let newer = ends.write("tree/file", 20);
+    run(ends.send("tree"), "").await.succeeds();
+    fs::create_dir_all(ends.to.join("tree/clash")).unwrap();
+    run(ends.receive(&["--overwrite"]), "").await.fails(1, "waits for an earlier transfer");
+    fs::remove_dir(ends.to.join("tree/clash")).unwrap();
+    run(ends.receive(&["--overwrite"]), "").await.succeeds();
+    assert_eq!(fs::read(ends.to.join("tree/file")).unwrap(), newer);
+    assert_nothing_is_left(&session).await;
+}
+
+#[tokio::test]
 async fn nothing_is_replaced_unless_asked_and_never_through_a_link() {
     let (_fixture, session, ends) = started(1).await;
     let outside = ends.directory.path().join("outside");

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use keelmq_client::{Browse, GetOptions, Marking, Message, OpenOptions, Properties, Reason};
+use keelmq_client::{
+    Browse, Context, Descriptor, GetOptions, Marking, Message, OpenOptions, Properties, Reason, message_flags,
+};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -29,6 +31,38 @@ async fn the_command_line_browses_selects_and_converts() {
     send_all(&session, "OUT", [ebcdic.clone(), ebcdic]).await;
     assert_eq!(call(&fixture, &["get", "OUT", "--convert"]).await.succeeds(), "Hi\nHi\n");
     call(&fixture, &["get", "OUT", "--convert=4"]).await.fails(2, "supported CCSID");
+}
+
+#[tokio::test]
+async fn the_command_line_has_groups_segments_context_and_marks() {
+    let (fixture, session) = Fixture::started(1).await;
+    let list = fixture.connection_list();
+    let put = async |flags: &[&str], lines: &str| {
+        run(keelmq(["put", "IN", "--conn", &list].iter().chain(flags)), lines).await.succeeds();
+    };
+    let unfinished = |it: &mut Descriptor| (it.group_id, it.flags) = ("open".into(), message_flags::IN_GROUP);
+    session.send("IN", Message::text("first of two").with(unfinished)).await.unwrap();
+    put(&["--group", "g"], "a\nb").await;
+    assert_eq!(call(&fixture, &["get", "IN", "--logical-order", "--all-messages"]).await.succeeds(), "a\nb\n");
+    assert_eq!(call(&fixture, &["get", "IN", "--group", "open"]).await.succeeds(), "first of two\n");
+
+    mqsc(&session, "ALTER QLOCAL(IN) MAXMSGL(1000)").await;
+    let long = "x".repeat(2500);
+    put(&["--allow-segments", "--feedback", "70000", "--set-user", "boss", "--identity-data", "desk 4"], &long).await;
+    assert_eq!(attribute(&session, "IN", "CURDEPTH").await, 3);
+    let line = call(&fixture, &["get", "IN", "--complete-message", "--json"]).await.succeeds();
+    let message: Value = serde_json::from_str(&line).unwrap();
+    let fields = ["body", "feedback", "user", "identity_data"].map(|name| message[name].clone());
+    assert_eq!(json!(fields), json!([long, 70000, "boss", "desk 4"]));
+
+    put(&[], "1\n2").await;
+    let mut other = session.open_with("IN", OpenOptions::default().browse_only().cooperative()).await.unwrap();
+    mqsc(&session, "ALTER QMGR MARKINT(NOLIMIT)").await;
+    other.browse(Browse::First, NO_WAIT.mark(Marking::Cooperative)).await.unwrap().unwrap();
+    assert_eq!(call(&fixture, &["browse", "IN", "--cooperative"]).await.succeeds(), "2\n");
+
+    let late = Message::text("").with_context(Context::SetAll).with(|it| it.put_time_ms = 1_800_000_000_000_000);
+    assert_eq!(reason(session.send("IN", late).await), Reason::MD_ERROR);
 }
 
 #[tokio::test]

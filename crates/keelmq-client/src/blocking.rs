@@ -84,6 +84,10 @@ impl Session {
         block_on(self.0.open_output_with(queue, binding)).map(Output)
     }
 
+    pub fn open_output_at<'a>(&self, queue: impl Into<Destination<'a>>, instance: &str) -> Result<Output> {
+        block_on(self.0.open_output_at(queue, instance)).map(Output)
+    }
+
     pub fn put<'a>(&self, queue: impl Into<Destination<'a>>, message: impl Into<Message>) -> Result<Id> {
         block_on(self.0.put(queue, message))
     }

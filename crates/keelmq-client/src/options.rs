@@ -51,6 +51,7 @@ pub struct Options {
     /// A queue manager, or with `any` a group.
     name: String,
     any: bool,
+    stays_at: Option<String>,
     pub(crate) channel: String,
     pub(crate) application: String,
     pub(crate) connect_timeout: Duration,
@@ -81,6 +82,7 @@ impl Options {
             addresses: Vec::new(),
             name: String::new(),
             any: false,
+            stays_at: None,
             channel: String::new(),
             application: variable("MQAPPLNAME")
                 .unwrap_or_else(|| program.file_name().unwrap_or_default().to_string_lossy().into()),
@@ -113,12 +115,13 @@ impl Options {
         &self.addresses
     }
 
-    /// These addresses and their channel as a value for `MQSERVER`, to hand to another program.
-    pub fn as_mqserver(&self) -> Result<String> {
+    /// Some of [`Self::addresses`], with their channel, as a value for `MQSERVER` to hand to another program.
+    pub fn as_mqserver(&self, addresses: &[String]) -> Result<String> {
         let entries = self.entries()?;
-        let channel = entries.first().map(|entry| entry.channel.as_str()).filter(|name| !name.is_empty());
+        let entry = entries.iter().find(|entry| addresses.first().is_some_and(|first| entry.addresses.contains(first)));
+        let channel = entry.map(|entry| entry.channel.as_str()).filter(|name| !name.is_empty());
         let channel = channel.or(ObjectKind::ServerConnectionChannel.template()).unwrap_or_default();
-        Ok(format!("{channel}/TCP/{}", connection_name(&self.addresses)))
+        Ok(format!("{channel}/TCP/{}", connection_name(addresses)))
     }
 
     /// Fails as a connect would, if the channel table has no usable entry for these options.
@@ -137,6 +140,12 @@ impl Options {
         Self { name: name.into(), any, ..self }.with_addresses()
     }
 
+    /// Of the queue managers that the other options allow, takes only this one, or with a blank name the first that
+    /// answers. The session never moves.
+    pub fn stay_at(self, queue_manager: impl Into<String>) -> Self {
+        Self { stays_at: Some(queue_manager.into()), ..self }
+    }
+
     /// The server-connection channel. With a channel table, only the entries of that name are used.
     pub fn channel(self, name: impl Into<String>) -> Self {
         Self { channel: name.into(), ..self }.with_addresses()
@@ -148,12 +157,13 @@ impl Options {
 
     /// Blank if any will do.
     pub(crate) fn required_name(&self) -> &str {
-        if self.any { "" } else { &self.name }
+        let asked = if self.any { "" } else { &self.name };
+        self.stays_at.as_deref().filter(|name| !name.is_empty()).unwrap_or(asked)
     }
 
     /// A script of commands must not run half on one queue manager and half on another.
     pub(crate) fn is_movable(&self) -> bool {
-        !self.administrative && (self.any || self.name.is_empty() && self.table.is_file())
+        !self.administrative && self.stays_at.is_none() && (self.any || self.name.is_empty() && self.table.is_file())
     }
 
     fn with_addresses(self) -> Self {

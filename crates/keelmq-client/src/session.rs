@@ -4,7 +4,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use keelmq_model::operation::Action;
-use keelmq_model::{Binding, Command, Condition, Displayed, Hello, Id, IdempotencyKey, Message, Object, Open};
+use keelmq_model::{Binding, Command, Condition, Displayed, Hello, Id, IdempotencyKey, Message, Object, Open, Target};
 
 use crate::input::Handle;
 use crate::protocol::{Failure, SessionState};
@@ -98,8 +98,17 @@ impl Session {
 
     /// [`Self::open_output`], saying when an instance of a cluster queue is chosen.
     pub async fn open_output_with<'a>(&self, queue: impl Into<Destination<'a>>, binding: Binding) -> Result<Output> {
-        let destination = queue.into();
-        let target = destination.target(binding).unwrap_or_default();
+        self.open_target(queue.into(), binding, "").await
+    }
+
+    /// Opens a cluster queue at the instance that [`Output::bound_to`] named earlier, to carry on with its messages.
+    /// With a blank `instance`, it binds on open.
+    pub async fn open_output_at<'a>(&self, queue: impl Into<Destination<'a>>, instance: &str) -> Result<Output> {
+        self.open_target(queue.into(), Binding::Open, instance).await
+    }
+
+    async fn open_target(&self, destination: Destination<'_>, binding: Binding, instance: &str) -> Result<Output> {
+        let target = Target { bound_to: instance.into(), ..destination.target(binding).unwrap_or_default() };
         self.open_handle(|state| state.open_output(&destination.queue, target.clone())).await.map(Output::new)
     }
 

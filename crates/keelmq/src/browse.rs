@@ -5,25 +5,31 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use keelmq_client::blocking::{Input, Session};
-use keelmq_client::{Browse, OpenOptions};
+use keelmq_client::{Browse, GetOptions, Marking, OpenOptions};
 
 use crate::Connect;
-use crate::get::{Wanted, read_ahead, warn, write_line};
+use crate::get::{Wanted, warn, write_line};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     queue: String,
     #[command(flatten)]
     wanted: Wanted,
+    /// Share the messages with other browsers that give this flag, so that only one of them shows each
+    #[arg(long)]
+    cooperative: bool,
     #[command(flatten)]
     connect: Connect,
 }
 
-pub(crate) fn run(Arguments { queue, wanted, connect }: &Arguments) -> Result<()> {
+pub(crate) fn run(Arguments { queue, wanted, cooperative, connect }: &Arguments) -> Result<()> {
     let session = Session::connect_with(connect.reporting_options()?)?;
-    let open = OpenOptions::default().browse_only().read_ahead(read_ahead(wanted.count)).selector(&wanted.selector);
-    let mut input = session.open_with(queue, open)?;
-    match write_all(&mut input, wanted) {
+    let (open, options) = (OpenOptions::default().browse_only().selector(&wanted.selector), wanted.options());
+    let (open, options) = match cooperative {
+        true => (open.cooperative(), options.unmarked().mark(Marking::Cooperative)),
+        false => (open.read_ahead(wanted.read_ahead()), options),
+    };
+    match write_all(&mut session.open_with(queue, open)?, wanted, options) {
         // Nothing is lost when a reader such as `head` has seen enough.
         Err(error) if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == ErrorKind::BrokenPipe) => {}
         result => result?,
@@ -31,8 +37,8 @@ pub(crate) fn run(Arguments { queue, wanted, connect }: &Arguments) -> Result<()
     Ok(session.close()?)
 }
 
-fn write_all(input: &mut Input, wanted: &Wanted) -> Result<()> {
-    let (options, terminal) = (wanted.options(), io::stdout().is_terminal());
+fn write_all(input: &mut Input, wanted: &Wanted, options: GetOptions) -> Result<()> {
+    let terminal = io::stdout().is_terminal();
     let mut output = BufWriter::with_capacity(256 << 10, io::stdout().lock());
     for _ in 0..wanted.count.unwrap_or(u64::MAX) {
         let mut next = input.browse(Browse::Next, options.wait(Duration::ZERO))?;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use keelmq_client::{Descriptor, Id, Message, report};
+use keelmq_client::{Context, Descriptor, Id, Message, report};
 use keelmq_model::{Property, check_properties};
 
 use crate::put::parse_id;
@@ -54,13 +54,27 @@ pub(crate) struct Compose {
     /// Report options, with commas between them
     #[arg(long, value_name = "OPTIONS", value_delimiter = ',', ignore_case = true)]
     report: Vec<Report>,
+    /// The feedback code
+    #[arg(long, value_name = "CODE", default_value_t = 0, hide_default_value = true)]
+    feedback: u32,
+    /// Let a message that is too long for a queue be split into segments
+    #[arg(long)]
+    allow_segments: bool,
+    /// Set the identity context, with this user
+    #[arg(long, value_name = "USER")]
+    set_user: Option<String>,
+    /// The application's own part of the identity context
+    #[arg(long, value_name = "TEXT", requires = "set_user")]
+    identity_data: Option<String>,
 }
 
 impl Compose {
     pub(crate) fn template(&self) -> Result<Template> {
         check_properties(&self.property)?;
         let mut message = Message::new("").with(|descriptor| {
-            descriptor.priority = self.priority;
+            (descriptor.priority, descriptor.feedback) = (self.priority, self.feedback);
+            descriptor.user = self.set_user.clone().unwrap_or_default();
+            descriptor.identity_data = self.identity_data.clone().unwrap_or_default();
             descriptor.properties.clone_from(&self.property);
         });
         message = self.expiry.into_iter().fold(message, Message::with_expiry);
@@ -68,6 +82,12 @@ impl Compose {
         message = self.correlation_id.into_iter().fold(message, Message::with_correlation_id);
         message = self.reply_to.iter().fold(message, Message::with_reply_to);
         message = self.report.iter().map(|option| *option as u32).fold(message, Message::with_report);
+        if self.set_user.is_some() {
+            message = message.with_context(Context::SetIdentity);
+        }
+        if self.allow_segments {
+            message = message.with_segmentation_allowed();
+        }
         let binary = message.descriptor().clone();
         let Descriptor { format, character_set, .. } = Message::text("").descriptor().clone();
         Ok(Template { text: Descriptor { format, character_set, ..binary.clone() }, binary })

@@ -45,16 +45,30 @@ impl Connect {
 
     /// The addresses at which this queue manager answers, since a connection list may have several.
     pub(crate) async fn addresses_of(&self, queue_manager: &str) -> Result<Vec<String>> {
-        let (mut own, mut others) = (Vec::new(), Vec::new());
+        Ok(self.survey(queue_manager).await?.0)
+    }
+
+    /// The same, with its members that are down too, unless those could be another queue manager's.
+    pub(crate) async fn addresses_only_of(&self, queue_manager: &str) -> Result<Vec<String>> {
+        let (own, is_mixed) = self.survey(queue_manager).await?;
+        Ok(if is_mixed { own } else { self.options()?.addresses().to_vec() })
+    }
+
+    /// Where this queue manager answers, and whether any other does.
+    async fn survey(&self, queue_manager: &str) -> Result<(Vec<String>, bool)> {
+        let (mut own, mut others, mut is_mixed) = (Vec::new(), Vec::new(), false);
         for answer in join_all(self.options()?.addresses().chunks(1).map(ask_status)).await {
             match answer {
                 Ok((address, status)) if status.queue_manager == queue_manager => own.push(address),
-                Ok((address, status)) => others.push(format!("{address} is of {}", status.queue_manager)),
+                Ok((address, status)) => {
+                    is_mixed = true;
+                    others.push(format!("{address} is of {}", status.queue_manager));
+                }
                 Err(failure) => others.push(failure.to_string()),
             }
         }
         ensure!(!own.is_empty(), "cannot find queue manager {queue_manager}: {}", others.join("; "));
-        Ok(own)
+        Ok((own, is_mixed))
     }
 
     fn options_for(&self, queue_manager: Option<&str>) -> Result<Options> {

@@ -41,6 +41,18 @@ pub(crate) struct Wanted {
     /// Only messages with this correlation id
     #[arg(long, value_name = "ID", value_parser = parse_id)]
     correlation_id: Option<Id>,
+    /// Only messages of this group
+    #[arg(long, value_name = "ID", value_parser = parse_id)]
+    group: Option<Id>,
+    /// Take one group at a time, from its first message to its last
+    #[arg(long)]
+    logical_order: bool,
+    /// Start a group only when all of it is there
+    #[arg(long)]
+    all_messages: bool,
+    /// Join the segments of each message
+    #[arg(long)]
+    complete_message: bool,
     /// Only messages that this selects, such as "region = 'EU' AND total > 100"
     #[arg(long, value_name = "CONDITION", default_value = "", hide_default_value = true)]
     pub(crate) selector: String,
@@ -54,11 +66,21 @@ pub(crate) struct Wanted {
 }
 
 impl Wanted {
+    /// Read-ahead knows nothing of groups.
+    pub(crate) fn read_ahead(&self) -> u32 {
+        let by_group = self.group.is_some() || self.logical_order || self.all_messages || self.complete_message;
+        if by_group { 0 } else { read_ahead(self.count) }
+    }
+
     pub(crate) fn options(&self) -> GetOptions {
         GetOptions {
             wait: Some(self.wait),
             message_id: self.message_id.unwrap_or_default(),
             correlation_id: self.correlation_id.unwrap_or_default(),
+            group_id: self.group.unwrap_or_default(),
+            logical_order: self.logical_order,
+            all_messages: self.all_messages,
+            complete_message: self.complete_message,
             convert: self.convert.map(|character_set| (character_set, 0)),
             ..GetOptions::ANY
         }
@@ -73,7 +95,7 @@ fn parse_character_set(text: &str) -> Result<u32, &'static str> {
 pub(crate) fn run(Arguments { queue, wanted, exclusive, connect }: &Arguments) -> Result<()> {
     let session = Session::connect_with(connect.reporting_options()?)?;
     let matching = wanted.message_id.or(wanted.correlation_id).is_some();
-    let open = OpenOptions::default().read_ahead(if matching { 0 } else { read_ahead(wanted.count) });
+    let open = OpenOptions::default().read_ahead(if matching { 0 } else { wanted.read_ahead() });
     let open = if *exclusive { open.exclusive() } else { open };
     let input = session.open_with(queue, open.selector(&wanted.selector))?;
     drain(session, input, wanted.options(), wanted.count, wanted.json)
@@ -166,6 +188,7 @@ fn describe(message: &Message) -> serde_json::Value {
         "character_set": descriptor.character_set,
         "put_time": humantime::format_rfc3339_millis(put_time).to_string(),
         "user": descriptor.user,
+        "identity_data": descriptor.identity_data,
         "put_application": descriptor.put_application,
         "group_id": unless_empty(&descriptor.group_id),
         "sequence_number": descriptor.sequence_number.unwrap_or(1),

@@ -34,7 +34,8 @@ enum Command {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
-    let options = arguments.connect.reporting_options()?;
+    // Checkpoints and half-received transfers are at one queue manager.
+    let options = arguments.connect.reporting_options()?.stay_at("");
     match &arguments.command {
         Command::Send(arguments) => send::run(arguments, options),
         Command::Receive(arguments) => receive::run(arguments, options),

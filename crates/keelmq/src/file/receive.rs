@@ -1,12 +1,12 @@
 //! `keelmq file receive`. Transfers run side by side: one that waited its turn could fill the queue, and stop the rest.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::io::Write;
 use std::path::PathBuf;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use keelmq_client::blocking::Session;
 use keelmq_client::{Browse, GetOptions, Message, OpenOptions, Options};
 
@@ -50,6 +50,8 @@ struct Receiver<'a> {
     running: Vec<Running>,
     /// Transfers that this run has failed at, and leaves alone from then on.
     failed: HashSet<u128>,
+    /// By name, where the first of them is that a later run may yet finish.
+    kept: HashMap<Vec<u8>, PathBuf>,
     received: usize,
 }
 
@@ -60,8 +62,9 @@ pub(super) fn run(arguments: &Arguments, options: Options) -> Result<()> {
     let offer = GetOptions::from(Duration::ZERO).correlation_id(OFFER);
     std::fs::create_dir_all(directory).with_context(|| format!("cannot make the directory {directory:?}"))?;
     let queue_manager = session.queue_manager();
-    let mut receiver =
-        Receiver { arguments, options, queue_manager, running: Vec::new(), failed: HashSet::new(), received: 0 };
+    let options = options.stay_at(&queue_manager);
+    let (running, failed, kept) = Default::default();
+    let mut receiver = Receiver { arguments, options, queue_manager, running, failed, kept, received: 0 };
     let mut unfinished = receiver.unfinished().with_context(|| format!("cannot read {directory:?}"))?;
     let mut busy_at = Instant::now();
     loop {
@@ -149,7 +152,6 @@ impl Receiver<'_> {
 
     fn start(&mut self, mut staging: Staging) -> Result<()> {
         let session = Session::connect_with(self.options.clone())?;
-        ensure!(session.queue_manager() == self.queue_manager, "receiving needs one queue manager: name it in --qmgr");
         let (queue, patience) = (self.arguments.queue.clone(), self.arguments.wait.max(PATIENCE));
         let (transfer, offer) = (staging.transfer, staging.progress.offer.clone());
         let thread = std::thread::Builder::new().spawn(move || {
@@ -171,7 +173,11 @@ impl Receiver<'_> {
         while let Some(index) = next(&self.running) {
             let Running { transfer, offer, thread } = self.running.remove(index);
             let (staging, outcome) = thread.join().map_err(|_| anyhow!("a transfer's thread failed"))?;
+            let path = staging.path.clone();
             if let Err(error) = self.finish(staging, outcome) {
+                if path.exists() {
+                    self.kept.entry(offer.name.clone()).or_insert(path);
+                }
                 eprintln!("keelmq: {:?}: {error:#}", offer.name());
                 self.failed.insert(transfer);
             }
@@ -193,6 +199,10 @@ impl Receiver<'_> {
         if let Some(fault) = fault.or_else(|| (!staging.is_whole()).then(|| "it is not all that was offered".into())) {
             staging.remove()?;
             bail!("{fault}; it is discarded, and must be sent again");
+        }
+        // Otherwise the older would replace the newer, once it is finished.
+        if let Some(earlier) = self.kept.get(&offer.name).filter(|_| *overwrite) {
+            return Err(kept(anyhow!("it waits for an earlier transfer of that name, in {earlier:?}")));
         }
         publish::publish(&staging, directory, *overwrite).map_err(kept)?;
         staging.remove()?;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use keelmq_client::blocking::{Input, Output, Pending, Session};
-use keelmq_client::{Binding, Destination, Error, GetOptions, Id, Message, OpenOptions, Options, Reason};
+use keelmq_client::{Destination, Error, GetOptions, Id, Message, OpenOptions, Options, Reason};
 use keelmq_model::attributes::FILE_STATE_QUEUE;
 use prost::Message as _;
 use sha2::{Digest, Sha256};
@@ -168,14 +168,8 @@ impl Job<'_> {
     }
 
     fn open(&self, checkpoint: &mut Checkpoint) -> Result<Output> {
-        let mut destination = self.destination.clone();
-        if !checkpoint.bound_to.is_empty() {
-            destination.queue_manager = &checkpoint.bound_to;
-        }
-        let output = self.session.open_output_with(destination, Binding::Open)?;
-        if checkpoint.sequence == 0 && self.destination.queue_manager.is_empty() {
-            checkpoint.bound_to = output.bound_to().unwrap_or_default();
-        }
+        let output = self.session.open_output_at(self.destination.clone(), &checkpoint.bound_to)?;
+        checkpoint.bound_to = output.bound_to().unwrap_or_default();
         Ok(output)
     }
 

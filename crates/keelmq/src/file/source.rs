@@ -112,7 +112,11 @@ impl Reader {
     pub(super) fn next_part(&mut self, limit: usize) -> Result<Part> {
         let (mut part, mut room) = (Part::default(), limit);
         loop {
-            self.entries.next_if(Result::is_err).transpose()?;
+            if let Some(Err(error)) = self.entries.next_if(Result::is_err) {
+                let is_gone = |it: &&walkdir::Error| it.io_error().is_some_and(|it| it.kind() == ErrorKind::NotFound);
+                let gone = error.downcast_ref().filter(is_gone).and_then(walkdir::Error::path).map(PathBuf::from);
+                return Err(gone.map_or(error, |path| Changed(path).into()));
+            }
             let Some(Ok(entry)) = self.entries.peek() else { return Ok(part) };
             let overhead = entry.inner.len() + PIECE_OVERHEAD;
             if room <= overhead && !part.pieces.is_empty() {

@@ -5,23 +5,15 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use keelmq_client::Options;
 
 pub(super) struct Launcher {
     /// As given. They are resolved at each start, since a link to the current release may be changed.
-    allowed: Vec<PathBuf>,
+    pub(super) allowed: Vec<PathBuf>,
     /// The value of `MQSERVER` for the programs.
-    server: String,
+    pub(super) server: String,
 }
 
 impl Launcher {
-    pub(super) fn new(allowed: Vec<PathBuf>, options: &Options) -> Result<Self> {
-        for directory in &allowed {
-            ensure!(directory.is_dir(), "--allow {directory:?} is not a directory");
-        }
-        Ok(Self { allowed, server: options.as_mqserver()? })
-    }
-
     /// A relative name is looked for in each allowed directory, and never in `PATH`.
     pub(super) fn resolve(&self, program: &str) -> Result<PathBuf> {
         let path = (self.allowed.iter().find_map(|directory| directory.join(program).canonicalize().ok()))

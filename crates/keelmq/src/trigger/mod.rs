@@ -8,7 +8,7 @@ mod words;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use tokio::task::JoinSet;
 
 use crate::Connect;
@@ -39,9 +39,14 @@ pub(crate) struct Arguments {
 type Programs = JoinSet<bool>;
 
 pub(crate) async fn run(arguments: Arguments) -> Result<()> {
-    let options = arguments.connect.reporting_options()?.reconnect_deadline(None);
-    let launcher = Launcher::new(arguments.allow, &options)?;
-    let session = options.connect().await?;
+    let options = arguments.connect.reporting_options()?.reconnect_deadline(None).stay_at("");
+    for directory in &arguments.allow {
+        ensure!(directory.is_dir(), "--allow {directory:?} is not a directory");
+    }
+    let session = options.clone().connect().await?;
+    // MQSERVER cannot name a queue manager, so it must lead to no other.
+    let addresses = arguments.connect.addresses_only_of(&session.queue_manager()).await?;
+    let launcher = Launcher { allowed: arguments.allow, server: options.as_mqserver(&addresses)? };
     let (stop, mut programs) = (crate::stop_signal()?, Programs::new());
     let outcome = match &arguments.batch.batch {
         Some(queue) => tokio::select! {
