@@ -63,6 +63,7 @@ pub(crate) struct Rules {
     pub(crate) least_successes: usize,
     pub(crate) may_be_full: bool,
     pub(crate) clock_jumps: usize,
+    pub(crate) first_jump_ms: Option<f64>,
 }
 
 pub(crate) fn is_full(reason: Reason) -> bool {
@@ -97,7 +98,7 @@ pub(crate) fn check(operations: &[Operation], rules: Rules) -> Vec<Violation> {
     checker.check_series();
     checker.check_survival();
     checker.check_groups();
-    checker.check_delays(rules.clock_jumps);
+    checker.check_delays(rules);
     checker.check_dispatch();
     checker.check_total(rules.total);
     checker.check_service(rules);

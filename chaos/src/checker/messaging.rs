@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 
 use keelmq_client::Reason;
 
-use super::{Checker, Kind};
+use super::{Checker, Kind, Rules};
 use crate::history::{Item, Operation, Outcome};
 use crate::messaging::{DELAY, Feature};
 
@@ -56,14 +56,18 @@ impl Checker<'_> {
         }
     }
 
-    /// Each jump of a clock may release, once, the messages that are waiting at that moment.
-    pub(super) fn check_delays(&mut self, mut clock_jumps: usize) {
+    /// Each jump of a clock may release, once, the messages that are waiting at that moment. From then on the
+    /// members' clocks disagree, so a failover may too.
+    pub(super) fn check_delays(&mut self, Rules { mut clock_jumps, first_jump_ms, .. }: Rules) {
+        let is_skewed = |it: &&Operation| first_jump_ms.is_some_and(|jump_ms| it.answered_ms > jump_ms);
+        let failovers: Vec<_> = self.operations.iter().filter(|it| it.crossed_failover).filter(is_skewed).collect();
         let delay_ms = DELAY.as_secs_f64() * 1000.0;
         let mut early = Vec::new();
         for unit in self.operations {
             for item in of(Feature::Delayed, &unit.gets) {
                 let Some(put_ms) = self.fates.get(&item.key()).map(|fate| fate.put_by.asked_ms) else { continue };
-                if unit.asked_ms + CLOCK_SLACK_MS < put_ms + delay_ms {
+                let is_between = |it: &&Operation| it.answered_ms > put_ms && it.asked_ms < unit.asked_ms;
+                if unit.asked_ms + CLOCK_SLACK_MS < put_ms + delay_ms && !failovers.iter().any(is_between) {
                     early.push((put_ms, unit, item));
                 }
             }

@@ -4,7 +4,7 @@ use super::Kind::*;
 use super::*;
 use crate::history::Tag;
 
-const RULES: Rules = Rules { total: 100, least_successes: 4, may_be_full: false, clock_jumps: 0 };
+const RULES: Rules = Rules { total: 100, least_successes: 4, may_be_full: false, clock_jumps: 0, first_jump_ms: None };
 const MINT: usize = 0;
 const BATCH: usize = 1;
 const BACKOUT: usize = 2;

@@ -235,6 +235,7 @@ impl Run {
 
     pub(crate) fn set_clock(&mut self, place: usize, offset_ms: i64) -> Result<()> {
         self.rules.clock_jumps += 1;
+        self.rules.first_jump_ms.get_or_insert(self.history.now_ms());
         self.cluster.conditions[place].clock_ms = offset_ms;
         self.cluster.order(place, &format!("clock-ms={offset_ms}"))
     }

@@ -97,6 +97,26 @@ fn a_clock_jump_excuses_one_release_of_delayed_messages() {
 }
 
 #[test]
+fn a_failover_excuses_an_early_message_only_between_its_put_and_get_and_when_clocks_disagree() {
+    let with = |first_jump_ms, failover_ms: f64| {
+        let failover = Operation { asked_ms: failover_ms, answered_ms: failover_ms + 10.0, ..put(Delayed, 2) };
+        let history = [
+            Operation { asked_ms: 1000.0, ..put(Delayed, 1) },
+            Operation { asked_ms: 1500.0, ..get(Delayed, &[1]) },
+            Operation { crossed_failover: true, ..failover },
+            Operation { asked_ms: 9000.0, ..get(Delayed, &[2]) },
+        ];
+        found_with(Rules { first_jump_ms, ..Rules::default() }, &history)
+    };
+    assert_eq!(with(Some(0.0), 1200.0), []);
+    for (first_jump_ms, failover_ms) in
+        [(None, 1200.0), (Some(1600.0), 1200.0), (Some(0.0), 900.0), (Some(0.0), 1600.0)]
+    {
+        assert_eq!(with(first_jump_ms, failover_ms), [Early]);
+    }
+}
+
+#[test]
 fn a_brief_message_is_delivered_or_reported() {
     assert_eq!(found(&[put(Brief, 1), get(Brief, &[1])]), []);
     assert_eq!(found(&[put(Brief, 1), report(feedback::EXPIRATION)]), []);
