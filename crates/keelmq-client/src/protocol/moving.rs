@@ -49,7 +49,7 @@ impl SessionState {
     pub(super) fn become_newcomer(&mut self, id: u128, hello: Hello) {
         let gone = format!("the session has moved, because it lost queue manager {}", self.hello.queue_manager);
         let backed_out = Reason::BACKED_OUT.because(&gone);
-        let unknown = Reason::CALL_INTERRUPTED.because(format!("the call may or may not have taken effect: {gone}"));
+        let unknown = super::resume::interrupted(&gone);
         let last_sent = self.last_sent;
         let was_sent = |number: &u64| *number <= last_sent;
         let refused = |refusal: &Refusal| Some(Outcome::Refused { refusal: refusal.clone(), transient: false });

@@ -86,7 +86,7 @@ impl SessionState {
         self.disconnected();
         while let Some((&number, unsettled)) = self.unsettled.first_key_value() {
             let refusal = if number <= self.last_sent && unsettled.call.is_logged() {
-                Reason::CALL_INTERRUPTED.because(format!("the call may or may not have taken effect: {refusal}"))
+                interrupted(&refusal)
             } else {
                 refusal.clone()
             };
@@ -95,4 +95,8 @@ impl SessionState {
         self.accepted_puts.clear();
         self.put_back_removed();
     }
+}
+
+pub(super) fn interrupted(cause: &impl std::fmt::Display) -> Refusal {
+    Reason::CALL_INTERRUPTED.because(format!("the call may or may not have taken effect: {cause}"))
 }

@@ -178,7 +178,7 @@ impl Leader {
     ) -> Option<Option<Queued>> {
         let queue = state.queues.get(&key.queue).filter(|_| self.views.contains_key(&key.queue));
         let lane = queue.and_then(|queue| queue.lane(key.position.lane()));
-        if !lane.is_some_and(|lane| lane.has_stored() && key.position.sequence() < lane.young_from()) {
+        if !lane.is_some_and(|lane| lane.is_stored(key.position)) {
             return Some(queue.and_then(|queue| queue.young(key.position)).cloned());
         }
         let (_, page) = read

@@ -171,7 +171,7 @@ impl Leader {
             let young = queue.and_then(|queue| queue.young(key.position));
             let stored = |key: &Key| {
                 let lane = queue.and_then(|queue| queue.lane(key.position.lane()));
-                lane.is_some_and(|lane| lane.has_stored() && key.position.sequence() < lane.young_from())
+                lane.is_some_and(|lane| lane.is_stored(key.position))
             };
             if stored(&key) {
                 let run = wanted.keys().take_while(|next| next.queue == key.queue && stored(next));

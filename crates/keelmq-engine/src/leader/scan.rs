@@ -103,8 +103,7 @@ impl Scan {
 
     /// The message at a position, free or not.
     fn at(&self, queue: &Queue, position: Position) -> Step {
-        if queue.lane(position.lane()).is_some_and(|lane| is_stored(lane, position)) && !self.known.contains(&position)
-        {
+        if queue.lane(position.lane()).is_some_and(|lane| lane.is_stored(position)) && !self.known.contains(&position) {
             return Err(position);
         }
         let paged = || queue.refresh(position, self.page.get(&position)?.clone());
@@ -125,13 +124,13 @@ impl Scan {
             return Ok(None);
         }
         let mut found = None;
-        if is_stored(lane, from) {
+        if lane.is_stored(from) {
             if !self.known.contains(&from) {
                 return Err(from);
             }
             found = (self.page.range(from..end).filter(|(position, _)| view.is_available(**position)))
                 .find_map(|(position, queued)| Some((*position, queue.refresh(*position, queued.clone())?)));
-            if found.is_none() && self.known.end < end && is_stored(lane, self.known.end) {
+            if found.is_none() && self.known.end < end && lane.is_stored(self.known.end) {
                 self.next[lane.number] = self.known.end.sequence();
                 return Err(self.known.end);
             }
@@ -145,10 +144,6 @@ impl Scan {
         self.next[lane.number] = found.as_ref().map_or(lane.end(), |(position, _)| position.sequence() + 1);
         Ok(found)
     }
-}
-
-fn is_stored(lane: &Lane, position: Position) -> bool {
-    lane.has_stored() && position.sequence() < lane.young_from()
 }
 
 impl Leader {

@@ -230,6 +230,11 @@ impl Lane {
         self.depth > self.young_count
     }
 
+    /// Whether only the store can say what is at this position.
+    pub(crate) fn is_stored(&self, position: Position) -> bool {
+        self.has_stored() && position.sequence() < self.young_from()
+    }
+
     /// The young messages from `sequence` on.
     pub(crate) fn young_after(&self, sequence: u64) -> impl Iterator<Item = (Position, &Queued)> {
         let from = sequence.clamp(self.young_from, self.end());
