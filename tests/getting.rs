@@ -61,6 +61,14 @@ async fn the_command_line_has_groups_segments_context_and_marks() {
     other.browse(Browse::First, NO_WAIT.mark(Marking::Cooperative)).await.unwrap().unwrap();
     assert_eq!(call(&fixture, &["browse", "IN", "--cooperative"]).await.succeeds(), "2\n");
 
+    let shown = call(&fixture, &["browse", "IN", "--tokens"]).await.succeeds();
+    assert_eq!(call(&fixture, &["browse", "IN", "--tokens", "--lock"]).await.succeeds(), shown);
+    let token = shown.lines().find_map(|line| line.strip_suffix("\t2")).unwrap();
+    assert_eq!(call(&fixture, &["get", "IN", "--token", token]).await.succeeds(), "2\n");
+    put(&["--set-user", "boss", "--set-application", "payroll", "--correlation-id", "c"], "3").await;
+    let line = call(&fixture, &["get", "IN", "--correlation-id", "c", "--json"]).await.succeeds();
+    assert_eq!(serde_json::from_str::<Value>(&line).unwrap()["put_application"], "payroll");
+
     let late = Message::text("").with_context(Context::SetAll).with(|it| it.put_time_ms = 1_800_000_000_000_000);
     assert_eq!(reason(session.send("IN", late).await), Reason::MD_ERROR);
 }

@@ -18,18 +18,28 @@ pub(crate) struct Arguments {
     /// Share the messages with other browsers that give this flag, so that only one of them shows each
     #[arg(long)]
     cooperative: bool,
+    /// Hide the message last shown from other handles, until the next is looked for
+    #[arg(long)]
+    lock: bool,
+    /// Start each line with the message's token and a tab
+    #[arg(long)]
+    tokens: bool,
     #[command(flatten)]
     connect: Connect,
 }
 
-pub(crate) fn run(Arguments { queue, wanted, cooperative, connect }: &Arguments) -> Result<()> {
+pub(crate) fn run(Arguments { queue, wanted, cooperative, lock, tokens, connect }: &Arguments) -> Result<()> {
     let session = Session::connect_with(connect.reporting_options()?)?;
-    let (open, options) = (OpenOptions::default().browse_only().selector(&wanted.selector), wanted.options());
+    let (open, options) = (
+        OpenOptions::default().browse_only().selector(&wanted.selector),
+        GetOptions { lock: *lock, ..wanted.options() },
+    );
     let (open, options) = match cooperative {
         true => (open.cooperative(), options.unmarked().mark(Marking::Cooperative)),
+        false if *lock => (open, options),
         false => (open.read_ahead(wanted.read_ahead()), options),
     };
-    match write_all(&mut session.open_with(queue, open)?, wanted, options) {
+    match write_all(&mut session.open_with(queue, open)?, wanted, options, *tokens) {
         // Nothing is lost when a reader such as `head` has seen enough.
         Err(error) if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == ErrorKind::BrokenPipe) => {}
         result => result?,
@@ -37,7 +47,7 @@ pub(crate) fn run(Arguments { queue, wanted, cooperative, connect }: &Arguments)
     Ok(session.close()?)
 }
 
-fn write_all(input: &mut Input, wanted: &Wanted, options: GetOptions) -> Result<()> {
+fn write_all(input: &mut Input, wanted: &Wanted, options: GetOptions, tokens: bool) -> Result<()> {
     let terminal = io::stdout().is_terminal();
     let mut output = BufWriter::with_capacity(256 << 10, io::stdout().lock());
     for _ in 0..wanted.count.unwrap_or(u64::MAX) {
@@ -48,6 +58,9 @@ fn write_all(input: &mut Input, wanted: &Wanted, options: GetOptions) -> Result<
         }
         let Some(message) = next else { break };
         warn(input, &options, &message);
+        if let Some(token) = input.token().filter(|_| tokens) {
+            write!(output, "{}.{}\t", token.queue, token.position).context("cannot write")?;
+        }
         write_line(&mut output, &message, wanted.json, terminal).context("cannot write")?;
     }
     output.flush().context("cannot write")

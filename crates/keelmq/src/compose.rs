@@ -1,6 +1,6 @@
 //! The flags that shape the messages of `put`, `publish` and `request`.
 
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Result;
 use keelmq_client::{Context, Descriptor, Id, Message, report};
@@ -66,6 +66,9 @@ pub(crate) struct Compose {
     /// The application's own part of the identity context
     #[arg(long, value_name = "TEXT", requires = "set_user")]
     identity_data: Option<String>,
+    /// Set the origin context too, with this application's name and the time at which the command starts
+    #[arg(long, value_name = "NAME", requires = "set_user")]
+    set_application: Option<String>,
 }
 
 impl Compose {
@@ -84,6 +87,12 @@ impl Compose {
         message = self.report.iter().map(|option| *option as u32).fold(message, Message::with_report);
         if self.set_user.is_some() {
             message = message.with_context(Context::SetIdentity);
+        }
+        if let Some(application) = &self.set_application {
+            let now_ms = UNIX_EPOCH.elapsed()?.as_millis() as u64;
+            message = message.with_context(Context::SetAll).with(|descriptor| {
+                (descriptor.put_application, descriptor.put_time_ms) = (application.clone(), now_ms);
+            });
         }
         if self.allow_segments {
             message = message.with_segmentation_allowed();

@@ -5,7 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 use keelmq_client::blocking::{Input, Session};
-use keelmq_client::{GetOptions, Id, Message, OpenOptions, Reason};
+use keelmq_client::{GetOptions, Id, Message, OpenOptions, Reason, Token};
 use keelmq_model::PropertyValue;
 use serde_json::json;
 
@@ -41,6 +41,9 @@ pub(crate) struct Wanted {
     /// Only messages with this correlation id
     #[arg(long, value_name = "ID", value_parser = parse_id)]
     correlation_id: Option<Id>,
+    /// Only the message with this token, from `browse --tokens`
+    #[arg(long, value_name = "TOKEN", value_parser = parse_token)]
+    token: Option<Token>,
     /// Only messages of this group
     #[arg(long, value_name = "ID", value_parser = parse_id)]
     group: Option<Id>,
@@ -66,10 +69,10 @@ pub(crate) struct Wanted {
 }
 
 impl Wanted {
-    /// Read-ahead knows nothing of groups.
+    /// Read-ahead knows nothing of groups or tokens.
     pub(crate) fn read_ahead(&self) -> u32 {
         let by_group = self.group.is_some() || self.logical_order || self.all_messages || self.complete_message;
-        if by_group { 0 } else { read_ahead(self.count) }
+        if by_group || self.token.is_some() { 0 } else { read_ahead(self.count) }
     }
 
     pub(crate) fn options(&self) -> GetOptions {
@@ -77,6 +80,7 @@ impl Wanted {
             wait: Some(self.wait),
             message_id: self.message_id.unwrap_or_default(),
             correlation_id: self.correlation_id.unwrap_or_default(),
+            token: self.token,
             group_id: self.group.unwrap_or_default(),
             logical_order: self.logical_order,
             all_messages: self.all_messages,
@@ -85,6 +89,12 @@ impl Wanted {
             ..GetOptions::ANY
         }
     }
+}
+
+fn parse_token(text: &str) -> Result<Token, &'static str> {
+    let parse =
+        |(queue, position): (&str, &str)| Some(Token { queue: queue.parse().ok()?, position: position.parse().ok()? });
+    text.split_once('.').and_then(parse).ok_or("expected a token as `keelmq browse --tokens` writes it")
 }
 
 fn parse_character_set(text: &str) -> Result<u32, &'static str> {
