@@ -3,16 +3,18 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use clap::builder::BoolishValueParser;
 use clap::{Args, ValueEnum, value_parser};
 use serde::Serialize;
 
 use crate::payload::STAMP_BYTES;
+pub(crate) use crate::plan::Plan;
 
 /// The largest message that a queue manager can take.
 const MAX_SIZE: usize = 100 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ValueEnum)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub enum Workload {
     /// Producers keep a window of puts in flight, while consumers remove them
     Stream,
@@ -20,6 +22,8 @@ pub enum Workload {
     Sync,
     /// Requests and replies; with one requester, the latency of a round trip
     Rr,
+    /// IBM's RR-CC: shared reply queues, gets by correlation id, and three commits for each round trip
+    IbmRr,
     /// Fills a queue, then drains it; with --local, kills and restarts every member in between
     Backlog,
     /// The longest gap between one client's commits while the active member fails; always on throwaway members
@@ -32,6 +36,12 @@ pub enum Workload {
     Lookup,
     /// The time of a publish among many subscriptions that do not match, and among a thousandth as many
     Match,
+}
+
+impl Workload {
+    pub(crate) fn has_replies(self) -> bool {
+        matches!(self, Self::Rr | Self::IbmRr)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ValueEnum)]
@@ -52,22 +62,34 @@ pub enum Fault {
 #[group(id = "bench")]
 pub struct Arguments {
     pub workload: Workload,
-    /// Bytes in each message, such as 100 or 64KiB [default: 1KiB; rr: 2KiB]
+    /// Bytes in each message, such as 100 or 64KiB [default: 1KiB; rr and ibm-rr: 2KiB]
     #[arg(long, value_parser = parse_size)]
     pub size: Option<usize>,
-    /// Connections that put [default: 4; sync and rr: 32]
+    /// Connections that put [default: 4; sync and rr: 32; ibm-rr: 100]
     #[arg(long, visible_aliases = ["connections", "requesters"], value_parser = value_parser!(u32).range(1..=10_000))]
     pub producers: Option<u32>,
-    /// Connections that get [default: 4; rr: 8; fanout: 100]
+    /// Connections that get [default: 4, or one for each queue; rr: 8; ibm-rr: requesters + queues; fanout: 100]
     #[arg(long, visible_aliases = ["responders", "subscribers"], value_parser = value_parser!(u32).range(1..=10_000))]
     pub consumers: Option<u32>,
-    /// stream, backlog, channel, fanout: unconfirmed puts for each producer [default: 256; from 64KiB: 32]
+    /// stream, backlog, channel, fanout: unconfirmed puts for each producer [default: 256; from 64KiB: 2MiB of them]
     #[arg(long, value_parser = value_parser!(u32).range(1..=16_384))]
     pub window: Option<u32>,
-    /// stream, sync, rr, channel, fanout: how long to measure [default: 10s]
+    /// stream: queues to spread the puts over; ibm-rr: pairs of queues [default: 1; ibm-rr: 10]
+    #[arg(long, value_parser = value_parser!(u32).range(1..=10_000))]
+    pub queues: Option<u32>,
+    /// stream: messages in each unit of work, of producers and consumers [default: each put stands alone]
+    #[arg(long, value_parser = value_parser!(u32).range(1..=10_000), conflicts_with_all = ["window", "rate"])]
+    pub unit: Option<u32>,
+    /// stream, sync, rr, ibm-rr: puts or requests a second, each timed from when it was due [default: flat out]
+    #[arg(long, value_parser = value_parser!(u32).range(1..=100_000_000))]
+    pub rate: Option<u32>,
+    /// The messages' persistence field. KeelMQ logs both kinds alike [default: the queue's]
+    #[arg(long, value_name = "yes|no", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub persistent: Option<bool>,
+    /// stream, sync, rr, ibm-rr, channel, fanout: how long to measure [default: 10s]
     #[arg(long, value_parser = humantime::parse_duration)]
     pub duration: Option<Duration>,
-    /// stream, sync, rr, channel, fanout, lookup: how long to run before measuring [default: 2s]
+    /// stream, sync, rr, ibm-rr, channel, fanout, lookup: how long to run before measuring [default: 2s]
     #[arg(long, value_parser = humantime::parse_duration)]
     pub warm_up: Option<Duration>,
     /// backlog, lookup: how many messages to queue [default: 1000000]
@@ -105,65 +127,19 @@ pub struct Arguments {
     pub json: bool,
 }
 
-/// One workload with all of its settings.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Plan {
-    pub(crate) workload: Workload,
-    pub(crate) size: usize,
-    pub(crate) producers: usize,
-    pub(crate) consumers: usize,
-    pub(crate) window: usize,
-    pub(crate) duration: Duration,
-    pub(crate) warm_up: Duration,
-    /// The depth of the backlog, or the number of subscriptions.
-    pub(crate) messages: u64,
-    pub(crate) temporary: bool,
-    pub(crate) fault: Fault,
-    pub(crate) standby: bool,
-    pub(crate) runs: u32,
-    pub(crate) delay: Duration,
-}
-
-impl Plan {
-    pub(crate) fn new(workload: Workload, size: Option<usize>) -> Self {
-        let size = size.unwrap_or(if workload == Workload::Rr { 2 << 10 } else { 1 << 10 });
-        let (producers, consumers, window) = match workload {
-            Workload::Sync => (32, 4, 1),
-            Workload::Rr => (32, 8, 1),
-            Workload::Fanout => (1, 100, 256),
-            _ => (4, 4, if size < 64 << 10 { 256 } else { 32 }),
-        };
-        Self {
-            workload,
-            size,
-            producers,
-            consumers,
-            window,
-            duration: Duration::from_secs(10),
-            warm_up: Duration::from_secs(2),
-            messages: match workload {
-                Workload::Backlog | Workload::Lookup => 1_000_000,
-                Workload::Match => 100_000,
-                _ => 0,
-            },
-            temporary: false,
-            fault: Fault::Kill,
-            standby: false,
-            runs: 20,
-            delay: Duration::ZERO,
-        }
-    }
-}
-
 impl Arguments {
     pub(crate) fn plan(&self) -> Result<Plan> {
-        use Workload::{Backlog, Channel, Failover, Fanout, Lookup, Match, Rr, Stream, Sync};
+        use Workload::{Backlog, Channel, Failover, Fanout, IbmRr, Lookup, Match, Rr, Stream, Sync};
         let flags: [(&str, bool, &[Workload]); _] = [
-            ("producers", self.producers.is_some(), &[Stream, Sync, Rr, Backlog, Channel]),
-            ("consumers", self.consumers.is_some(), &[Stream, Sync, Rr, Backlog, Channel, Fanout]),
+            ("producers", self.producers.is_some(), &[Stream, Sync, Rr, IbmRr, Backlog, Channel]),
+            ("consumers", self.consumers.is_some(), &[Stream, Sync, Rr, IbmRr, Backlog, Channel, Fanout]),
             ("window", self.window.is_some(), &[Stream, Backlog, Channel, Fanout]),
-            ("duration", self.duration.is_some(), &[Stream, Sync, Rr, Channel, Fanout]),
-            ("warm-up", self.warm_up.is_some(), &[Stream, Sync, Rr, Channel, Fanout, Lookup]),
+            ("duration", self.duration.is_some(), &[Stream, Sync, Rr, IbmRr, Channel, Fanout]),
+            ("warm-up", self.warm_up.is_some(), &[Stream, Sync, Rr, IbmRr, Channel, Fanout, Lookup]),
+            ("queues", self.queues.is_some(), &[Stream, IbmRr]),
+            ("unit", self.unit.is_some(), &[Stream]),
+            ("rate", self.rate.is_some(), &[Stream, Sync, Rr, IbmRr]),
+            ("persistent", self.persistent.is_some(), &[Stream, Sync, Rr, IbmRr, Backlog, Failover, Channel, Fanout]),
             ("messages", self.messages.is_some(), &[Backlog, Lookup]),
             ("subscriptions", self.subscriptions.is_some(), &[Match]),
             ("temporary", self.temporary, &[Rr]),
@@ -183,9 +159,13 @@ impl Arguments {
         }
         let defaults = Plan::new(self.workload, self.size);
         let count = |given: Option<u32>, default| given.map_or(default, |count| count as usize);
+        let defaults = Plan { producers: count(self.producers, defaults.producers), ..defaults }
+            .with_queues(count(self.queues, defaults.queues));
         let plan = Plan {
             standby: self.standby,
-            producers: count(self.producers, defaults.producers),
+            unit: self.unit.map(|unit| unit as usize),
+            rate: self.rate,
+            persistent: self.persistent,
             consumers: count(self.consumers, defaults.consumers),
             window: count(self.window, defaults.window),
             duration: self.duration.unwrap_or(defaults.duration),
@@ -198,16 +178,6 @@ impl Arguments {
             ..defaults
         };
         plan.check()
-    }
-}
-
-impl Plan {
-    pub(crate) fn check(self) -> Result<Self> {
-        const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
-        ensure!(!self.duration.is_zero(), "--duration must be more than zero");
-        ensure!(self.duration.max(self.warm_up) <= WEEK, "--duration and --warm-up can be a week at most");
-        ensure!(self.delay <= Duration::from_secs(1), "--delay can be a second at most");
-        Ok(self)
     }
 }
 
@@ -252,6 +222,8 @@ mod tests {
         assert_eq!(shape("bench stream --size 64KiB"), (65536, 4, 4, 32));
         assert_eq!(shape("bench sync"), (1024, 32, 4, 1));
         assert_eq!(shape("bench rr --requesters 1"), (2048, 1, 8, 1));
+        assert_eq!(shape("bench stream --size 4MiB --queues 9"), (4 << 20, 4, 9, 2));
+        assert_eq!(shape("bench ibm-rr --requesters 30"), (2048, 30, 40, 1));
     }
 
     #[test]
@@ -260,6 +232,8 @@ mod tests {
             ("bench sync --window 5", "--window does not apply to sync"),
             ("bench stream --delay 20ms", "--delay does not apply to stream"),
             ("bench channel --delay 2s", "a second at most"),
+            ("bench stream --queues 5 --consumers 2", "each of the 5 queues needs a consumer"),
+            ("bench stream --unit 5 --rate 9", "cannot be used with"),
             ("bench stream --size 3", "expected a size"),
             ("bench stream --size 1GB", "expected a size"),
             ("bench stream --duration 0s", "more than zero"),

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::Fault;
 
-/// Messages that a consumer may be sent ahead of its gets.
+/// Messages that a consumer may be sent ahead of its gets, unless they are large.
 pub(crate) const READ_AHEAD: u16 = 256;
 /// The size of every cluster that the benchmark starts.
 pub(crate) const NODES: usize = 3;
@@ -46,12 +47,26 @@ pub(crate) trait Connection: Send + Sized + 'static {
     /// Ends when the put is durable.
     type Confirm: Future<Output = Result<()>> + Send;
 
-    /// The most messages that are removed at once.
-    const BATCH: usize = READ_AHEAD as usize;
+    /// Into how many removals a full read-ahead is split.
+    const BATCHES: u16 = 1;
 
     fn start_send(&mut self, queue: &str, body: Bytes) -> impl Future<Output = Result<Self::Confirm>> + Send;
 
-    fn subscribe(&mut self, queue: &str) -> impl Future<Output = Result<()>> + Send;
+    /// Puts messages as one unit of work. A product without units sends them all, and waits for every confirm.
+    fn send_unit(&mut self, messages: Vec<(&str, Bytes)>) -> impl Future<Output = Result<()>> + Send {
+        async move {
+            let mut confirms = Vec::with_capacity(messages.len());
+            for (queue, body) in messages {
+                confirms.push(self.start_send(queue, body).await?);
+            }
+            for confirm in confirms {
+                confirm.await?;
+            }
+            Ok(())
+        }
+    }
+
+    fn subscribe(&mut self, queue: &str, read_ahead: u16) -> impl Future<Output = Result<()>> + Send;
 
     fn get(&mut self) -> impl Future<Output = Result<Bytes>> + Send;
 
@@ -89,6 +104,12 @@ pub(crate) trait Cluster {
     async fn inflict(&self, node: usize, fault: Fault) -> Result<()>;
 
     async fn process_id(&self, node: usize) -> Result<u32>;
+}
+
+/// Runs steps of setting up or checking, several at a time. The results are in order.
+pub(crate) async fn several<T>(steps: impl IntoIterator<Item: Future<Output = Result<T>>>) -> Result<Vec<T>> {
+    const AT_ONCE: usize = 32;
+    stream::iter(steps).buffered(AT_ONCE).try_collect().await
 }
 
 /// Repeats `attempt` until it succeeds. After `limit`, fails with the last error.

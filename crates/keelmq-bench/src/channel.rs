@@ -103,8 +103,11 @@ pub(crate) async fn measure(plan: &Plan, sender: Options, receiver: Options, pat
     local.account.check()?;
 
     progress(format_args!("stream from {} to {}", near.queue_manager(), far.queue_manager()));
-    let pair =
-        Pair { sender: KeelMq::new(sender), receiver: KeelMq::new(receiver), connection_name: connection_name(path) };
+    let pair = Pair {
+        sender: KeelMq::for_plan(sender, plan),
+        receiver: KeelMq::new(receiver),
+        connection_name: connection_name(path),
+    };
     let queues = workloads::queue_names(plan);
     let (queue, channel) = (&queues[0], &queues[0][..NAME_BYTES]);
     let clean_up = async {

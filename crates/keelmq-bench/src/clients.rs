@@ -1,47 +1,35 @@
-//! What each kind of client does, and the tally that they share.
+//! What producers and consumers do.
 
 use std::collections::VecDeque;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use bytes::Bytes;
-use hdrhistogram::Histogram;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
 
 use crate::broker::Connection;
-use crate::ledger::{Ledger, View};
+use crate::ledger::View;
+use crate::pace::Pace;
 use crate::payload::{Payloads, Stamp};
+use crate::plan::Plan;
+use crate::tally::Tally;
 
 /// How often a producer that is ahead looks again.
 const PAUSE: Duration = Duration::from_millis(1);
-
-pub(crate) struct Tally {
-    pub(crate) ledger: Ledger,
-    /// Of puts or round trips, in microseconds.
-    pub(crate) latency: Histogram<u64>,
-    pub(crate) last_answer: Instant,
-    pub(crate) longest_gap: Duration,
-    pub(crate) received: u64,
-    pub(crate) removed: u64,
-    pub(crate) last_removal: Instant,
-}
-
-impl Tally {
-    fn answered(&mut self, started: Instant) {
-        let now = Instant::now();
-        self.latency.saturating_record((now - started).as_micros() as u64);
-        self.longest_gap = self.longest_gap.max(now - self.last_answer);
-        self.last_answer = now;
-    }
-}
+/// How long a consumer waits for the rest of a unit of work, before it commits what it has.
+const UNIT_WAIT: Duration = Duration::from_millis(200);
 
 pub(crate) struct Shared {
+    pub(crate) plan: Plan,
     pub(crate) payloads: Payloads,
     pub(crate) queues: Vec<String>,
     pub(crate) tally: Mutex<Tally>,
-    /// Producers wait while so many confirmed messages have not been received, so that consumers set the pace.
-    pub(crate) lead: Option<u64>,
+    /// When the first message of a fixed rate was due.
+    pub(crate) began: OnceLock<Instant>,
     /// Tells the producers to start nothing more.
     pub(crate) stopping: AtomicBool,
 }
@@ -52,23 +40,34 @@ impl Shared {
     }
 
     fn is_ahead(&self) -> bool {
-        self.lead.is_some_and(|lead| self.tally.lock().ledger.account().lost > lead)
+        self.plan.lead.is_some_and(|lead| self.tally.lock().ledger.account().lost > lead)
     }
 
-    fn issue(&self, producer: usize) -> (Stamp, Bytes) {
+    pub(crate) fn issue(&self, producer: usize) -> (Stamp, Bytes) {
         let stamp = self.tally.lock().ledger.issue(producer);
         (stamp, self.payloads.body(stamp))
     }
 
-    /// Starts a put to the first queue. What it returns waits for the confirm, and records it.
+    /// Each producer goes round the queues, from a place of its own.
+    fn queue_for(&self, stamp: Stamp) -> &str {
+        let Plan { queues, producers, .. } = self.plan;
+        &self.queues[(stamp.producer * queues / producers + stamp.sequence as usize) % queues]
+    }
+
+    pub(crate) fn reply_queues(&self) -> &[String] {
+        &self.queues[self.plan.queues..]
+    }
+
+    /// Starts a put, timed from `due` or else from now. What it returns waits for the confirm, and records it.
     pub(crate) async fn start_put<'a, C: Connection>(
         &'a self,
         connection: &mut C,
         producer: usize,
+        due: Option<Instant>,
     ) -> Result<impl Future<Output = Result<()>> + use<'a, C>> {
         let (stamp, body) = self.issue(producer);
-        let started = Instant::now();
-        let confirm = connection.start_send(&self.queues[0], body).await?;
+        let started = due.unwrap_or_else(Instant::now);
+        let confirm = connection.start_send(self.queue_for(stamp), body).await?;
         Ok(async move {
             confirm.await.context("a put failed")?;
             let mut tally = self.tally.lock();
@@ -98,7 +97,7 @@ impl Shared {
         Ok(())
     }
 
-    fn receive(&self, view: &mut View, body: &[u8]) -> Option<Stamp> {
+    pub(crate) fn receive(&self, view: &mut View, body: &[u8]) -> Option<Stamp> {
         let stamp = self.payloads.verify(body);
         let stamp = stamp.map(|stamp| Stamp { producer: stamp.producer + view.subscriber, ..stamp });
         let mut tally = self.tally.lock();
@@ -106,7 +105,7 @@ impl Shared {
         tally.ledger.receive(view, stamp)
     }
 
-    fn removed(&self, count: usize) {
+    pub(crate) fn removed(&self, count: usize) {
         let mut tally = self.tally.lock();
         tally.removed += count as u64;
         tally.last_removal = Instant::now();
@@ -127,7 +126,7 @@ impl Shared {
     ) -> Result<()> {
         let mut unconfirmed = VecDeque::with_capacity(window);
         for _ in (0..count).take_while(|_| !self.is_stopping()) {
-            unconfirmed.push_back(self.start_put(connection, producer).await?);
+            unconfirmed.push_back(self.start_put(connection, producer, None).await?);
             while self.is_ahead() && !self.is_stopping() {
                 match unconfirmed.pop_front() {
                     Some(oldest) => oldest.await?,
@@ -146,53 +145,80 @@ impl Shared {
         Ok(())
     }
 
+    /// Takes each confirm as it comes, since its time is what is being measured.
+    pub(crate) async fn produce_at(
+        &self,
+        mut pace: Pace,
+        connection: &mut impl Connection,
+        producer: usize,
+        window: usize,
+    ) -> Result<()> {
+        let mut unconfirmed = FuturesUnordered::new();
+        loop {
+            tokio::select! {
+                            biased;
+                            Some(outcome) = unconfirmed.next() => outcome?,
+                            due = pace.next(self), if unconfirmed.len() < window => match due? {
+                                None => break,
+                                due => {
+            let confirm = self.start_put(connection, producer, due).await?;
+            unconfirmed.push(confirm);
+            }
+                            },
+                        }
+        }
+        while let Some(outcome) = unconfirmed.next().await {
+            outcome?;
+        }
+        Ok(())
+    }
+
+    /// One unit of work at a time. Each of its messages has the latency of the whole.
+    pub(crate) async fn produce_units(
+        &self,
+        connection: &mut impl Connection,
+        producer: usize,
+        unit: usize,
+    ) -> Result<()> {
+        while !self.is_stopping() {
+            if self.is_ahead() {
+                tokio::time::sleep(PAUSE).await;
+                continue;
+            }
+            let issued = (0..unit).map(|_| self.issue(producer));
+            let (stamps, messages): (Vec<_>, _) =
+                issued.map(|(stamp, body)| (stamp, (self.queue_for(stamp), body))).unzip();
+            let started = Instant::now();
+            connection.send_unit(messages).await.context("a unit of work failed")?;
+            let mut tally = self.tally.lock();
+            for stamp in stamps {
+                tally.ledger.confirm(stamp);
+                tally.answered(started);
+            }
+        }
+        Ok(())
+    }
+
     pub(crate) async fn consume<C: Connection>(&self, connection: &mut C, subscriber: usize) -> Result<()> {
         let mut view = View::of(subscriber);
+        let batch = self.plan.unit.unwrap_or((self.plan.read_ahead() / C::BATCHES).into());
         loop {
             self.receive(&mut view, &connection.get().await?);
             let mut count = 1;
-            while count < C::BATCH
-                && let Some(body) = connection.get_ready()?
-            {
+            while count < batch {
+                let body = match connection.get_ready()? {
+                    Some(body) => body,
+                    None if self.plan.unit.is_none() => break,
+                    None => match tokio::time::timeout(UNIT_WAIT, connection.get()).await {
+                        Ok(body) => body?,
+                        Err(_) => break,
+                    },
+                };
                 self.receive(&mut view, &body);
                 count += 1;
             }
             connection.remove().await.context("a removal failed")?;
             self.removed(count);
-        }
-    }
-
-    /// The producer that the replies to a requester count as.
-    fn replier(&self, requester: usize) -> usize {
-        self.queues.len() + requester
-    }
-
-    pub(crate) async fn request(&self, connection: &mut impl Connection, requester: usize) -> Result<()> {
-        let mut view = View::default();
-        while !self.is_stopping() {
-            let (stamp, body) = self.issue(requester);
-            let started = Instant::now();
-            connection.start_send(&self.queues[0], body).await?.await.context("a request failed")?;
-            self.tally.lock().ledger.confirm(stamp);
-            let reply = self.receive(&mut view, &connection.get().await?);
-            let expected = Stamp { producer: self.replier(requester), ..stamp };
-            ensure!(reply == Some(expected), "a reply is damaged, repeated or meant for another request");
-            self.tally.lock().answered(started);
-            connection.start_remove().await?;
-            self.removed(1);
-        }
-        Ok(())
-    }
-
-    pub(crate) async fn respond(&self, connection: &mut impl Connection) -> Result<()> {
-        let mut view = View::default();
-        loop {
-            let request = self.receive(&mut view, &connection.get().await?).context("a request is damaged")?;
-            let queue = self.queues.get(1 + request.producer).context("a reply came to the request queue")?;
-            let (stamp, body) = self.issue(self.replier(request.producer));
-            connection.reply(queue, body).await.context("a reply failed")?;
-            self.tally.lock().ledger.confirm(stamp);
-            self.removed(1);
         }
     }
 }

@@ -1,28 +1,27 @@
 //! The clients of one workload, each a task.
 
-use std::io::{IsTerminal, Write};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use hdrhistogram::Histogram;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::Workload;
 use crate::arguments::Plan;
-use crate::broker::{Broker, Connection};
-use crate::clients::{Shared, Tally};
-use crate::ledger::Ledger;
+use crate::broker::{Broker, Connection, several};
+use crate::clients::Shared;
+use crate::meter::Meter;
+use crate::pace::Pace;
 use crate::payload::Payloads;
+use crate::tally::Tally;
 
 /// How often the crew is looked at. No figure depends on it: the clients take their own times.
 const TICK: Duration = Duration::from_millis(20);
 
-/// How far producers may get ahead of each subscriber, and of the far end of a channel. Without a limit, they would
-/// spend the machine on a backlog, and the rate would not be one that can be kept up.
+/// The [`Plan::lead`] over each subscriber, and over the far end of a channel.
 const SUBSCRIBER_LEAD: u64 = 1024;
 const CHANNEL_LEAD: u64 = 12_000;
 
@@ -33,38 +32,26 @@ pub(crate) struct Crew<'a, B> {
     pub(crate) producers: JoinSet<Result<()>>,
     consumers: JoinSet<Result<()>>,
     dismissal: watch::Sender<()>,
-    workload: Workload,
 }
 
 impl<'a, B: Broker> Crew<'a, B> {
-    /// Puts go to the first queue. The others take the requesters' replies, or are further subscribers'.
+    /// Puts go to the first [`Plan::queues`]. The others take the requesters' replies, or are further subscribers'.
     pub(crate) fn new(broker: &'a B, queues: &[String], plan: &Plan) -> Result<Self> {
-        let tally = Tally {
-            ledger: Ledger::default(),
-            latency: Histogram::new_with_max(3_600_000_000, 3)?,
-            last_answer: Instant::now(),
-            longest_gap: Duration::ZERO,
-            received: 0,
-            removed: 0,
-            last_removal: Instant::now(),
-        };
-        let (payloads, queues) = (Payloads::new(plan.size), queues.to_vec());
         let lead = match plan.workload {
             Workload::Fanout => Some(SUBSCRIBER_LEAD * queues.len() as u64),
             Workload::Channel => Some(CHANNEL_LEAD),
-            _ => None,
+            _ => plan.lead,
         };
-        let shared =
-            Arc::new(Shared { payloads, queues, lead, tally: Mutex::new(tally), stopping: AtomicBool::new(false) });
+        let shared = Arc::new(Shared {
+            plan: Plan { lead, ..*plan },
+            payloads: Payloads::new(plan.size),
+            queues: queues.to_vec(),
+            tally: Mutex::new(Tally::new()?),
+            began: OnceLock::new(),
+            stopping: AtomicBool::new(false),
+        });
         let dismissal = watch::Sender::new(());
-        Ok(Self {
-            broker,
-            shared,
-            producers: JoinSet::new(),
-            consumers: JoinSet::new(),
-            dismissal,
-            workload: plan.workload,
-        })
+        Ok(Self { broker, shared, producers: JoinSet::new(), consumers: JoinSet::new(), dismissal })
     }
 
     pub(crate) fn tally(&self) -> MutexGuard<'_, Tally> {
@@ -76,19 +63,18 @@ impl<'a, B: Broker> Crew<'a, B> {
     }
 
     pub(crate) async fn connect(&self, count: usize) -> Result<Vec<B::Connection>> {
-        let mut connections = Vec::new();
-        for _ in 0..count {
-            connections.push(self.broker.connect().await?);
-        }
-        Ok(connections)
+        several((0..count).map(|_| self.broker.connect())).await
     }
 
     pub(crate) async fn connect_consumers(&self, count: usize) -> Result<Vec<B::Connection>> {
-        let mut connections = Vec::new();
-        for _ in 0..count {
-            connections.push(self.broker.connect_consumer().await?);
-        }
-        Ok(connections)
+        several((0..count).map(|_| self.broker.connect_consumer())).await
+    }
+
+    /// Gives each connection one of `queues`, in turn.
+    async fn subscribe(&self, connections: &mut [B::Connection], queues: &[String]) -> Result<()> {
+        let read_ahead = self.shared.plan.read_ahead();
+        let pairs = connections.iter_mut().zip(queues.iter().cycle());
+        several(pairs.map(|(connection, queue)| connection.subscribe(queue, read_ahead))).await.map(drop)
     }
 
     /// They put `total` messages between them, unless they are stopped first.
@@ -98,7 +84,11 @@ impl<'a, B: Broker> Crew<'a, B> {
             let shared = self.shared.clone();
             let count = total / producers + u64::from((producer as u64) < total % producers);
             self.producers.spawn(async move {
-                shared.produce(&mut connection, producer, window, count).await?;
+                match (Pace::of(&shared, producer)?, shared.plan.unit) {
+                    (Some(pace), _) => shared.produce_at(pace, &mut connection, producer, window).await?,
+                    (None, Some(unit)) => shared.produce_units(&mut connection, producer, unit).await?,
+                    (None, None) => shared.produce(&mut connection, producer, window, count).await?,
+                }
                 connection.close().await
             });
         }
@@ -113,9 +103,7 @@ impl<'a, B: Broker> Crew<'a, B> {
     }
 
     pub(crate) async fn start_requesters(&mut self, mut connections: Vec<B::Connection>) -> Result<()> {
-        for (connection, queue) in connections.iter_mut().zip(&self.shared.queues[1..]) {
-            connection.subscribe(queue).await?;
-        }
+        self.subscribe(&mut connections, self.shared.reply_queues()).await?;
         for (requester, mut connection) in connections.into_iter().enumerate() {
             let shared = self.shared.clone();
             self.producers.spawn(async move {
@@ -127,16 +115,17 @@ impl<'a, B: Broker> Crew<'a, B> {
     }
 
     /// They are responders in `rr`, and subscribers in `fanout`.
-    pub(crate) async fn start_consumers(&mut self, connections: Vec<B::Connection>) -> Result<()> {
-        let workload = self.workload;
+    pub(crate) async fn start_consumers(&mut self, mut connections: Vec<B::Connection>) -> Result<()> {
+        let Plan { workload, queues, .. } = self.shared.plan;
+        let queues = if workload == Workload::Fanout { &self.shared.queues } else { &self.shared.queues[..queues] };
+        self.subscribe(&mut connections, queues).await?;
         for (index, mut connection) in connections.into_iter().enumerate() {
             let subscriber = if workload == Workload::Fanout { index } else { 0 };
-            connection.subscribe(&self.shared.queues[subscriber]).await?;
             let (shared, mut dismissal) = (self.shared.clone(), self.dismissal.subscribe());
             self.consumers.spawn(async move {
                 let work = async {
                     match workload {
-                        Workload::Rr => shared.respond(&mut connection).await,
+                        Workload::Rr | Workload::IbmRr => shared.respond(&mut connection).await,
                         _ => shared.consume(&mut connection, subscriber).await,
                     }
                 };
@@ -153,7 +142,7 @@ impl<'a, B: Broker> Crew<'a, B> {
 
     /// Waits for `done`, and fails as soon as a client does. Returns false if all progress stops first.
     async fn watch(&mut self, done: impl Fn(&Self) -> bool) -> Result<bool> {
-        let (mut counts, mut idle, mut counter) = ((0, 0), Duration::ZERO, Counter::default());
+        let (mut counts, mut idle, mut meter) = ((0, 0), Duration::ZERO, Meter::new(&self.shared.tally));
         loop {
             while let Some(ended) = self.producers.try_join_next().or_else(|| self.consumers.try_join_next()) {
                 ended??;
@@ -171,7 +160,7 @@ impl<'a, B: Broker> Crew<'a, B> {
                 return Ok(false);
             }
             counts = latest;
-            counter.show(counts);
+            meter.show(&self.shared.tally);
             tokio::time::sleep(TICK).await;
         }
     }
@@ -206,37 +195,14 @@ impl<'a, B: Broker> Crew<'a, B> {
 
     /// Accounts for what is still on the drained queues: a removal that did not hold shows as a repeat.
     pub(crate) async fn sweep(&self) -> Result<()> {
-        for queue in &self.shared.queues {
+        let sweep = async |queue: &String| {
             // One fault makes the point, and a broker that repeats for ever must not hang us.
             while self.tally().ledger.account().check().is_ok() {
                 let Some(body) = self.broker.take_one(queue).await? else { break };
                 self.shared.took(&body);
             }
-        }
-        Ok(())
-    }
-}
-
-/// A line on the terminal that counts messages, and is erased afterwards.
-#[derive(Default)]
-struct Counter {
-    ticks: u64,
-    shown: bool,
-}
-
-impl Counter {
-    fn show(&mut self, (put, got): (u64, u64)) {
-        self.ticks += 1;
-        if self.ticks.is_multiple_of(25) && std::io::stderr().is_terminal() {
-            self.shown = write!(std::io::stderr(), "\r  {put} put, {got} got").is_ok();
-        }
-    }
-}
-
-impl Drop for Counter {
-    fn drop(&mut self) {
-        if self.shown {
-            let _ = write!(std::io::stderr(), "\r\x1b[K");
-        }
+            Ok(())
+        };
+        several(self.shared.queues.iter().map(sweep)).await.map(drop)
     }
 }

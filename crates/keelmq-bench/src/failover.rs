@@ -77,7 +77,7 @@ async fn commit_steadily(
     // Bounded by the crew's patience, at one put for each `resend`.
     let mut unanswered = FuturesUnordered::new();
     while !shared.is_stopping() {
-        let confirm = shared.start_put(connection, producer).await?;
+        let confirm = shared.start_put(connection, producer, None).await?;
         let Some(resend) = resend else {
             confirm.await?;
             continue;

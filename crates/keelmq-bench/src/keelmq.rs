@@ -6,10 +6,10 @@ use anyhow::{Context, Result};
 use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Map};
-use keelmq_client::{Id, Input, Message, OpenOptions, Options, Reason, Session, Topic};
+use keelmq_client::{GetOptions, Id, Input, Message, OpenOptions, Options, Reason, Session, Topic};
 
 use crate::arguments::Plan;
-use crate::broker::{Broker, Connection, READ_AHEAD, persist};
+use crate::broker::{Broker, Connection, persist};
 use crate::members::Members;
 use crate::report::Report;
 use crate::{Workload, scaling, workloads};
@@ -17,6 +17,7 @@ use crate::{Workload, scaling, workloads};
 pub(crate) struct KeelMq {
     options: Options,
     style: Style,
+    persistent: Option<bool>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -26,21 +27,24 @@ enum Style {
     Topic,
     /// Each request has a temporary reply queue, in place of its requester's own.
     TemporaryReplies,
+    /// As an MQI program does it: no read-ahead, every call awaited, and replies got by correlation id.
+    Correlated,
 }
 
 impl KeelMq {
     pub(crate) fn new(options: Options) -> Self {
         // The load shares the machine with the members, and no client of ours ever blocks.
-        Self { options: options.on_callers_runtime(), style: Style::Queues }
+        Self { options: options.on_callers_runtime(), style: Style::Queues, persistent: None }
     }
 
     pub(crate) fn for_plan(options: Options, plan: &Plan) -> Self {
         let style = match plan.workload {
             Workload::Fanout => Style::Topic,
+            Workload::IbmRr => Style::Correlated,
             _ if plan.temporary => Style::TemporaryReplies,
             _ => Style::Queues,
         };
-        Self { style, ..Self::new(options) }
+        Self { style, persistent: plan.persistent, ..Self::new(options) }
     }
 
     pub(crate) async fn session(&self) -> Result<Session> {
@@ -72,7 +76,14 @@ impl Broker for KeelMq {
     }
 
     async fn connect(&self) -> Result<Client> {
-        Ok(Client { session: self.session().await?, input: None, style: self.style, reply_to: String::new() })
+        Ok(Client {
+            session: self.session().await?,
+            input: None,
+            style: self.style,
+            persistent: self.persistent,
+            reply_to: String::new(),
+            request: Id::NONE,
+        })
     }
 
     async fn take_one(&self, queue: &str) -> Result<Option<Bytes>> {
@@ -117,11 +128,21 @@ pub(crate) struct Client {
     style: Style,
     /// Of the last message got.
     reply_to: String,
+    persistent: Option<bool>,
+    /// With [`Style::Correlated`], the request that awaits its reply.
+    request: Id,
 }
 
 impl Client {
     fn input(&mut self) -> Result<&mut Input> {
         self.input.as_mut().context("no queue is open")
+    }
+
+    fn message(&self, body: Bytes) -> Message {
+        match self.persistent {
+            None => Message::new(body),
+            persistent => Message::new(body).with(|descriptor| descriptor.persistent = persistent),
+        }
     }
 }
 
@@ -133,25 +154,46 @@ impl Connection for Client {
 
     async fn start_send(&mut self, queue: &str, body: Bytes) -> Result<Self::Confirm> {
         let convert: fn(Outcome) -> Result<()> = |outcome| Ok(outcome.map(drop)?);
+        let message = self.message(body);
         let pending = match self.style {
-            Style::Queues => self.session.start_send(queue, body).await,
-            Style::Topic => self.session.start_send(&Topic::new(queue), body).await,
+            Style::Queues => self.session.start_send(queue, message).await,
+            Style::Topic => self.session.start_send(&Topic::new(queue), message).await,
             Style::TemporaryReplies => {
                 let replies = self.input.insert(self.session.temporary_queue().await?).queue();
-                self.session.start_send(queue, Message::new(body).with_reply_to(replies)).await
+                self.session.start_send(queue, message.with_reply_to(replies)).await
+            }
+            Style::Correlated => {
+                let replies = self.input()?.queue();
+                let id = self.session.put(queue, message.with_reply_to(replies)).await?;
+                self.request = id;
+                let commit = self.session.start_commit().await.into_future();
+                return Ok(commit.map(move |outcome| outcome.map(|()| id)).boxed().map(convert));
             }
         };
         Ok(pending.into_future().map(convert))
     }
 
-    async fn subscribe(&mut self, queue: &str) -> Result<()> {
-        let options = OpenOptions::default().shared().read_ahead(READ_AHEAD.into());
+    async fn send_unit(&mut self, messages: Vec<(&str, Bytes)>) -> Result<()> {
+        for (queue, body) in messages {
+            // The commit fails if this put is refused.
+            drop(self.session.start_put(queue, self.message(body)).await);
+        }
+        Ok(self.session.commit().await?)
+    }
+
+    async fn subscribe(&mut self, queue: &str, read_ahead: u16) -> Result<()> {
+        let read_ahead = if self.style == Style::Correlated { 0 } else { read_ahead };
+        let options = OpenOptions::default().shared().read_ahead(read_ahead.into());
         self.input = Some(self.session.open_with(queue, options).await?);
         Ok(())
     }
 
     async fn get(&mut self) -> Result<Bytes> {
-        let message = self.input()?.get().await?;
+        let options = GetOptions::ANY.correlation_id(std::mem::replace(&mut self.request, Id::NONE));
+        let message = self.input()?.get_with(options).await?.context("a get ended with no message")?;
+        if self.style == Style::Correlated && !message.reply_to().is_empty() {
+            self.request = message.id();
+        }
         self.reply_to = message.descriptor.map(|descriptor| descriptor.reply_to_queue).unwrap_or_default();
         Ok(message.body)
     }
@@ -171,9 +213,15 @@ impl Connection for Client {
     }
 
     async fn reply(&mut self, queue: &str, body: Bytes) -> Result<()> {
+        let message = self.message(body);
+        if self.style == Style::Correlated {
+            let request = std::mem::replace(&mut self.request, Id::NONE);
+            self.session.put(&self.reply_to, message.with_correlation_id(request)).await?;
+            return self.remove().await;
+        }
         // The commit fails if this put is refused.
         let queue = if self.style == Style::TemporaryReplies { &self.reply_to } else { queue };
-        drop(self.session.start_put(queue, body).await);
+        drop(self.session.start_put(queue, message).await);
         self.remove().await
     }
 

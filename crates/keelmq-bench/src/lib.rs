@@ -1,5 +1,6 @@
 //! Benchmark workloads for KeelMQ and its peers. Each is written once, over a small broker trait.
 
+mod alarm;
 mod arguments;
 mod broker;
 mod channel;
@@ -10,11 +11,16 @@ mod failover;
 mod keelmq;
 mod ledger;
 mod members;
+mod meter;
+mod pace;
 mod payload;
 #[cfg(feature = "peers")]
 pub mod peers;
+mod plan;
+mod replies;
 mod report;
 mod scaling;
+mod tally;
 #[cfg(test)]
 mod tests;
 mod workloads;
@@ -23,6 +29,7 @@ use std::io::Write;
 
 use anyhow::{Context, Result, bail};
 use keelmq_client::Options;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
 use arguments::Plan;
@@ -35,6 +42,7 @@ use report::Report;
 /// Throwaway members are started as `serve` commands of the current executable, and `options` is then unused.
 pub async fn run(arguments: Arguments, options: Options) -> Result<()> {
     let plan = arguments.plan()?;
+    allow_many_connections();
     let program = || std::env::current_exe().context("cannot find this program, to start members with it");
     let report = if let Some(list) = &arguments.to {
         let path = keelmq_model::parse_connection_list(list).context("bad --to")?;
@@ -89,6 +97,12 @@ async fn until_interrupted<T>(work: impl Future<Output = Result<T>>) -> Result<T
         result = work => return result,
     }
     bail!("interrupted")
+}
+
+/// The usual soft limit of 1,024 open files is too few. If it stays, a connection fails and says why.
+fn allow_many_connections() {
+    let limit = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }
 
 /// Tells the user what is going on. A closed standard error must not stop the clean-up.

@@ -17,12 +17,18 @@ pub(crate) struct Report {
     pub(crate) size: usize,
     pub(crate) producers: usize,
     pub(crate) consumers: usize,
+    pub(crate) queues: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) unit: Option<usize>,
     /// Messages consumed; round trips for `rr`; puts for `failover`, and for `sync` with one connection.
     pub(crate) per_second: f64,
     /// The latency of a put, or for `rr` of a round trip.
     pub(crate) p50_us: u64,
     pub(crate) p99_us: u64,
+    pub(crate) p999_us: u64,
     pub(crate) max_us: u64,
+    #[serde(flatten)]
+    pub(crate) offered: Option<Offered>,
     #[serde(flatten)]
     pub(crate) backlog: Option<Backlog>,
     #[serde(flatten)]
@@ -33,6 +39,25 @@ pub(crate) struct Report {
     pub(crate) scaling: Vec<Scaling>,
     #[serde(flatten)]
     pub(crate) account: Account,
+}
+
+/// How a fixed rate went.
+#[derive(Debug, Serialize)]
+pub(crate) struct Offered {
+    pub(crate) offered_per_second: u32,
+    pub(crate) rate_kept: bool,
+    /// How late the load's own timers woke, which the latencies leave out.
+    pub(crate) timer_p99_us: u64,
+    pub(crate) timer_max_us: u64,
+}
+
+impl Offered {
+    pub(crate) fn new(rate: u32, done: u64, time: Duration, overslept: &Histogram<u64>) -> Self {
+        // A few messages are in flight at either end of the measurement.
+        let rate_kept = (done + 2) as f64 >= 0.98 * f64::from(rate) * time.as_secs_f64();
+        let (timer_p99_us, timer_max_us) = (overslept.value_at_quantile(0.99), overslept.max());
+        Self { offered_per_second: rate, rate_kept, timer_p99_us, timer_max_us }
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -83,10 +108,14 @@ impl Report {
             size: plan.size,
             producers: plan.producers,
             consumers: plan.consumers,
+            queues: plan.queues,
+            unit: plan.unit,
             per_second,
             p50_us: latency.value_at_quantile(0.5),
             p99_us: latency.value_at_quantile(0.99),
+            p999_us: latency.value_at_quantile(0.999),
             max_us: latency.max(),
+            offered: None,
             backlog: None,
             failover: None,
             comparison: None,
@@ -100,10 +129,16 @@ impl fmt::Display for Report {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { size, producers, consumers, .. } = self;
         let (putters, getters, timed) = match self.workload {
-            Workload::Rr => ("requesters", "responders", "round trip"),
+            Workload::Rr | Workload::IbmRr => ("requesters", "responders", "round trip"),
+            _ if self.unit.is_some() => ("producers", "consumers", "unit of work"),
             _ => ("producers", "consumers", "put"),
         };
-        writeln!(formatter, "{}: {size} bytes, {putters} {producers}, {getters} {consumers}", name(&self.workload))?;
+        write!(formatter, "{}: {size} bytes, {putters} {producers}, {getters} {consumers}", name(&self.workload))?;
+        if self.queues > 1 {
+            let kind = if self.workload.has_replies() { "queue pairs" } else { "queues" };
+            write!(formatter, ", {kind} {}", self.queues)?;
+        }
+        writeln!(formatter, "{}", self.unit.map(|unit| format!(", units of {unit}")).unwrap_or_default())?;
         if !self.scaling.is_empty() {
             let lines = self.scaling.iter().map(|Scaling { call, sizes, small_us, large_us, ratio }| {
                 let [few, many] = sizes.map(|size| grouped(size as f64));
@@ -123,7 +158,7 @@ impl fmt::Display for Report {
         } else if let Some(Failover { fault, backlog, median_gap_ms, worst_gap_ms, gaps_ms }) = &self.failover {
             line("fault", format!("{}, {} times, with a backlog of {backlog}", name(fault), gaps_ms.len()))?;
             line("longest gap", format!("median {median_gap_ms:.1} ms, worst {worst_gap_ms:.1} ms"))?;
-        } else if self.workload == Workload::Rr {
+        } else if self.workload.has_replies() {
             line("rate", format!("{} round trips/s", grouped(self.per_second)))?;
         } else {
             line("rate", flow(self.per_second))?;
@@ -132,8 +167,15 @@ impl fmt::Display for Report {
             line("local stream", flow(*local_per_second))?;
             line("ratio", format!("{:.1}%, with {delay_ms} ms added to the channel's round trip", ratio * 100.0))?;
         }
-        let [p50, p99, max] = [self.p50_us, self.p99_us, self.max_us].map(|micros| micros as f64 / 1000.0);
-        line(timed, format!("p50 {p50:.2} ms, p99 {p99:.2} ms, worst {max:.2} ms"))?;
+        let in_milliseconds = |micros| micros as f64 / 1000.0;
+        if let Some(offered) = &self.offered {
+            let verdict = if offered.rate_kept { "kept" } else { "NOT KEPT, so the latencies grow with the duration" };
+            line("offered", format!("{}/s, {verdict}", grouped(offered.offered_per_second.into())))?;
+            let [p99, max] = [offered.timer_p99_us, offered.timer_max_us].map(in_milliseconds);
+            line("own timer", format!("late by p99 {p99:.2} ms, worst {max:.2} ms, which is not counted below"))?;
+        }
+        let [p50, p99, p999, max] = [self.p50_us, self.p99_us, self.p999_us, self.max_us].map(in_milliseconds);
+        line(timed, format!("p50 {p50:.2} ms, p99 {p99:.2} ms, p99.9 {p999:.2} ms, worst {max:.2} ms"))?;
         write!(formatter, "  {:<16}{}", "messages", self.account)
     }
 }

@@ -83,7 +83,7 @@ impl Connection for Fake {
         Ok(ready(Ok(())))
     }
 
-    async fn subscribe(&mut self, queue: &str) -> Result<()> {
+    async fn subscribe(&mut self, queue: &str, _: u16) -> Result<()> {
         self.queue = queue.into();
         Ok(())
     }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use crate::arguments::Plan;
 use crate::broker::{Broker, Cluster, NODES, persist};
 use crate::crew::Crew;
-use crate::report::{Backlog, Report, Restart, milliseconds, rate};
+use crate::report::{Backlog, Offered, Report, Restart, milliseconds, rate};
 use crate::{Fault, Workload, failover, progress};
 
 const RESTART_LIMIT: Duration = Duration::from_secs(600);
@@ -18,7 +18,8 @@ pub(crate) fn queue_names(plan: &Plan) -> Vec<String> {
     let others = match plan.workload {
         Workload::Rr => plan.producers,
         Workload::Fanout => plan.consumers - 1,
-        _ => 0,
+        Workload::IbmRr => 2 * plan.queues - 1,
+        _ => plan.queues - 1,
     };
     std::iter::once(first.clone()).chain((0..others).map(|number| format!("{first}_{number}"))).collect()
 }
@@ -36,7 +37,7 @@ pub(crate) async fn measure(
     }
     let mut crew = Crew::new(broker, queues, plan)?;
     let mut report = match plan.workload {
-        Workload::Stream | Workload::Sync | Workload::Rr | Workload::Channel | Workload::Fanout => {
+        Workload::Stream | Workload::Sync | Workload::Rr | Workload::IbmRr | Workload::Channel | Workload::Fanout => {
             timed(plan, &mut crew).await?
         }
         Workload::Lookup | Workload::Match => bail!("that workload is for KeelMQ alone"),
@@ -58,20 +59,24 @@ async fn timed(plan: &Plan, crew: &mut Crew<'_, impl Broker>) -> Result<Report> 
     }
     let connections = crew.connect(plan.producers).await?;
     match plan.workload {
-        Workload::Rr => crew.start_requesters(connections).await?,
+        Workload::Rr | Workload::IbmRr => crew.start_requesters(connections).await?,
         Workload::Fanout => crew.start_publisher(connections, plan.window),
         _ => crew.start_producers(connections, plan.window, u64::MAX),
     }
     progress(format_args!("warming up for {:?}, then measuring for {:?}", plan.warm_up, plan.duration));
     crew.work_for(plan.warm_up).await?;
     crew.tally().latency.reset();
+    crew.tally().overslept.reset();
     let (started, removed) = (Instant::now(), crew.tally().removed);
     crew.work_for(plan.duration).await?;
     crew.until(|crew| !crew.tally().latency.is_empty()).await?;
     let report = {
         let tally = crew.tally();
-        let count = if alone || plan.workload == Workload::Rr { tally.latency.len() } else { tally.removed - removed };
-        Report::new(plan, rate(count, started.elapsed()), &tally.latency)
+        let count = if alone || plan.workload.has_replies() { tally.latency.len() } else { tally.removed - removed };
+        let elapsed = started.elapsed();
+        let offered =
+            plan.rate.map(|rate| Offered::new(rate, count.min(tally.latency.len()), elapsed, &tally.overslept));
+        Report { offered, ..Report::new(plan, rate(count, elapsed), &tally.latency) }
     };
     crew.stop_producers().await?;
     if alone {

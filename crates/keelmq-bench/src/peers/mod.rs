@@ -185,6 +185,7 @@ impl Comparison {
 
 /// Prints the table of whatever was measured, even if some of it failed or the run was interrupted.
 pub async fn compare(comparison: Comparison) -> Result<()> {
+    crate::allow_many_connections();
     let mut results = Results::default();
     let outcome = until_interrupted(comparison.measure_all(&mut results)).await;
     if !results.reports.is_empty() {

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use super::script::Script;
 use crate::Fault;
-use crate::broker::{Broker, Cluster, Connection, NODES, READ_AHEAD, persist};
+use crate::broker::{Broker, Cluster, Connection, NODES, persist, several};
 
 /// The port of node 0, as in `nats.sh`.
 const FIRST_PORT: usize = 14_220;
@@ -50,7 +50,7 @@ impl Broker for Nats {
             "name": STREAM, "subjects": subjects, "retention": retention, "storage": "file", "num_replicas": NODES,
         });
         persist(LIMIT, PAUSE, async || client.call(format!("STREAM.CREATE.{STREAM}"), &stream).await).await?;
-        for queue in queues {
+        let create = async |queue: &String| {
             // A filter costs time, and a lone consumer needs none. No message is sent again for being slow.
             let filter = if subjects.len() > 1 { queue } else { "" };
             let consumer = json!({"stream_name": STREAM, "config": {
@@ -58,8 +58,9 @@ impl Broker for Nats {
                 "ack_wait": LIMIT.as_nanos() as u64, "max_ack_pending": -1,
             }});
             let subject = format!("CONSUMER.CREATE.{STREAM}.{queue}");
-            persist(LIMIT, PAUSE, async || client.call(subject.clone(), &consumer).await).await?;
-        }
+            persist(LIMIT, PAUSE, async || client.call(subject.clone(), &consumer).await).await
+        };
+        several(queues.iter().map(create)).await?;
         client.close().await
     }
 
@@ -94,14 +95,15 @@ impl Cluster for Nats {
         let client = self.connect().await?;
         let attempt = async || {
             let leader = client.leader(format!("STREAM.INFO.{STREAM}")).await?;
-            let mut moved = false;
-            for queue in &self.queues {
-                if client.leader(format!("CONSUMER.INFO.{STREAM}.{queue}")).await? != leader {
+            let gather = async |queue: &String| {
+                let is_apart = client.leader(format!("CONSUMER.INFO.{STREAM}.{queue}")).await? != leader;
+                if is_apart {
                     let placement = json!({"placement": {"preferred": leader}});
                     client.call(format!("CONSUMER.LEADER.STEPDOWN.{STREAM}.{queue}"), &placement).await?;
-                    moved = true;
                 }
-            }
+                Ok(is_apart)
+            };
+            let moved = several(self.queues.iter().map(gather)).await?.contains(&true);
             ensure!(!moved, "the consumers' leaders do not stay with the stream's");
             self.script.set_leader(&leader)
         };
@@ -154,9 +156,9 @@ impl Connection for Client {
         Ok(Box::pin(async { Ok(confirm.await.map(drop)?) }))
     }
 
-    async fn subscribe(&mut self, queue: &str) -> Result<()> {
+    async fn subscribe(&mut self, queue: &str, read_ahead: u16) -> Result<()> {
         let consumer = self.consumer(queue).await?;
-        self.messages = Some(consumer.stream().max_messages_per_batch(READ_AHEAD.into()).messages().await?);
+        self.messages = Some(consumer.stream().max_messages_per_batch(read_ahead.into()).messages().await?);
         Ok(())
     }
 

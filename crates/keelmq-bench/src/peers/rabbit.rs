@@ -14,7 +14,7 @@ use lapin::{BasicProperties, Channel, Consumer};
 
 use super::script::Script;
 use crate::Fault;
-use crate::broker::{Broker, Cluster, Connection, READ_AHEAD, persist};
+use crate::broker::{Broker, Cluster, Connection, persist, several};
 
 /// The port of node 0, as in `rabbit.sh`.
 const FIRST_PORT: usize = 15_700;
@@ -46,14 +46,18 @@ impl Broker for Rabbit {
         arguments.insert("x-queue-type".into(), AMQPValue::LongString("quorum".into()));
         // Every queue is then led by the node that the clients use.
         arguments.insert("x-queue-leader-locator".into(), AMQPValue::LongString("client-local".into()));
-        for queue in queues {
+        let declare = async |queue: &String| {
+            // A channel handles one declaration at a time.
+            let channel = client.connection.create_channel().await?;
             let options = QueueDeclareOptions { durable: true, ..Default::default() };
-            client.channel.queue_declare(queue.as_str().into(), options, arguments.clone()).await?;
+            channel.queue_declare(queue.as_str().into(), options, arguments.clone()).await?;
             if self.fanout {
                 let (queue, exchange) = (queue.as_str().into(), FANOUT_EXCHANGE.into());
-                client.channel.queue_bind(queue, exchange, "".into(), Default::default(), Default::default()).await?;
+                channel.queue_bind(queue, exchange, "".into(), Default::default(), Default::default()).await?;
             }
-        }
+            Ok(channel.close(200, "".into()).await?)
+        };
+        several(queues.iter().map(declare)).await?;
         client.close().await
     }
 
@@ -116,8 +120,8 @@ impl Client {
 
 impl Connection for Client {
     type Confirm = BoxFuture<'static, Result<()>>;
-    /// Half of the prefetch, so that deliveries go on while an acknowledgement is logged.
-    const BATCH: usize = 128;
+    /// Half of the prefetch at a time, so that deliveries go on while an acknowledgement is logged.
+    const BATCHES: u16 = 2;
 
     async fn start_send(&mut self, queue: &str, body: Bytes) -> Result<Self::Confirm> {
         let (channel, exchange, queue) = (self.channel.clone(), self.exchange.into(), queue.into());
@@ -134,8 +138,8 @@ impl Connection for Client {
         })
     }
 
-    async fn subscribe(&mut self, queue: &str) -> Result<()> {
-        self.channel.basic_qos(READ_AHEAD, Default::default()).await?;
+    async fn subscribe(&mut self, queue: &str, read_ahead: u16) -> Result<()> {
+        self.channel.basic_qos(read_ahead, Default::default()).await?;
         let consumer = self.channel.basic_consume(queue.into(), "".into(), Default::default(), Default::default());
         self.consumer = Some(consumer.await?);
         Ok(())
