@@ -1,4 +1,4 @@
-.PHONY: build demo test chaos lint bench-peers setup
+.PHONY: build demo test chaos lint bench-peers bench-scale setup
 
 build: setup
 	cargo build --locked --release --package keelmq
@@ -22,3 +22,7 @@ setup:
 # For example: make bench-peers ARGS='--runs 3 --failover'
 bench-peers: build
 	cargo run --locked --release --package keelmq-bench --features peers --example peers -- target/release/keelmq $(ARGS)
+
+# For example: make bench-scale ARGS='--only large,idle'
+bench-scale: build
+	cargo run --locked --release --package keelmq-bench --features scale --example scale -- target/release/keelmq $(ARGS)

@@ -19,6 +19,8 @@ pub mod peers;
 mod plan;
 mod replies;
 mod report;
+#[cfg(feature = "scale")]
+pub mod scale;
 mod scaling;
 mod tally;
 #[cfg(test)]
