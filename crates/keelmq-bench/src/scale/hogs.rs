@@ -11,14 +11,14 @@ use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use futures_util::future::try_join_all;
 use futures_util::{StreamExt, stream};
-use keelmq_client::{Event, OpenOptions, Options, Session};
+use keelmq_client::{Event, Input, Message, OpenOptions, Options, Session};
 use keelmq_model::limits;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
 
 use super::Settings;
-use super::flow::{Flow, lasting};
-use super::rig::on_own_thread;
+use super::flow::{Flow, GLANCE, lasting};
+use super::rig::{PATIENCE, on_own_thread};
 use super::table::figures;
 use crate::ledger::Account;
 
@@ -126,15 +126,15 @@ impl Scene {
             let (sessions, mut inputs) = (Self::connect(&options, READERS).await?, Vec::new());
             for session in sessions.iter().cycle().take(READERS * HANDLES) {
                 let deepest = OpenOptions::default().shared().read_ahead(limits::READ_AHEAD_MESSAGES);
-                let mut input = session.open_with(QUEUE, deepest).await?;
-                // Read-ahead begins with the first get.
-                ensure!(input.get_with(Duration::from_millis(1)).await?.is_none(), "the queue is not empty");
-                inputs.push(input);
+                inputs.push(session.open_with(QUEUE, deepest).await?);
             }
+            start_read_ahead(&sessions, &mut inputs).await?;
             let _ = all_open.send(());
             if hog == Hog::NoReads {
                 // The sessions' I/O is on this thread, so it stops too.
                 let _ = std::thread::scope(|scope| scope.spawn(|| woken.blocking_recv()).join());
+                // They catch up, or find that they were cut off.
+                sleep(GLANCE).await;
             } else {
                 let _ = woken.await;
             }
@@ -153,8 +153,10 @@ impl Scene {
             Ok(())
         };
         let (ahead, ()) = tokio::try_join!(readers, feed)?;
-        let taken = figures(&[mebibytes(ahead), mebibytes(self.volume)], "MiB");
-        Ok(format!("{} handles read ahead {taken}; {} sessions were cut off", READERS * HANDLES, breaks.load(Relaxed)))
+        let cut_off = breaks.load(Relaxed);
+        ensure!(ahead > 0 || cut_off > 0, "nothing was sent to the consumers");
+        let taken = format!("{:.0} of {:.0} MiB", mebibytes(ahead), mebibytes(self.volume));
+        Ok(format!("{} handles read ahead {taken}; {cut_off} sessions were cut off", READERS * HANDLES))
     }
 
     async fn never_commit(&self) -> Result<String> {
@@ -177,6 +179,20 @@ impl Scene {
         ensure!(left.is_none(), "a put that was never committed is on the queue");
         Ok(format!("{OPEN_UNITS} units took {} MiB; {refusals}", accepted >> 20))
     }
+}
+
+/// A handle reads ahead once it has had a message. One commit brings them all one, before any can take a second.
+async fn start_read_ahead(sessions: &[Session], inputs: &mut [Input]) -> Result<()> {
+    let count = inputs.len();
+    let put = async {
+        for _ in 0..count {
+            sessions[0].put(QUEUE, Message::text("first")).await?;
+        }
+        sessions[0].commit().await
+    };
+    let (firsts, ()) = tokio::try_join!(try_join_all(inputs.iter_mut().map(|input| input.get_with(PATIENCE))), put)?;
+    ensure!(firsts.iter().all(Option::is_some), "a handle did not get its first message");
+    Ok(try_join_all(sessions.iter().map(Session::commit)).await.map(drop)?)
 }
 
 fn mebibytes(messages: u64) -> f64 {
