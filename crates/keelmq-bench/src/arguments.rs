@@ -1,5 +1,6 @@
 //! The command line of `keelmq bench`, and each workload's defaults.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -9,6 +10,7 @@ use serde::Serialize;
 
 use crate::payload::STAMP_BYTES;
 pub(crate) use crate::plan::Plan;
+use crate::roundtrip::Probing;
 
 /// The largest message that a queue manager can take.
 const MAX_SIZE: usize = 100 << 20;
@@ -36,6 +38,8 @@ pub enum Workload {
     Lookup,
     /// The time of a publish among many subscriptions that do not match, and among a thousandth as many
     Match,
+    /// Sends probes through a queue that exists, and times the replies
+    Roundtrip,
 }
 
 impl Workload {
@@ -55,6 +59,17 @@ pub enum Fault {
     Switchover,
     /// SIGSTOP
     Freeze,
+}
+
+/// What goes on while `stream` is measured.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Disturbance {
+    /// A backlog drains from another queue
+    Drain,
+    /// A standby is down; always on throwaway members
+    Outage,
+    /// A standby that was down for the same duration catches up; always on throwaway members
+    CatchUp,
 }
 
 /// Measures a queue manager on queues of its own, and accounts for every message.
@@ -110,10 +125,13 @@ pub struct Arguments {
     /// failover: how many times [default: 20]
     #[arg(long, value_parser = value_parser!(u32).range(1..))]
     pub runs: Option<u32>,
-    /// failover: messages that stay queued throughout [default: 0]
+    /// stream: what else goes on meanwhile
+    #[arg(long, conflicts_with = "queues")]
+    pub during: Option<Disturbance>,
+    /// failover: messages that stay queued throughout [default: 0]; --during drain: messages to drain [default: 300000]
     #[arg(long)]
     pub backlog: Option<u64>,
-    /// channel: the members of the queue manager that receives from the one at --conn
+    /// channel: the members of the queue manager that receives from the one at --conn; roundtrip: where --echo runs
     #[arg(long, value_name = "LIST", conflicts_with = "local")]
     pub to: Option<String>,
     /// channel: time added to each round trip between the throwaway queue managers, such as 20ms [default: none]
@@ -125,11 +143,16 @@ pub struct Arguments {
     /// Prints the result as JSON
     #[arg(long)]
     pub json: bool,
+    /// Also writes a self-contained report, with plots
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) probing: Probing,
 }
 
 impl Arguments {
     pub(crate) fn plan(&self) -> Result<Plan> {
-        use Workload::{Backlog, Channel, Failover, Fanout, IbmRr, Lookup, Match, Rr, Stream, Sync};
+        use Workload::{Backlog, Channel, Failover, Fanout, IbmRr, Lookup, Match, Roundtrip, Rr, Stream, Sync};
         let flags: [(&str, bool, &[Workload]); _] = [
             ("producers", self.producers.is_some(), &[Stream, Sync, Rr, IbmRr, Backlog, Channel]),
             ("consumers", self.consumers.is_some(), &[Stream, Sync, Rr, IbmRr, Backlog, Channel, Fanout]),
@@ -139,15 +162,20 @@ impl Arguments {
             ("queues", self.queues.is_some(), &[Stream, IbmRr]),
             ("unit", self.unit.is_some(), &[Stream]),
             ("rate", self.rate.is_some(), &[Stream, Sync, Rr, IbmRr]),
-            ("persistent", self.persistent.is_some(), &[Stream, Sync, Rr, IbmRr, Backlog, Failover, Channel, Fanout]),
+            (
+                "persistent",
+                self.persistent.is_some(),
+                &[Stream, Sync, Rr, IbmRr, Backlog, Failover, Channel, Fanout, Roundtrip],
+            ),
             ("messages", self.messages.is_some(), &[Backlog, Lookup]),
             ("subscriptions", self.subscriptions.is_some(), &[Match]),
             ("temporary", self.temporary, &[Rr]),
             ("fault", self.fault.is_some(), &[Failover]),
             ("standby", self.standby, &[Failover]),
             ("runs", self.runs.is_some(), &[Failover]),
-            ("backlog", self.backlog.is_some(), &[Failover]),
-            ("to", self.to.is_some(), &[Channel]),
+            ("during", self.during.is_some(), &[Stream]),
+            ("backlog", self.backlog.is_some() && self.during != Some(Disturbance::Drain), &[Failover]),
+            ("to", self.to.is_some(), &[Channel, Roundtrip]),
             ("delay", self.delay.is_some(), &[Channel]),
         ];
         for (flag, given, workloads) in flags {
@@ -157,7 +185,8 @@ impl Arguments {
                 name(&self.workload)
             );
         }
-        let defaults = Plan::new(self.workload, self.size);
+        self.probing.check(self)?;
+        let defaults = Plan::new(self.workload, self.size).during(self.during);
         let count = |given: Option<u32>, default| given.map_or(default, |count| count as usize);
         let defaults = Plan { producers: count(self.producers, defaults.producers), ..defaults }
             .with_queues(count(self.queues, defaults.queues));
@@ -165,6 +194,7 @@ impl Arguments {
             standby: self.standby,
             unit: self.unit.map(|unit| unit as usize),
             rate: self.rate,
+            keeps_timeline: self.html.is_some(),
             persistent: self.persistent,
             consumers: count(self.consumers, defaults.consumers),
             window: count(self.window, defaults.window),
@@ -234,6 +264,13 @@ mod tests {
             ("bench channel --delay 2s", "a second at most"),
             ("bench stream --queues 5 --consumers 2", "each of the 5 queues needs a consumer"),
             ("bench stream --unit 5 --rate 9", "cannot be used with"),
+            ("bench stream --backlog 5", "--backlog does not apply to stream"),
+            ("bench stream ORDERS", "only roundtrip takes a queue"),
+            ("bench sync --count 5", "--count does not apply to sync"),
+            ("bench roundtrip", "needs the name of a queue"),
+            ("bench roundtrip ORDERS --local", "--local does not apply to roundtrip"),
+            ("bench roundtrip ORDERS --to far:1414", "--to needs --echo"),
+            ("bench roundtrip ORDERS --timeout 0s", "--timeout must be"),
             ("bench stream --size 3", "expected a size"),
             ("bench stream --size 1GB", "expected a size"),
             ("bench stream --duration 0s", "more than zero"),

@@ -97,6 +97,11 @@ pub(crate) trait Cluster {
     /// Resumes or starts whichever nodes are not running, on the data they have, without waiting for them.
     async fn start(&self) -> Result<()>;
 
+    /// [`Self::start`], which returns at about the time that the nodes begin to catch up.
+    async fn rejoin(&self) -> Result<()> {
+        self.start().await
+    }
+
     /// Waits until every node serves, points new connections at the leader, and returns its number.
     async fn settle(&self) -> Result<usize>;
 

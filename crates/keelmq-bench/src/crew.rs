@@ -46,7 +46,7 @@ impl<'a, B: Broker> Crew<'a, B> {
             plan: Plan { lead, ..*plan },
             payloads: Payloads::new(plan.size),
             queues: queues.to_vec(),
-            tally: Mutex::new(Tally::new()?),
+            tally: Mutex::new(Tally::new(plan)?),
             began: OnceLock::new(),
             stopping: AtomicBool::new(false),
         });

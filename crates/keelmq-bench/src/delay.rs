@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -11,7 +11,8 @@ use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep_until};
+
+use crate::alarm::Alarm;
 
 const READ_BYTES: usize = 256 << 10;
 /// Reads on their way in one direction: more than a connection's window can fill.
@@ -75,8 +76,9 @@ async fn pass_late(
         }
     };
     let write = async {
+        let mut alarm = Alarm::new()?;
         while let Some((due, bytes)) = in_flight.recv().await {
-            sleep_until(due).await;
+            alarm.until(due).await?;
             count.fetch_add(bytes.len() as u64, Relaxed);
             to.write_all(&bytes).await?;
         }

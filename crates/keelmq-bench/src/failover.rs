@@ -21,7 +21,7 @@ const RECOVERED: u64 = 10;
 pub(crate) async fn measure<B: Broker>(plan: &Plan, crew: &mut Crew<'_, B>, cluster: &impl Cluster) -> Result<Report> {
     if plan.messages > 0 {
         workloads::fill(plan, crew).await?;
-        crew.tally().latency.reset();
+        crew.tally().start_measuring();
     }
     let (mut gaps_ms, mut committing) = (Vec::new(), Duration::ZERO);
     let mut leader = cluster.settle().await?;

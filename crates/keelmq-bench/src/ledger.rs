@@ -31,6 +31,16 @@ impl Account {
     }
 }
 
+impl std::ops::AddAssign for Account {
+    fn add_assign(&mut self, other: Self) {
+        self.messages += other.messages;
+        self.lost += other.lost;
+        self.repeated += other.repeated;
+        self.out_of_order += other.out_of_order;
+        self.damaged += other.damaged;
+    }
+}
+
 impl fmt::Display for Account {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { messages, lost, repeated, out_of_order, damaged } = self;

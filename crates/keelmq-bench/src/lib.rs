@@ -8,6 +8,7 @@ mod clients;
 mod crew;
 mod delay;
 mod failover;
+mod html;
 mod keelmq;
 mod ledger;
 mod members;
@@ -19,12 +20,15 @@ pub mod peers;
 mod plan;
 mod replies;
 mod report;
+mod roundtrip;
 #[cfg(feature = "scale")]
 pub mod scale;
 mod scaling;
 mod tally;
 #[cfg(test)]
 mod tests;
+mod timed;
+mod timeline;
 mod workloads;
 
 use std::io::Write;
@@ -35,7 +39,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
 use arguments::Plan;
-pub use arguments::{Arguments, Fault, Workload};
+pub use arguments::{Arguments, Disturbance, Fault, Workload};
 use members::Members;
 use report::Report;
 
@@ -46,19 +50,26 @@ pub async fn run(arguments: Arguments, options: Options) -> Result<()> {
     let plan = arguments.plan()?;
     allow_many_connections();
     let program = || std::env::current_exe().context("cannot find this program, to start members with it");
-    let report = if let Some(list) = &arguments.to {
+    let page = arguments.html.as_deref().map(|path| html::Page::new(path, &plan, &arguments, &options)).transpose()?;
+    let report = if plan.workload == Workload::Roundtrip {
+        let Some(report) = roundtrip::run(&plan, &arguments, options).await? else { return Ok(()) };
+        report
+    } else if let Some(list) = &arguments.to {
         let path = keelmq_model::parse_connection_list(list).context("bad --to")?;
         channel::measure(&plan, options, Options::new(list)?, &path).await?
     } else if plan.workload == Workload::Channel {
         channel::measure_throwaway(&program()?, &plan).await?
-    } else if arguments.local || plan.workload == Workload::Failover {
+    } else if arguments.local || plan.harms_members() {
         until_interrupted(Members::measure(&program()?, &plan)).await?
     } else {
         measure_existing(&plan, options).await?
     };
     let text = if arguments.json { serde_json::to_string(&report)? } else { report.to_string() };
-    writeln!(std::io::stdout(), "{text}")?;
-    report.account.check()
+    // A closed standard output must not take the page with it.
+    let printed = writeln!(std::io::stdout(), "{text}");
+    page.map(|page| page.write(&report)).transpose()?;
+    printed?;
+    report.check()
 }
 
 /// Measures a queue manager that is not ours, and so must be left as it was found.
@@ -88,6 +99,11 @@ async fn cleaning_up(
 
 /// Drops `work` at a signal that would otherwise end the process before it has cleaned up.
 async fn until_interrupted<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    unless_interrupted(work).await?.context("interrupted")
+}
+
+/// [`until_interrupted`], for work that a signal ends in the ordinary way.
+async fn unless_interrupted<T>(work: impl Future<Output = Result<T>>) -> Result<Option<T>> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut hangup = signal(SignalKind::hangup())?;
@@ -96,9 +112,9 @@ async fn until_interrupted<T>(work: impl Future<Output = Result<T>>) -> Result<T
         _ = interrupt.recv() => {}
         _ = terminate.recv() => {}
         _ = hangup.recv() => {}
-        result = work => return result,
+        result = work => return result.map(Some),
     }
-    bail!("interrupted")
+    Ok(None)
 }
 
 /// The usual soft limit of 1,024 open files is too few. If it stays, a connection fails and says why.

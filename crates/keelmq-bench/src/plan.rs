@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use crate::broker::READ_AHEAD;
-use crate::{Fault, Workload};
+use crate::{Disturbance, Fault, Workload};
 
 /// What a producer has in flight, and a consumer reads ahead, once messages are large.
 const WINDOW_BYTES: usize = 2 << 20;
@@ -29,6 +29,8 @@ pub(crate) struct Plan {
     /// machine on a backlog, and the rate would not be one that can be kept up.
     pub(crate) lead: Option<u64>,
     pub(crate) persistent: Option<bool>,
+    pub(crate) disturbance: Option<Disturbance>,
+    pub(crate) keeps_timeline: bool,
     pub(crate) duration: Duration,
     pub(crate) warm_up: Duration,
     /// The depth of the backlog, or the number of subscriptions.
@@ -47,6 +49,7 @@ impl Plan {
             Workload::Sync => (32, 4, 1),
             Workload::Rr => (32, 8, 1),
             Workload::IbmRr => (100, 110, 1),
+            Workload::Roundtrip => (1, 1, 1),
             Workload::Fanout => (1, 100, 256),
             _ => (4, 4, if size < 64 << 10 { 256 } else { (WINDOW_BYTES / size).max(2) }),
         };
@@ -61,6 +64,8 @@ impl Plan {
             rate: None,
             lead: None,
             persistent: None,
+            disturbance: None,
+            keeps_timeline: false,
             duration: Duration::from_secs(10),
             warm_up: Duration::from_secs(2),
             messages: match workload {
@@ -81,6 +86,15 @@ impl Plan {
         let consumers =
             if self.workload == Workload::IbmRr { self.producers + queues } else { self.consumers.max(queues) };
         Self { queues, consumers, ..self }
+    }
+
+    pub(crate) fn during(self, disturbance: Option<Disturbance>) -> Self {
+        let messages = if disturbance == Some(Disturbance::Drain) { 300_000 } else { self.messages };
+        Self { disturbance, messages, ..self }
+    }
+
+    pub(crate) fn harms_members(&self) -> bool {
+        self.workload == Workload::Failover || self.disturbance.is_some_and(|it| it != Disturbance::Drain)
     }
 
     /// Messages that a consumer may be sent ahead of its gets. One unit of work can arrive while another commits.

@@ -9,6 +9,8 @@ use serde::Serialize;
 use crate::arguments::{Plan, name};
 use crate::broker::NODES;
 use crate::ledger::Account;
+use crate::roundtrip::Probes;
+use crate::timeline::Timeline;
 use crate::{Fault, Workload};
 
 #[derive(Debug, Serialize)]
@@ -38,7 +40,13 @@ pub(crate) struct Report {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) scaling: Vec<Scaling>,
     #[serde(flatten)]
+    pub(crate) probes: Option<Probes>,
+    #[serde(flatten)]
     pub(crate) account: Account,
+    #[serde(skip)]
+    pub(crate) latency: Histogram<u64>,
+    #[serde(skip)]
+    pub(crate) timeline: Option<Timeline>,
 }
 
 /// How a fixed rate went.
@@ -120,63 +128,102 @@ impl Report {
             failover: None,
             comparison: None,
             scaling: Vec::new(),
+            probes: None,
             account: Account::default(),
+            latency: latency.clone(),
+            timeline: None,
         }
+    }
+
+    /// What the latencies are of.
+    pub(crate) fn timed(&self) -> &'static str {
+        match self.workload {
+            Workload::Rr | Workload::IbmRr | Workload::Roundtrip => "round trip",
+            _ if self.unit.is_some() => "unit of work",
+            _ => "put",
+        }
+    }
+
+    pub(crate) fn title(&self) -> String {
+        let Self { size, producers, consumers, queues, .. } = self;
+        let title = format!("{}: {size} bytes", name(&self.workload));
+        if let Some(probes) = &self.probes {
+            return format!("{title}, through {}", probes.queue);
+        }
+        let [putters, getters, kind] = if self.workload.has_replies() {
+            ["requesters", "responders", "queue pairs"]
+        } else {
+            ["producers", "consumers", "queues"]
+        };
+        let queues = if *queues > 1 { format!(", {kind} {queues}") } else { String::new() };
+        let unit = self.unit.map(|unit| format!(", units of {unit}")).unwrap_or_default();
+        format!("{title}, {putters} {producers}, {getters} {consumers}{queues}{unit}")
+    }
+
+    /// The results in words, each with its label.
+    pub(crate) fn lines(&self) -> Vec<(&'static str, String)> {
+        let mut lines = Vec::new();
+        let mut line = |label, text| lines.push((label, text));
+        for Scaling { call, sizes, small_us, large_us, ratio } in &self.scaling {
+            let [few, many] = sizes.map(|size| grouped(size as f64));
+            line(*call, format!("{small_us} us with {few}, {large_us} us with {many}: {ratio:.2}x"));
+        }
+        if !self.scaling.is_empty() {
+            return lines;
+        }
+        let mebibytes = |rate: f64| rate * self.size as f64 / 1_048_576.0;
+        let flow = |rate: f64| format!("{} messages/s, {:.1} MiB/s", grouped(rate), mebibytes(rate));
+        match self.workload {
+            Workload::Backlog | Workload::Failover | Workload::Roundtrip => {}
+            Workload::Rr | Workload::IbmRr => line("rate", format!("{} round trips/s", grouped(self.per_second))),
+            _ => line("rate", flow(self.per_second)),
+        }
+        if let Some(backlog) = &self.backlog {
+            line("fill", flow(backlog.fill_per_second));
+            line("drain", flow(backlog.drain_per_second));
+            if let Some(Restart { first_delivery_ms, peak_memory_mib }) = &backlog.restart {
+                line("first delivery", format!("{} ms after the restart", grouped(*first_delivery_ms)));
+                line("peak memory", peak_memory_mib.map(|peak| format!("{peak} MiB")).join(", "));
+            }
+        }
+        if let Some(Failover { fault, backlog, median_gap_ms, worst_gap_ms, gaps_ms }) = &self.failover {
+            line("fault", format!("{}, {} times, with a backlog of {backlog}", name(fault), gaps_ms.len()));
+            line("longest gap", format!("median {median_gap_ms:.1} ms, worst {worst_gap_ms:.1} ms"));
+        }
+        if let Some(Comparison { delay_ms, local_per_second, ratio }) = &self.comparison {
+            line("local stream", flow(*local_per_second));
+            line("ratio", format!("{:.1}%, with {delay_ms} ms added to the channel's round trip", ratio * 100.0));
+        }
+        let in_milliseconds = |micros| micros as f64 / 1000.0;
+        if let Some(offered) = &self.offered {
+            let verdict = if offered.rate_kept { "kept" } else { "NOT KEPT, so the latencies grow with the duration" };
+            line("offered", format!("{}/s, {verdict}", grouped(offered.offered_per_second.into())));
+            let [p99, max] = [offered.timer_p99_us, offered.timer_max_us].map(in_milliseconds);
+            line("own timer", format!("late by p99 {p99:.2} ms, worst {max:.2} ms, which is not counted below"));
+        }
+        if !self.latency.is_empty() {
+            let [p50, p99, p999, max] = [self.p50_us, self.p99_us, self.p999_us, self.max_us].map(in_milliseconds);
+            line(self.timed(), format!("p50 {p50:.2} ms, p99 {p99:.2} ms, p99.9 {p999:.2} ms, worst {max:.2} ms"));
+        }
+        match &self.probes {
+            Some(probes) => line("probes", probes.to_string()),
+            None => line("messages", self.account.to_string()),
+        }
+        lines
+    }
+
+    /// Fails if a message is not accounted for, or a probe was not answered.
+    pub(crate) fn check(&self) -> anyhow::Result<()> {
+        self.account.check()?;
+        self.probes.as_ref().map_or(Ok(()), Probes::check)
     }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { size, producers, consumers, .. } = self;
-        let (putters, getters, timed) = match self.workload {
-            Workload::Rr | Workload::IbmRr => ("requesters", "responders", "round trip"),
-            _ if self.unit.is_some() => ("producers", "consumers", "unit of work"),
-            _ => ("producers", "consumers", "put"),
-        };
-        write!(formatter, "{}: {size} bytes, {putters} {producers}, {getters} {consumers}", name(&self.workload))?;
-        if self.queues > 1 {
-            let kind = if self.workload.has_replies() { "queue pairs" } else { "queues" };
-            write!(formatter, ", {kind} {}", self.queues)?;
-        }
-        writeln!(formatter, "{}", self.unit.map(|unit| format!(", units of {unit}")).unwrap_or_default())?;
-        if !self.scaling.is_empty() {
-            let lines = self.scaling.iter().map(|Scaling { call, sizes, small_us, large_us, ratio }| {
-                let [few, many] = sizes.map(|size| grouped(size as f64));
-                format!("  {call:<24}{small_us} us with {few}, {large_us} us with {many}: {ratio:.2}x")
-            });
-            return formatter.write_str(&lines.collect::<Vec<_>>().join("\n"));
-        }
-        let mut line = |label: &str, text: String| writeln!(formatter, "  {label:<16}{text}");
-        let flow = |rate: f64| format!("{} messages/s, {:.1} MiB/s", grouped(rate), rate * *size as f64 / 1_048_576.0);
-        if let Some(backlog) = &self.backlog {
-            line("fill", flow(backlog.fill_per_second))?;
-            line("drain", flow(backlog.drain_per_second))?;
-            if let Some(Restart { first_delivery_ms, peak_memory_mib }) = &backlog.restart {
-                line("first delivery", format!("{} ms after the restart", grouped(*first_delivery_ms)))?;
-                line("peak memory", peak_memory_mib.map(|peak| format!("{peak} MiB")).join(", "))?;
-            }
-        } else if let Some(Failover { fault, backlog, median_gap_ms, worst_gap_ms, gaps_ms }) = &self.failover {
-            line("fault", format!("{}, {} times, with a backlog of {backlog}", name(fault), gaps_ms.len()))?;
-            line("longest gap", format!("median {median_gap_ms:.1} ms, worst {worst_gap_ms:.1} ms"))?;
-        } else if self.workload.has_replies() {
-            line("rate", format!("{} round trips/s", grouped(self.per_second)))?;
-        } else {
-            line("rate", flow(self.per_second))?;
-        }
-        if let Some(Comparison { delay_ms, local_per_second, ratio }) = &self.comparison {
-            line("local stream", flow(*local_per_second))?;
-            line("ratio", format!("{:.1}%, with {delay_ms} ms added to the channel's round trip", ratio * 100.0))?;
-        }
-        let in_milliseconds = |micros| micros as f64 / 1000.0;
-        if let Some(offered) = &self.offered {
-            let verdict = if offered.rate_kept { "kept" } else { "NOT KEPT, so the latencies grow with the duration" };
-            line("offered", format!("{}/s, {verdict}", grouped(offered.offered_per_second.into())))?;
-            let [p99, max] = [offered.timer_p99_us, offered.timer_max_us].map(in_milliseconds);
-            line("own timer", format!("late by p99 {p99:.2} ms, worst {max:.2} ms, which is not counted below"))?;
-        }
-        let [p50, p99, p999, max] = [self.p50_us, self.p99_us, self.p999_us, self.max_us].map(in_milliseconds);
-        line(timed, format!("p50 {p50:.2} ms, p99 {p99:.2} ms, p99.9 {p999:.2} ms, worst {max:.2} ms"))?;
-        write!(formatter, "  {:<16}{}", "messages", self.account)
+        let width = if self.scaling.is_empty() { 16 } else { 24 };
+        formatter.write_str(&self.title())?;
+        self.lines().iter().try_for_each(|(label, text)| write!(formatter, "\n  {label:<width$}{text}"))
     }
 }
 
@@ -208,6 +255,12 @@ pub(crate) fn grouped(value: f64) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_rate_is_kept_to_within_two_percent() {
+        let kept = |done| Offered::new(1000, done, Duration::from_secs(10), &Histogram::new(2).unwrap()).rate_kept;
+        assert_eq!([9850, 9750].map(kept), [true, false]);
+    }
 
     #[test]
     fn medians_and_commas() {

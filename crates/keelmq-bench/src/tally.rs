@@ -6,6 +6,8 @@ use anyhow::Result;
 use hdrhistogram::Histogram;
 
 use crate::ledger::Ledger;
+use crate::plan::Plan;
+use crate::timeline::Timeline;
 
 /// For times in microseconds, of up to an hour.
 pub(crate) fn histogram(digits: u8) -> Result<Histogram<u64>> {
@@ -20,6 +22,9 @@ pub(crate) struct Tally {
     pub(crate) recent: Histogram<u64>,
     /// How late the timers of a fixed rate woke.
     pub(crate) overslept: Histogram<u64>,
+    /// The same over time, counted from `measured_from`.
+    timeline: Option<Timeline>,
+    measured_from: Instant,
     pub(crate) last_answer: Instant,
     pub(crate) longest_gap: Duration,
     pub(crate) received: u64,
@@ -28,12 +33,14 @@ pub(crate) struct Tally {
 }
 
 impl Tally {
-    pub(crate) fn new() -> Result<Self> {
+    pub(crate) fn new(plan: &Plan) -> Result<Self> {
         Ok(Self {
             ledger: Ledger::default(),
             latency: histogram(3)?,
             recent: histogram(2)?,
             overslept: histogram(2)?,
+            timeline: plan.keeps_timeline.then_some(Timeline::new(histogram(2)?)),
+            measured_from: Instant::now(),
             last_answer: Instant::now(),
             longest_gap: Duration::ZERO,
             received: 0,
@@ -42,11 +49,26 @@ impl Tally {
         })
     }
 
+    /// Forgets the times of the warm-up.
+    pub(crate) fn start_measuring(&mut self) {
+        self.latency.reset();
+        self.overslept.reset();
+        self.timeline = self.timeline.take().map(Timeline::cleared);
+        self.measured_from = Instant::now();
+    }
+
+    pub(crate) fn finish_timeline(&mut self) -> Option<Timeline> {
+        Some(self.timeline.take()?.finish(self.measured_from.elapsed()))
+    }
+
     pub(crate) fn answered(&mut self, started: Instant) {
         let now = Instant::now();
         let micros = (now - started).as_micros() as u64;
         self.latency.saturating_record(micros);
         self.recent.saturating_record(micros);
+        if let Some(timeline) = &mut self.timeline {
+            timeline.record(now - self.measured_from, micros);
+        }
         self.longest_gap = self.longest_gap.max(now - self.last_answer);
         self.last_answer = now;
     }

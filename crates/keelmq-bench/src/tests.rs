@@ -1,6 +1,6 @@
 //! The workloads, against a broker in memory that can be told to misbehave.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::future::{Ready, ready};
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +15,7 @@ use crate::broker::{Broker, Connection};
 use crate::ledger::Account;
 use crate::members::Members;
 use crate::report::Report;
-use crate::{Workload, workloads};
+use crate::{Disturbance, Workload, workloads};
 
 /// What happens to the tenth put.
 #[derive(Clone, Copy, Default)]
@@ -29,13 +29,20 @@ enum Flaw {
     Refuse,
     /// It comes back once the consumers have gone.
     Return,
+    /// It takes [`STALL`].
+    Stall,
 }
+
+const STALL: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 struct State {
     queues: HashMap<String, VecDeque<Bytes>>,
     puts: u64,
     returning: Option<Bytes>,
+    /// The queues that have had a put, and the messages in each removal.
+    used: HashSet<String>,
+    removals: Vec<usize>,
 }
 
 #[derive(Clone, Default)]
@@ -43,11 +50,12 @@ struct Fake {
     state: Arc<Mutex<State>>,
     flaw: Flaw,
     queue: String,
+    held: usize,
 }
 
 impl Broker for Fake {
     type Connection = Self;
-    const PATIENCE: Duration = Duration::from_millis(200);
+    const PATIENCE: Duration = Duration::from_millis(500);
 
     async fn create(&self, queues: &[String], _: usize) -> Result<()> {
         self.state.lock().queues = queues.iter().map(|queue| (queue.clone(), VecDeque::new())).collect();
@@ -68,11 +76,15 @@ impl Connection for Fake {
 
     async fn start_send(&mut self, queue: &str, body: Bytes) -> Result<Self::Confirm> {
         yield_now().await;
-        let State { queues, puts, returning } = &mut *self.state.lock();
+        if matches!(self.flaw, Flaw::Stall) && self.state.lock().puts == 9 {
+            tokio::time::sleep(STALL).await;
+        }
+        let State { queues, puts, returning, used, .. } = &mut *self.state.lock();
+        used.insert(queue.into());
         let queue = queues.get_mut(queue).unwrap();
         *puts += 1;
         match if *puts == 10 { self.flaw } else { Flaw::None } {
-            Flaw::None => queue.push_back(body),
+            Flaw::None | Flaw::Stall => queue.push_back(body),
             Flaw::Lose => {}
             Flaw::Repeat => queue.extend([body.clone(), body]),
             Flaw::Overtake => queue.insert(queue.len() - 1, body),
@@ -98,10 +110,13 @@ impl Connection for Fake {
     }
 
     fn get_ready(&mut self) -> Result<Option<Bytes>> {
-        Ok(self.state.lock().queues.get_mut(&self.queue).unwrap().pop_front())
+        let body = self.state.lock().queues.get_mut(&self.queue).unwrap().pop_front();
+        self.held += usize::from(body.is_some());
+        Ok(body)
     }
 
     async fn remove(&mut self) -> Result<()> {
+        self.state.lock().removals.push(std::mem::take(&mut self.held));
         Ok(())
     }
 
@@ -110,14 +125,62 @@ impl Connection for Fake {
     }
 }
 
-async fn measure(workload: Workload, producers: usize, flaw: Flaw) -> Result<(Report, u64)> {
+fn plan(workload: Workload, producers: usize) -> Plan {
     let (warm_up, duration) = (Duration::ZERO, Duration::from_millis(100));
-    let plan = Plan { producers, consumers: 1, messages: 100, warm_up, duration, ..Plan::new(workload, None) };
+    Plan { producers, consumers: 1, messages: 100, warm_up, duration, ..Plan::new(workload, None) }
+}
+
+async fn run(plan: Plan, flaw: Flaw) -> Result<(Report, State)> {
     let fake = Fake { flaw, ..Fake::default() };
     let report = workloads::measure(&plan, &workloads::queue_names(&plan), &fake, None::<&Members>).await?;
-    let state = fake.state.lock();
+    let state = std::mem::take(&mut *fake.state.lock());
     assert!(state.queues.values().all(VecDeque::is_empty));
-    Ok((report, state.puts))
+    Ok((report, state))
+}
+
+async fn measure(workload: Workload, producers: usize, flaw: Flaw) -> Result<(Report, u64)> {
+    run(plan(workload, producers), flaw).await.map(|(report, state)| (report, state.puts))
+}
+
+/// Runs a plan on a sound broker, and checks the account.
+async fn run_clean(plan: Plan) -> (Report, State) {
+    let (report, state) = run(plan, Flaw::None).await.unwrap();
+    assert_eq!(report.account, Account { messages: state.puts, ..Account::default() });
+    (report, state)
+}
+
+#[tokio::test]
+async fn puts_are_spread_over_the_queues_and_committed_in_units() {
+    let (_, state) = run_clean(Plan { unit: Some(10), ..plan(Workload::Stream, 2).with_queues(5) }).await;
+    assert_eq!((state.used.len(), state.puts % 10), (5, 0));
+    // Each consumer's last may be short.
+    assert!(state.removals.iter().filter(|count| **count != 10).count() <= 5 && state.removals.contains(&10));
+}
+
+#[tokio::test]
+async fn a_fixed_rate_is_not_exceeded_and_one_out_of_reach_is_reported() {
+    for workload in [Workload::Stream, Workload::Sync, Workload::Rr] {
+        let started = std::time::Instant::now();
+        let (report, _) = run_clean(Plan { rate: Some(200), ..plan(workload, 3) }).await;
+        assert!(report.latency.len() as f64 <= 1.0 + 200.0 * started.elapsed().as_secs_f64(), "{workload:?}");
+        let (report, _) = run_clean(Plan { rate: Some(100_000_000), ..plan(workload, 3) }).await;
+        assert!(report.to_string().contains("NOT KEPT"), "{report}");
+    }
+}
+
+#[tokio::test]
+async fn a_stall_counts_against_every_put_that_was_due_during_it() {
+    let plan = Plan { rate: Some(1000), duration: 4 * STALL, ..plan(Workload::Sync, 1) };
+    let (report, _) = run(plan, Flaw::Stall).await.unwrap();
+    let half = STALL.as_micros() as u64 / 2;
+    // Fifty were due in its first half. A closed loop would show one.
+    assert!(report.latency.count_between(half, report.max_us) >= 45, "{report}");
+}
+
+#[tokio::test]
+async fn a_backlog_drains_beside_fresh_traffic() {
+    let (report, state) = run_clean(Plan { disturbance: Some(Disturbance::Drain), ..plan(Workload::Stream, 2) }).await;
+    assert!(state.used.len() == 2 && report.per_second > 0.0 && report.backlog.unwrap().drain_per_second > 0.0);
 }
 
 #[tokio::test]

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, bail};
 use crate::arguments::Plan;
 use crate::broker::{Broker, Cluster, NODES, persist};
 use crate::crew::Crew;
-use crate::report::{Backlog, Offered, Report, Restart, milliseconds, rate};
-use crate::{Fault, Workload, failover, progress};
+use crate::report::{Backlog, Report, Restart, milliseconds, rate};
+use crate::{Disturbance, Fault, Workload, failover, progress, timed};
 
 const RESTART_LIMIT: Duration = Duration::from_secs(600);
 
@@ -18,6 +18,7 @@ pub(crate) fn queue_names(plan: &Plan) -> Vec<String> {
     let others = match plan.workload {
         Workload::Rr => plan.producers,
         Workload::Fanout => plan.consumers - 1,
+        _ if plan.disturbance == Some(Disturbance::Drain) => 1,
         Workload::IbmRr => 2 * plan.queues - 1,
         _ => plan.queues - 1,
     };
@@ -32,57 +33,24 @@ pub(crate) async fn measure(
     cluster: Option<&impl Cluster>,
 ) -> Result<Report> {
     broker.create(queues, plan.size).await.context("cannot make the benchmark's queues")?;
-    if let Some(cluster) = cluster {
-        cluster.settle().await?;
-    }
+    let follower = match cluster {
+        Some(cluster) => Some((cluster, (cluster.settle().await? + 1) % NODES)),
+        None => None,
+    };
     let mut crew = Crew::new(broker, queues, plan)?;
     let mut report = match plan.workload {
         Workload::Stream | Workload::Sync | Workload::Rr | Workload::IbmRr | Workload::Channel | Workload::Fanout => {
-            timed(plan, &mut crew).await?
+            timed::measure(plan, &mut crew, follower).await?
         }
-        Workload::Lookup | Workload::Match => bail!("that workload is for KeelMQ alone"),
+        Workload::Lookup | Workload::Match | Workload::Roundtrip => bail!("that workload is for KeelMQ alone"),
         Workload::Backlog => backlog(plan, &mut crew, cluster).await?,
         Workload::Failover => {
             failover::measure(plan, &mut crew, cluster.context("failover needs throwaway members")?).await?
         }
     };
+    report.timeline = report.timeline.or_else(|| crew.tally().finish_timeline());
     crew.sweep().await?;
-    report.account = crew.tally().ledger.account();
-    Ok(report)
-}
-
-async fn timed(plan: &Plan, crew: &mut Crew<'_, impl Broker>) -> Result<Report> {
-    // The latency of one put is measured with nothing else going on.
-    let alone = plan.workload == Workload::Sync && plan.producers == 1;
-    if !alone {
-        crew.start_consumers(crew.connect_consumers(plan.consumers).await?).await?;
-    }
-    let connections = crew.connect(plan.producers).await?;
-    match plan.workload {
-        Workload::Rr | Workload::IbmRr => crew.start_requesters(connections).await?,
-        Workload::Fanout => crew.start_publisher(connections, plan.window),
-        _ => crew.start_producers(connections, plan.window, u64::MAX),
-    }
-    progress(format_args!("warming up for {:?}, then measuring for {:?}", plan.warm_up, plan.duration));
-    crew.work_for(plan.warm_up).await?;
-    crew.tally().latency.reset();
-    crew.tally().overslept.reset();
-    let (started, removed) = (Instant::now(), crew.tally().removed);
-    crew.work_for(plan.duration).await?;
-    crew.until(|crew| !crew.tally().latency.is_empty()).await?;
-    let report = {
-        let tally = crew.tally();
-        let count = if alone || plan.workload.has_replies() { tally.latency.len() } else { tally.removed - removed };
-        let elapsed = started.elapsed();
-        let offered =
-            plan.rate.map(|rate| Offered::new(rate, count.min(tally.latency.len()), elapsed, &tally.overslept));
-        Report { offered, ..Report::new(plan, rate(count, elapsed), &tally.latency) }
-    };
-    crew.stop_producers().await?;
-    if alone {
-        crew.start_consumers(crew.connect_consumers(plan.consumers).await?).await?;
-    }
-    crew.drain().await?;
+    report.account += crew.tally().ledger.account();
     Ok(report)
 }
 

@@ -3,16 +3,12 @@
 use std::fmt::{Display, Formatter, Result};
 
 use crate::html::Escaped;
-use crate::report::{Report, clock, count, span};
+use crate::plot::{self, LEFT, PANEL, RIGHT, SPACING, Series, heading};
+use crate::report::{Report, clock, span};
 use crate::timeline::Slice;
 
-const LEFT: f64 = 76.0;
-const RIGHT: f64 = 930.0;
 const LANES_TOP: f64 = 50.0;
 const LANE: f64 = 20.0;
-const PANEL: f64 = 120.0;
-/// Room for a panel's heading.
-const SPACING: f64 = 42.0;
 const LABEL_CHARACTERS: usize = 10;
 
 pub(crate) struct Chart<'a>(pub(crate) &'a Report);
@@ -33,7 +29,7 @@ impl Display for Chart<'_> {
         self.lanes(out, &names)?;
         self.throughput(out, throughput)?;
         self.latency(out, latency)?;
-        self.axis(out, latency)?;
+        plot::time_axis(out, latency, self.0.duration_ms)?;
         self.events(
             out,
             [
@@ -46,18 +42,9 @@ impl Display for Chart<'_> {
     }
 }
 
-fn heading(out: &mut Formatter<'_>, top: f64, text: &str) -> Result {
-    writeln!(out, "<text class='heading' x='0' y='{}'>{text}</text>", top - 14.0)
-}
-
-fn grid_line(out: &mut Formatter<'_>, y: f64, label: &str) -> Result {
-    write!(out, "<path class='grid' d='M{LEFT} {y:.1}H{RIGHT}'/>")?;
-    writeln!(out, "<text x='{}' y='{:.1}' text-anchor='end'>{label}</text>", LEFT - 8.0, y + 4.0)
-}
-
 impl Chart<'_> {
     fn x(&self, ms: f64) -> f64 {
-        LEFT + (RIGHT - LEFT) * (ms / self.0.duration_ms.max(1.0)).min(1.0)
+        plot::across(ms / self.0.duration_ms.max(1.0))
     }
 
     /// Each slice with its middle. The last is left out, because the drill ended part of the way through it.
@@ -92,66 +79,18 @@ impl Chart<'_> {
     fn throughput(&self, out: &mut Formatter<'_>, bottom: f64) -> Result {
         heading(out, bottom - PANEL, "Messages received a second")?;
         let rate = |slice: &Slice| slice.messages as f64 * 1000.0 / self.0.timeline.slice_ms;
-        let highest = self.slices().map(|(_, slice)| rate(slice)).fold(10.0, f64::max) * 1.05;
-        let power = 10_f64.powf((highest / 4.0).log10().floor());
-        let step = power * [1.0, 2.0, 5.0].into_iter().find(|step| step * power * 4.0 >= highest).unwrap_or(10.0);
-        let steps = (highest / step).ceil();
-        let y = |rate: f64| bottom - PANEL * rate / (steps * step);
-        for value in (0..=steps as u32).map(|index| f64::from(index) * step) {
-            grid_line(out, y(value), &count(value as u64))?;
-        }
-        let points: String = self.slices().map(|(x, slice)| format!("{x:.1},{:.1} ", y(rate(slice)))).collect();
-        let (first, last) = self.slices().fold((RIGHT, LEFT), |(first, _), (x, _)| (first.min(x), x));
-        write!(out, "<polygon class='area' points='{first:.1},{bottom} {points}{last:.1},{bottom}'/>")?;
-        writeln!(out, "<polyline class='line' points='{points}'/>")
+        plot::rate(out, bottom, &self.slices().map(|(x, slice)| (x, rate(slice))).collect::<Vec<_>>())
     }
 
     fn latency(&self, out: &mut Formatter<'_>, bottom: f64) -> Result {
         heading(out, bottom - PANEL, "Commit latency, on a log scale")?;
-        for (class, label, x) in [("line", "mean", RIGHT - 130.0), ("line worst", "worst", RIGHT - 58.0)] {
-            let y = bottom - PANEL - 18.0;
-            write!(
-                out,
-                "<path class='{class}' d='M{x} {y}h18'/><text x='{}' y='{}'>{label}</text>",
-                x + 23.0,
-                y + 4.0
-            )?;
-        }
-        let mean: fn(&Slice) -> f64 = |slice| slice.total_latency_ms / slice.commits as f64;
-        let worst: fn(&Slice) -> f64 = |slice| slice.worst_latency_ms;
-        let busy = || self.slices().map(|(_, slice)| slice).filter(|slice| slice.commits > 0);
-        let low = busy().map(mean).fold(1.0, f64::min).max(0.1).log10().floor();
-        let high = busy().map(worst).fold(10.0, f64::max).log10().ceil();
-        let y = |power: f64| bottom - PANEL * (power.max(low) - low) / (high - low);
-        for power in low as i32..=high as i32 {
-            grid_line(out, y(power.into()), &span(10_f64.powi(power)))?;
-        }
-        for (class, value) in [("line worst", worst), ("line", mean)] {
-            write!(out, "<path class='{class}' d='")?;
-            // The line breaks where nothing committed.
-            let mut drawing = false;
-            for (x, slice) in self.slices() {
-                if slice.commits > 0 {
-                    let (command, dot) = if drawing { ('L', "") } else { ('M', "h0") };
-                    write!(out, "{command}{x:.1} {:.1}{dot}", y(value(slice).log10()))?;
-                }
-                drawing = slice.commits > 0;
-            }
-            writeln!(out, "'/>")?;
-        }
-        Ok(())
-    }
-
-    fn axis(&self, out: &mut Formatter<'_>, bottom: f64) -> Result {
-        let seconds = (self.0.duration_ms / 1000.0) as usize;
-        let steps = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800];
-        let step = steps.into_iter().find(|step| step * 10 >= seconds).unwrap_or(seconds.div_ceil(36_000) * 3600);
-        for ms in (0..=seconds).step_by(step).map(|second| second as f64 * 1000.0) {
-            let x = self.x(ms);
-            write!(out, "<path class='grid' d='M{x:.1} {bottom}v5'/>")?;
-            writeln!(out, "<text x='{x:.1}' y='{}' text-anchor='middle'>{}</text>", bottom + 19.0, clock(ms))?;
-        }
-        Ok(())
+        let series = |label, class, value: fn(&Slice) -> f64| Series {
+            label,
+            class,
+            points: self.slices().map(|(x, slice)| (x, (slice.commits > 0).then(|| value(slice)))).collect(),
+        };
+        let mean = series("mean", "line", |slice| slice.total_latency_ms / slice.commits as f64);
+        plot::latency(out, bottom, &[mean, series("worst", "line worst", |slice| slice.worst_latency_ms)])
     }
 
     /// Marks each event across the `panels`, given by top and bottom, and so clear of their headings.

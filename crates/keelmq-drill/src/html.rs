@@ -7,7 +7,7 @@ use crate::ledger::UNIT_MESSAGES;
 use crate::report::{Mode, Report, clock, count, span};
 
 /// Text that stays text, in an element or a quoted attribute.
-pub(crate) struct Escaped<'a>(pub(crate) &'a str);
+pub struct Escaped<'a>(pub &'a str);
 
 impl Display for Escaped<'_> {
     fn fmt(&self, out: &mut Formatter<'_>) -> Result {
@@ -18,24 +18,32 @@ impl Display for Escaped<'_> {
     }
 }
 
+/// Everything up to the end of the page's heading.
+pub fn open_page(out: &mut Formatter<'_>, title: &str) -> Result {
+    let title = Escaped(title);
+    write!(
+        out,
+        "<!doctype html>\n<html lang=en><head><meta charset=utf-8>\
+         <meta name=viewport content='width=device-width, initial-scale=1'>\
+         <title>{title}</title><style>\n{}</style></head>\n<body><h1>{title}</h1>",
+        include_str!("report.css"),
+    )
+}
+
 pub(crate) struct Page<'a>(pub(crate) &'a Report);
 
 impl Display for Page<'_> {
     fn fmt(&self, out: &mut Formatter<'_>) -> Result {
         let report = self.0;
-        let name = Escaped(&report.setting.qmgr);
         let kind = match report.setting.mode {
             Mode::Switchover => "Planned switchovers on a live queue manager",
             Mode::Watch => "Observation of a live queue manager",
             Mode::Local => "Injected faults on a throwaway queue manager",
         };
+        open_page(out, &format!("KeelMQ failover drill: {}", report.setting.qmgr))?;
         writeln!(
             out,
-            "<!doctype html>\n<html lang=en><head><meta charset=utf-8>\
-             <meta name=viewport content='width=device-width, initial-scale=1'>\
-             <title>KeelMQ failover drill: {name}</title><style>\n{}</style></head>\n\
-             <body><h1>KeelMQ failover drill: {name}</h1><p class=note>{kind} · {} · {}</p>",
-            include_str!("report.css"),
+            "<p class=note>{kind} · {} · {}</p>",
             Escaped(&report.setting.started.replace('T', " ").replace('Z', " UTC")),
             span(report.duration_ms),
         )?;

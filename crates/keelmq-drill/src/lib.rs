@@ -6,6 +6,7 @@ mod faults;
 mod html;
 mod ledger;
 mod load;
+pub mod plot;
 mod recorder;
 mod report;
 #[cfg(test)]
@@ -17,7 +18,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
+pub use html::{Escaped, open_page};
 use keelmq_client::Options;
+pub use report::span;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Drill")]
@@ -78,7 +81,7 @@ pub async fn run(arguments: Arguments, options: Options) -> Result<()> {
 }
 
 /// Finds out now, rather than after hours of watching.
-fn check_writable(path: &Path) -> Result<()> {
+pub fn check_writable(path: &Path) -> Result<()> {
     if path.exists() {
         std::fs::OpenOptions::new().append(true).open(path)?;
     } else {
@@ -88,7 +91,7 @@ fn check_writable(path: &Path) -> Result<()> {
     Ok(())
 }
 
-fn cannot_write(path: &Path) -> String {
+pub fn cannot_write(path: &Path) -> String {
     format!("cannot write {}", path.display())
 }
 

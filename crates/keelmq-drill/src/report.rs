@@ -147,7 +147,7 @@ impl Report {
 }
 
 /// A length of time, to about three figures.
-pub(crate) fn span(ms: f64) -> String {
+pub fn span(ms: f64) -> String {
     let (value, unit) = match ms {
         ..999.5 => (ms, "ms"),
         ..120e3 => (ms / 1e3, "s"),

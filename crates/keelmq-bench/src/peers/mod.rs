@@ -1,21 +1,26 @@
 //! Runs the same workloads on KeelMQ and its peers. Every measurement gets three new nodes, alone on the machine.
 
+mod case;
+mod cloud;
 mod nats;
 mod rabbit;
+mod rows;
 mod script;
 mod table;
 
 use std::io::Write;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use clap::{Parser, ValueEnum, value_parser};
+use tokio::time::timeout;
 
 use crate::arguments::{Plan, name};
 use crate::members::Members;
 use crate::report::Report;
-use crate::{Fault, Workload, progress, until_interrupted, workloads};
+use crate::{Workload, progress, until_interrupted, workloads};
+use case::{Case, Group};
 use nats::Nats;
 use rabbit::Rabbit;
 use script::Script;
@@ -41,22 +46,6 @@ impl Product {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
-enum Case {
-    Stream,
-    #[value(name = "stream-64k")]
-    Stream64k,
-    Sync,
-    Put,
-    Rr,
-    RoundTrip,
-    Fanout,
-    Backlog,
-    Kill,
-    Stop,
-    Freeze,
-}
-
 /// Runs the same workloads on KeelMQ, RabbitMQ quorum queues and NATS JetStream, and prints a Markdown table.
 #[derive(Debug, Parser)]
 #[command(name = "keelmq-peers")]
@@ -64,23 +53,33 @@ pub struct Comparison {
     /// The release build of keelmq
     keelmq: PathBuf,
     /// How many times to run everything; the table has the medians
-    #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
+    #[arg(long, default_value_t = 3, value_parser = value_parser!(u32).range(1..))]
     runs: u32,
-    /// The workloads to run
-    #[arg(long, value_delimiter = ',', default_value = "stream,stream-64k,sync,put,rr,round-trip,fanout,backlog")]
+    /// The workloads to run [default: stream to backlog]
+    #[arg(long, value_delimiter = ',')]
     only: Vec<Case>,
     /// Adds the kill, stop and freeze workloads, which are slow
     #[arg(long)]
     failover: bool,
-    #[arg(long, value_delimiter = ',', default_value = "keelmq,rabbitmq,nats")]
+    /// Runs the shapes, from stream-16 on, in place of the default workloads
+    #[arg(long)]
+    shapes: bool,
+    /// What a shape may take for starting, filling and draining, before it counts as failed
+    #[arg(long, default_value = "60s", value_parser = humantime::parse_duration)]
+    allowance: Duration,
+    /// Measures KeelMQ alone, with a slow disk and network. The program must be built with `--features faults`
+    #[arg(long, conflicts_with_all = ["only", "failover", "shapes", "products"])]
+    cloud: bool,
+    /// [default: all, but nats-no-fsync only for stream]
+    #[arg(long, value_delimiter = ',')]
     products: Vec<Product>,
-    /// How long to measure [default: 10s]
+    /// How long to measure [default: 10s; shapes and cloud: 5s]
     #[arg(long, value_parser = humantime::parse_duration)]
     duration: Option<Duration>,
-    /// How long to run before measuring [default: 2s]
+    /// How long to run before measuring [default: 2s; shapes and cloud: 1s]
     #[arg(long, value_parser = humantime::parse_duration)]
     warm_up: Option<Duration>,
-    /// The depth of the backlog [default: 1000000]
+    /// The depth of the backlog [default: 1000000; drain: 300000]
     #[arg(long, value_parser = value_parser!(u64).range(1..))]
     messages: Option<u64>,
     /// Faults in each run of a failover workload
@@ -93,25 +92,29 @@ pub struct Comparison {
 
 impl Comparison {
     fn plan(&self, case: Case) -> Result<Plan> {
-        let standard = |workload| Plan::new(workload, None);
-        let failover = |fault| Plan { fault, runs: self.faults, ..standard(Workload::Failover) };
-        let mut plan = match case {
-            Case::Stream => standard(Workload::Stream),
-            Case::Stream64k => Plan::new(Workload::Stream, Some(64 << 10)),
-            Case::Sync => standard(Workload::Sync),
-            Case::Put => Plan { producers: 1, ..standard(Workload::Sync) },
-            Case::Rr => standard(Workload::Rr),
-            Case::RoundTrip => Plan { producers: 1, ..standard(Workload::Rr) },
-            Case::Fanout => standard(Workload::Fanout),
-            Case::Backlog => standard(Workload::Backlog),
-            Case::Kill => failover(Fault::Kill),
-            Case::Stop => failover(Fault::Stop),
-            Case::Freeze => failover(Fault::Freeze),
-        };
+        let mut plan = Plan { runs: self.faults, ..case.plan() };
         plan.duration = self.duration.unwrap_or(plan.duration);
         plan.warm_up = self.warm_up.unwrap_or(plan.warm_up);
-        plan.messages = self.messages.filter(|_| case == Case::Backlog).unwrap_or(plan.messages);
+        plan.messages = self.messages.filter(|_| plan.messages > 0).unwrap_or(plan.messages);
         plan.check()
+    }
+
+    fn cases(&self) -> Vec<Case> {
+        let all = Case::value_variants().iter().copied();
+        let is_chosen = |case: &Case| match case.group() {
+            _ if self.only.contains(case) => true,
+            Group::Standard => self.only.is_empty() && !self.shapes,
+            Group::Failover => self.failover,
+            Group::Shapes => self.shapes,
+        };
+        all.filter(is_chosen).collect()
+    }
+
+    /// Unless it is asked for, NATS without fsync runs only where it has a goal.
+    fn products(&self, cases: &[Case]) -> Vec<Product> {
+        let all = Product::value_variants().iter().copied();
+        let usual = all.filter(|product| *product != Product::NatsNoFsync || cases.contains(&Case::Stream));
+        if self.products.is_empty() { usual.collect() } else { self.products.clone() }
     }
 
     fn script(&self, product: Product, threads: &'static str) -> Result<Script> {
@@ -145,13 +148,8 @@ impl Comparison {
     }
 
     async fn measure_all(&self, results: &mut Results) -> Result<()> {
-        let mut cases = self.only.clone();
-        if self.failover {
-            cases.extend([Case::Kill, Case::Stop, Case::Freeze]);
-        }
-        cases.sort();
-        cases.dedup();
-        for &product in &self.products {
+        let cases = self.cases();
+        for product in self.products(&cases) {
             match product {
                 Product::Keelmq => ensure!(self.keelmq.is_file(), "there is no program at {}", self.keelmq.display()),
                 _ => drop(self.script(product, "")?.run(&["install"]).await?),
@@ -161,18 +159,22 @@ impl Comparison {
         for run in 1..=self.runs {
             for &case in &cases {
                 let plan = self.plan(case)?;
-                for &product in &self.products {
+                for product in self.products(&[case]) {
                     for &variant in product.variants() {
                         let threads =
                             if variant.is_empty() { String::new() } else { format!(", GOMAXPROCS={variant}") };
                         let title =
                             format!("{} on {}{threads}, run {run} of {}", name(&case), name(&product), self.runs);
+                        let key = (case, product, variant);
+                        if results.failures.contains_key(&key) {
+                            continue;
+                        }
                         progress(format_args!("\n== {title}"));
-                        match self.measure(&plan, product, variant).await {
-                            Ok(report) => results.reports.entry((case, product, variant)).or_default().push(report),
+                        match self.measure_in_time(case, &plan, product, variant).await {
+                            Ok(report) => results.reports.entry(key).or_default().push(report),
                             Err(error) => {
                                 progress(format_args!("failed: {error:#}"));
-                                results.failures.push((case, product, format!("{title}: {error:#}")));
+                                results.failures.insert(key, format!("{title}: {error:#}"));
                             }
                         }
                     }
@@ -181,18 +183,42 @@ impl Comparison {
         }
         Ok(())
     }
+
+    /// A product may be unable to do a shape at all, and that must not take long to find out.
+    async fn measure_in_time(
+        &self,
+        case: Case,
+        plan: &Plan,
+        product: Product,
+        variant: &'static str,
+    ) -> Result<Report> {
+        let (started, work) = (Instant::now(), self.measure(plan, product, variant));
+        let limit = (plan.warm_up + 2 * plan.duration).saturating_add(self.allowance);
+        let outcome = match case.group() {
+            Group::Shapes => {
+                timeout(limit, work).await.unwrap_or_else(|_| Err(anyhow!("not done in {limit:?}; see --allowance")))
+            }
+            _ => work.await,
+        };
+        progress(format_args!("took {:.0?}", started.elapsed()));
+        outcome
+    }
 }
 
-/// Prints the table of whatever was measured, even if some of it failed or the run was interrupted.
+/// Prints the tables of whatever was measured, even if some of it failed or the run was interrupted.
 pub async fn compare(comparison: Comparison) -> Result<()> {
     crate::allow_many_connections();
+    if comparison.cloud {
+        let table = until_interrupted(cloud::measure(&comparison)).await?;
+        return Ok(write!(std::io::stdout(), "{table}")?);
+    }
     let mut results = Results::default();
     let outcome = until_interrupted(comparison.measure_all(&mut results)).await;
-    if !results.reports.is_empty() {
-        write!(std::io::stdout(), "{}", results.table(&comparison.products))?;
-    }
+    let (shapes, others): (Vec<_>, _) = comparison.cases().into_iter().partition(|case| case.group() == Group::Shapes);
+    let tables = [others, shapes].map(|cases| results.table(&cases, &comparison.products(&cases)));
+    write!(std::io::stdout(), "{}", tables.into_iter().flatten().collect::<Vec<_>>().join("\n"))?;
     outcome?;
-    let failures: Vec<_> = results.failures.into_iter().map(|(.., text)| text).collect();
+    let failures: Vec<_> = results.failures.into_values().collect();
     ensure!(failures.is_empty(), "some measurements failed:\n{}", failures.join("\n"));
     Ok(())
 }

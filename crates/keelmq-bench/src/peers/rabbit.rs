@@ -88,6 +88,11 @@ impl Cluster for Rabbit {
         self.script.run(&["start"]).await.map(drop)
     }
 
+    /// A node takes seconds to boot.
+    async fn rejoin(&self) -> Result<()> {
+        self.script.run(&["up"]).await.map(drop)
+    }
+
     async fn settle(&self) -> Result<usize> {
         self.script.run(&["up"]).await?;
         let attempt = async || self.script.set_leader(&self.script.run(&["leader", &self.queue]).await?);

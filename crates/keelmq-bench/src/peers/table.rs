@@ -2,111 +2,80 @@
 
 use std::collections::BTreeMap;
 
-use super::{Case, Product};
+use super::rows::{Better, Goal, ROWS, Row};
+use super::{Case, Group, Product};
 use crate::report::{Report, grouped, median};
 
 const DURABLE_PEERS: [Product; 2] = [Product::Rabbitmq, Product::Nats];
 
-#[derive(Clone, Copy, PartialEq)]
-enum Better {
-    Higher,
-    Lower,
-}
-
-#[derive(Clone, Copy)]
-enum Goal {
-    /// This many times better than the better durable peer.
-    Times(f64),
-    AtMost(f64),
-    None,
-}
-
-/// The workload, the title, the figure in a report, which way is better, and the goal.
-type Row = (Case, &'static str, fn(&Report) -> Option<f64>, Better, Goal);
-
-const ROWS: &[Row] = {
-    use Better::{Higher, Lower};
-    use Goal::{AtMost, Times};
-    let rate = |report: &Report| Some(report.per_second);
-    let p50 = |report: &Report| Some(report.p50_us as f64 / 1000.0);
-    let p99 = |report: &Report| Some(report.p99_us as f64 / 1000.0);
-    let fill = |report: &Report| Some(report.backlog.as_ref()?.fill_per_second);
-    let first = |report: &Report| Some(report.backlog.as_ref()?.restart.as_ref()?.first_delivery_ms);
-    let memory =
-        |report: &Report| Some(*report.backlog.as_ref()?.restart.as_ref()?.peak_memory_mib.iter().max()? as f64);
-    let gap = |report: &Report| Some(report.failover.as_ref()?.median_gap_ms);
-    let worst = |report: &Report| Some(report.failover.as_ref()?.worst_gap_ms);
-    &[
-        (Case::Stream, "`stream`, 1 KiB, messages/s", rate, Higher, Times(4.0)),
-        (Case::Stream64k, "`stream`, 64 KiB, messages/s", rate, Higher, Goal::None),
-        (Case::Sync, "`sync`, 32 connections, messages/s", rate, Higher, Times(2.0)),
-        (Case::Put, "One put, p50, ms", p50, Lower, Times(1.0)),
-        (Case::Put, "One put, p99, ms", p99, Lower, Times(1.0)),
-        (Case::Rr, "`rr`, 32 requesters, round trips/s", rate, Higher, Times(2.0)),
-        (Case::RoundTrip, "One round trip, p50, ms", p50, Lower, Times(1.0)),
-        (Case::RoundTrip, "One round trip, p99, ms", p99, Lower, Times(1.0)),
-        (Case::Fanout, "`fanout`, 100 subscribers, deliveries/s", rate, Higher, Times(3.0)),
-        (Case::Backlog, "`backlog` fill, messages/s", fill, Higher, Times(1.0)),
-        (Case::Backlog, "`backlog` drain, messages/s", rate, Higher, Times(1.0)),
-        (Case::Backlog, "`backlog` peak memory of a node, MiB", memory, Lower, AtMost(512.0)),
-        (Case::Backlog, "`backlog` first delivery after the restart, ms", first, Lower, Goal::None),
-        (Case::Kill, "Gap at SIGKILL, median, ms", gap, Lower, AtMost(40.0)),
-        (Case::Kill, "Gap at SIGKILL, worst, ms", worst, Lower, AtMost(100.0)),
-        (Case::Stop, "Gap at a planned stop, median, ms", gap, Lower, AtMost(10.0)),
-        (Case::Stop, "Gap at a planned stop, worst, ms", worst, Lower, AtMost(30.0)),
-        (Case::Freeze, "Gap at SIGSTOP, median, ms", gap, Lower, Goal::None),
-        (Case::Freeze, "Gap at SIGSTOP, worst, ms", worst, Lower, AtMost(1200.0)),
-    ]
-};
+/// A workload on one variant of a product.
+type Key = (Case, Product, &'static str);
 
 #[derive(Default)]
 pub(super) struct Results {
-    /// The runs of each workload on each variant of a product.
-    pub(super) reports: BTreeMap<(Case, Product, &'static str), Vec<Report>>,
-    pub(super) failures: Vec<(Case, Product, String)>,
+    pub(super) reports: BTreeMap<Key, Vec<Report>>,
+    pub(super) failures: BTreeMap<Key, String>,
 }
 
 impl Results {
-    /// The best of the medians of these products' variants. There is none if a run failed, as it might have won.
+    /// The best of the medians of these products' variants. There is none if a run failed, as it might have won,
+    /// except that a shape is judged among those that can do it.
     fn figure(&self, &(case, _, read, better, _): &Row, products: &[Product]) -> Option<f64> {
-        if self.failed(case, products) {
+        if self.failed(case, products) && case.group() != Group::Shapes {
             return None;
         }
-        let variants = self.reports.iter().filter(|(key, _)| key.0 == case && products.contains(&key.1));
+        let counts = |key: &Key| key.0 == case && products.contains(&key.1) && !self.failures.contains_key(key);
+        let variants = self.reports.iter().filter(|(key, _)| counts(key));
         let medians =
             variants.filter_map(|(_, runs)| Some(median(&runs.iter().map(read).collect::<Option<Vec<_>>>()?)));
         medians.reduce(if better == Better::Higher { f64::max } else { f64::min })
     }
 
     fn failed(&self, case: Case, products: &[Product]) -> bool {
-        self.failures.iter().any(|failure| failure.0 == case && products.contains(&failure.1))
+        self.failures.keys().any(|key| key.0 == case && products.contains(&key.1))
+    }
+
+    /// Whether no variant of the product kept the offered rate in every run.
+    fn fell_behind(&self, case: Case, product: Product) -> bool {
+        let is_behind = |report: &Report| report.offered.as_ref().is_some_and(|offered| !offered.rate_kept);
+        let mut variants = self.reports.iter().filter(|(key, _)| (key.0, key.1) == (case, product));
+        variants.all(|(_, runs)| runs.iter().any(is_behind))
     }
 
     fn cells(&self, row: &Row, products: &[Product]) -> Vec<String> {
         let &(case, title, _, better, goal) = row;
         let mut cells = vec![title.to_owned()];
         cells.extend(products.iter().map(|&product| match self.figure(row, &[product]) {
+            Some(figure) if self.fell_behind(case, product) => format!("{figure:.1}, rate not kept"),
             Some(figure) if figure >= 100.0 => grouped(figure),
             Some(figure) => format!("{figure:.*}", if figure >= 10.0 { 1 } else { 2 }),
             None if self.failed(case, &[product]) => "failed".into(),
             None => String::new(),
         }));
         let ours = self.figure(row, &[Product::Keelmq]);
-        let ratio = ours.zip(self.figure(row, &DURABLE_PEERS)).map(|(ours, theirs)| match better {
+        let peers = if matches!(goal, Goal::TimesUnsynced(_)) { &[Product::NatsNoFsync][..] } else { &DURABLE_PEERS };
+        let ratio = ours.zip(self.figure(row, peers)).map(|(ours, theirs)| match better {
             Better::Higher => ours / theirs,
             Better::Lower => theirs / ours,
         });
         let (goal, met) = match goal {
-            Goal::Times(times) => (format!("over {times}x"), ratio.map(|ratio| ratio > times)),
+            Goal::Times(times) | Goal::TimesUnsynced(times) => {
+                (format!("over {times}x"), ratio.map(|ratio| ratio > times))
+            }
             Goal::AtMost(limit) => (format!("at most {}", grouped(limit)), ours.map(|ours| ours <= limit)),
             Goal::None => (String::new(), None),
         };
-        cells.push(ratio.map(|ratio| format!("{ratio:.2}x")).unwrap_or_default());
+        let caveat = if self.failed(case, peers) { ", of those that finished" } else { "" };
+        cells.push(ratio.map(|ratio| format!("{ratio:.2}x{caveat}")).unwrap_or_default());
         cells.push(goal + met.map_or("", |met| if met { ": met" } else { ": **missed**" }));
         cells
     }
 
-    pub(super) fn table(&self, products: &[Product]) -> String {
+    /// There is none if none of the cases ran.
+    pub(super) fn table(&self, cases: &[Case], products: &[Product]) -> Option<String> {
+        let ran = |case| self.reports.keys().chain(self.failures.keys()).any(|key| key.0 == case);
+        let rows = ROWS.iter().filter(|row| cases.contains(&row.0) && ran(row.0));
+        let rows: String = rows.map(|row| format!("| {} |\n", self.cells(row, products).join(" | "))).collect();
         let mut header = vec!["Workload"];
         header.extend(products.iter().map(|product| match product {
             Product::Keelmq => "KeelMQ",
@@ -115,12 +84,8 @@ impl Results {
             Product::NatsNoFsync => "NATS, fsync off",
         }));
         header.extend(["Times better than the best durable peer", "Goal"]);
-        let mut table = format!("| {} |\n|---|{}---|\n", header.join(" | "), "--:|".repeat(header.len() - 2));
-        let ran = |case| self.reports.keys().any(|key| key.0 == case) || self.failed(case, products);
-        for row in ROWS.iter().filter(|row| ran(row.0)) {
-            table += &format!("| {} |\n", self.cells(row, products).join(" | "));
-        }
-        table
+        let rule = "--:|".repeat(header.len() - 2);
+        (!rows.is_empty()).then(|| format!("| {} |\n|---|{rule}---|\n{rows}", header.join(" | ")))
     }
 }
 
@@ -149,22 +114,27 @@ mod tests {
         ];
         let reports =
             runs.map(|(product, variant, runs)| ((case, product, variant), runs.iter().map(report).collect()));
-        Results { reports: reports.into(), failures: Vec::new() }
+        Results { reports: reports.into(), failures: BTreeMap::new() }
+    }
+
+    fn table(case: Case, failed: Option<(Product, &'static str)>) -> String {
+        let mut results = results(case);
+        results.failures.extend(failed.map(|(product, variant)| ((case, product, variant), String::new())));
+        results.table(&[case], &ALL).unwrap()
     }
 
     #[test]
     fn the_ratio_is_to_the_best_variant_of_the_best_durable_peer() {
-        assert!(
-            results(Case::Stream).table(&ALL).contains("| 600 | 150 | 200 | 5,000 | 3.00x | over 4x: **missed** |")
-        );
-        assert!(results(Case::Sync).table(&ALL).contains("| 3.00x | over 2x: met |"));
-        assert!(results(Case::Put).table(&ALL).contains("| 600 | 150 | 120 | 5,000 | 0.20x | over 1x: **missed** |"));
+        assert!(table(Case::Stream, None).contains("| 600 | 150 | 200 | 5,000 | 3.00x | over 7x: **missed** |"));
+        assert!(table(Case::Stream, None).contains("| 5,000 | 0.12x | over 3x: **missed** |"));
+        assert!(table(Case::Stream64k, None).contains("| 3.00x | over 2.5x: met |"));
+        assert!(table(Case::Put, None).contains("| 600 | 150 | 120 | 5,000 | 0.20x | over 2x: **missed** |"));
     }
 
     #[test]
-    fn a_failed_peer_gives_no_ratio() {
-        let mut results = results(Case::Sync);
-        results.failures.push((Case::Sync, Product::Nats, String::new()));
-        assert!(results.table(&ALL).contains("| 600 | 150 | failed | 5,000 |  | over 2x |"));
+    fn a_failed_peer_gives_no_ratio_except_for_a_shape() {
+        let failed = Some((Product::Nats, "4"));
+        assert!(table(Case::Sync, failed).contains("| 600 | 150 | failed | 5,000 |  | over 3.5x |"));
+        assert!(table(Case::Unit1, failed).contains("| 600 | 150 | 120 | 5,000 | 4.00x, of those that finished |"));
     }
 }
