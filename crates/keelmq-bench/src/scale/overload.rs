@@ -1,9 +1,12 @@
 //! `overload`: what a client that asks too much does to the members, and to a bystander.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 use anyhow::Result;
+use futures_util::future::try_join_all;
 use keelmq_client::Reason;
 
 use super::flow::{Flow, Pace, lasting};
@@ -15,8 +18,10 @@ use super::{Settings, chosen};
 use crate::arguments::name;
 use crate::ledger::View;
 
-/// The bystander's rounds each second.
-const RATE: u32 = 50;
+/// The bystander has several sessions, so that rounds which meet the goal never queue behind one another.
+const SESSIONS: u32 = 10;
+/// Each session's rounds in a second.
+const RATE: u32 = 10;
 
 pub(super) async fn check(settings: &Settings, table: &mut Table) -> Result<()> {
     for hog in chosen(&settings.hogs) {
@@ -51,24 +56,38 @@ async fn beside(hog: Hog, rig: &Rig, settings: &Settings, table: &mut Table) -> 
     Ok(())
 }
 
-/// Each round is a put, a commit, a get and a commit, and is timed from when it was due.
 async fn stand_by(rig: &Rig, flow: &Flow, is_going: impl Fn() -> bool) -> Result<Refusals> {
+    let refusals = RefCell::default();
+    try_join_all((0..SESSIONS).map(|number| go_round(rig, flow, number, &is_going, &refusals))).await?;
+    flow.drain(&rig.options).await?;
+    Ok(refusals.into_inner())
+}
+
+/// Each round is a put, a commit, a get and a commit, and is timed from when it was due.
+async fn go_round(
+    rig: &Rig,
+    flow: &Flow,
+    number: u32,
+    is_going: impl Fn() -> bool,
+    refusals: &RefCell<Refusals>,
+) -> Result<()> {
     let session = rig.broker().session().await?;
     let mut input = session.open(flow.queue).await?;
-    let (mut pace, mut view, mut refusals) = (Pace::new(RATE, is_going), View::default(), Refusals::default());
+    tokio::time::sleep(Duration::from_secs(1) * number / (RATE * SESSIONS)).await;
+    let (mut pace, mut view) = (Pace::new(RATE, is_going), View::default());
     while let Some(due) = pace.next().await {
         let round = async {
-            let (stamp, body) = flow.issue(0);
+            let (stamp, body) = flow.issue(number as usize);
             session.put(flow.queue, body).await?;
             session.commit().await?;
             flow.confirm(stamp);
             let message = input.get_with(PATIENCE).await?.ok_or(Reason::NO_MSG_AVAILABLE)?;
             session.commit().await.map(|()| flow.receive(&mut view, &message.body))
         };
-        if refusals.passes(round.await) {
+        let outcome = round.await;
+        if refusals.borrow_mut().passes(outcome) {
             flow.answered(due);
         }
     }
-    session.close().await?;
-    Ok(refusals)
+    Ok(session.close().await?)
 }
