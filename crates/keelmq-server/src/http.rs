@@ -9,6 +9,7 @@ use axum::{Json, Router};
 use tokio::net::TcpListener;
 
 use crate::Error;
+use crate::listener::Listener;
 use crate::member::Member;
 use crate::status::{status, status_json};
 
@@ -18,7 +19,7 @@ pub(crate) async fn serve(member: Arc<Member>, listener: TcpListener) -> Error {
         .route("/healthz", get(async || "live\n"))
         .route("/readyz", get(ready))
         .route("/status", get(async |State(member): State<Arc<Member>>| Json(status_json(&status(&member).await))));
-    let _ = axum::serve(listener, routes.with_state(member)).await;
+    let _ = axum::serve(Listener::new(listener), routes.with_state(member)).await;
     Error::Stopped("the HTTP server")
 }
 

@@ -8,6 +8,7 @@ mod driver;
 mod grpc;
 mod http;
 mod link;
+mod listener;
 mod machine;
 mod member;
 pub mod offline;

@@ -139,9 +139,9 @@ async fn run(settings: &Settings, mut is_stopping: watch::Receiver<bool>) -> Res
         None => None,
     };
     let directory = DataDirectory::open(&settings.replica)?;
-    let listener = bind(&settings.listen, &listen).await?;
+    let listener = bind(&settings.listen, &listen)?;
     let http_listener = match settings.http.as_ref().zip(http_listen) {
-        Some((address, resolved)) => Some(bind(address, &resolved).await?),
+        Some((address, resolved)) => Some(bind(address, &resolved)?),
         None => None,
     };
 
@@ -218,6 +218,6 @@ async fn resolve(address: &str, insecure: bool) -> Result<Vec<SocketAddr>, Error
     Ok(resolved)
 }
 
-async fn bind(address: &str, resolved: &[SocketAddr]) -> Result<TcpListener, Error> {
-    TcpListener::bind(resolved).await.map_err(|cause| Error::Listen { address: address.into(), cause })
+fn bind(address: &str, resolved: &[SocketAddr]) -> Result<TcpListener, Error> {
+    crate::listener::bind(resolved).map_err(|cause| Error::Listen { address: address.into(), cause })
 }
