@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use keelmq_model::response::Event as Reply;
 use keelmq_model::{Reason, ServerFrame};
-use keelmq_proto::{await_successor, root_cause};
+use keelmq_proto::root_cause;
 use tokio::time::{Instant, sleep, timeout};
 use tonic::{Code, Streaming};
 
@@ -86,9 +86,8 @@ async fn converse(link: &Link, Connected { frames, welcome, .. }: Connected) -> 
     let address = &link.place.address;
     // On a task of its own, so that it is not polled with every frame.
     let mut watcher = tokio::task::JoinSet::new();
-    if !welcome.standbys.is_empty() {
-        let others = link.own_places().into_iter().map(|place| place.address).filter(|other| other != address);
-        watcher.spawn(await_successor(others.chain([address.clone()]).collect(), welcome.queue_manager, welcome.term));
+    if let Some(fellows) = link.fellows.clone().filter(|_| !welcome.standbys.is_empty()) {
+        watcher.spawn(async move { fellows.await_successor().await });
     }
     tokio::select! {
         biased;

@@ -20,6 +20,7 @@ pub mod blocking;
 mod connection;
 mod consumers;
 mod dynamic;
+mod fellows;
 mod get_options;
 mod input;
 mod link;

@@ -10,6 +10,7 @@ use keelmq_proto::{QueueManagerClient, root_cause};
 use tokio::time::{Instant, sleep, timeout};
 use tonic::Streaming;
 
+use crate::fellows::{Fellows, Seat};
 use crate::protocol::Newcomer;
 use crate::search::{Miss, Place, Search, UNREACHABLE_AFTER};
 use crate::shared::Shared;
@@ -54,16 +55,18 @@ pub(crate) struct Link {
     /// The other members of its queue manager, as it named them.
     standbys: Vec<String>,
     relayed: bool,
+    /// Those whom that member has welcomed too.
+    pub(crate) fellows: Option<Arc<Fellows>>,
 }
 
 impl Link {
     pub(crate) fn new(shared: Arc<Shared>, options: Options) -> Self {
-        Self { shared, options, place: Place::default(), standbys: Vec::new(), relayed: false }
+        Self { shared, options, place: Place::default(), standbys: Vec::new(), relayed: false, fellows: None }
     }
 
     /// Where the session's own queue manager may be. It starts after the member in use with the next address that
     /// we were given, since one alone may be a load balancer.
-    pub(crate) fn own_places(&self) -> Vec<Place> {
+    fn own_places(&self) -> Vec<Place> {
         let mut addresses = self.place.entry.addresses.clone();
         let position = addresses.iter().position(|known| *known == self.place.address);
         let turn = position.map_or(0, |index| (index + 1) % addresses.len());
@@ -78,7 +81,11 @@ impl Link {
 
     /// Tries members until one welcomes the session. The error is what should end the session.
     pub(crate) async fn find(&mut self, goal: &Goal) -> Result<Connected> {
-        let start = Instant::now();
+        let began = Instant::now();
+        // Time in line says nothing about the queue manager, so it moves this on.
+        let mut start = began;
+        let fellows = self.fellows.take().filter(|_| matches!(goal, Goal::Resume(_)));
+        let mut wants_news = matches!(goal, Goal::Resume(None)) && !self.relayed;
         let (id, secret, seed) = (random()?, random()?, random()? as u64);
         let mut search = Search::default();
         // These places come first. The search widens to all that the session asked for once they have failed.
@@ -94,6 +101,15 @@ impl Link {
         let mut widened_at: Option<Instant> = None;
         search.go_through(near);
         loop {
+            let mut turn = None;
+            if let Some(fellows) = &fellows {
+                let (asked, left) = (Instant::now(), self.time_left(goal, &search, began.elapsed())?);
+                turn = timeout(left, fellows.turn(began)).await.ok().flatten();
+                start += asked.elapsed();
+                if let Some(active) = fellows.successor().filter(|_| wants_news && search.hint.is_none()) {
+                    (search.hint, wants_news) = (Some(self.place.at(active)), false);
+                }
+            }
             let widen = match widened_at {
                 Some(time) => time.elapsed() >= REFRESH_EVERY,
                 None if matches!(goal, Goal::Resume(_)) => search.is_gone(start.elapsed()),
@@ -105,7 +121,7 @@ impl Link {
                     (search.hint, search.relayed) = (None, false);
                 }
             }
-            let left = self.time_left(goal, &search, start.elapsed())?;
+            let left = self.time_left(goal, &search, began.elapsed())?;
             let (place, patience) = search.next();
             let newcomer = Newcomer {
                 id,
@@ -126,11 +142,15 @@ impl Link {
             match timeout(left.min(patience), attempt).await.unwrap_or(Err(Miss::Silent)) {
                 Ok(connected) => {
                     self.arrive(place, &connected, &search, goal);
+                    if let Some(fellows) = fellows.as_ref().filter(|_| !connected.is_new) {
+                        fellows.resumed(&self.place.address, connected.welcome.term);
+                    }
                     return Ok(connected);
                 }
                 Err(Miss::Refused(refusal)) if self.is_final(goal, &refusal) => return Err(refusal),
                 Err(miss) => search.missed(place, miss),
             }
+            drop(turn);
             if let Some(pause) = search.pause(start.elapsed()) {
                 sleep(pause).await;
             }
@@ -254,6 +274,9 @@ impl Link {
             // The session keeps the channel that it began with, and that entry's rules.
             self.place.address = place.address;
         }
+        let address = &self.place.address;
+        let others = self.own_places().into_iter().map(|place| place.address).filter(|other| other != address);
+        self.fellows = Some(Fellows::at(Seat::new(welcome, others.chain([address.clone()]).collect())));
     }
 }
 
