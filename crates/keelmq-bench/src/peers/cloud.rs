@@ -77,7 +77,11 @@ async fn measure_once(program: &Path, plan: &Plan, members: usize, network: &Net
     let report = keelmq::measure(plan, &workloads::queue_names(plan), options, None).await?;
     progress(&report);
     let delayed: u64 = proxies.iter().map(DelayProxy::carried_bytes).sum();
-    ensure!(members == 1 || delayed >= report.account.messages * plan.size as u64, "the members went round the delay");
+    let sent = report.account.messages * plan.size as u64;
+    ensure!(members == 1 || delayed >= sent, "the members went round the delay");
+    ensure!(members > 1 || delayed < sent, "the clients went through the delay");
+    let is_slowed = report.latency.min() >= SYNC_MS * 1000;
+    ensure!(is_slowed, "fsync was not slowed: the program must be built with `--features faults`");
     report.check().map(|()| report)
 }
 
@@ -97,7 +101,6 @@ pub(super) async fn measure(comparison: &Comparison) -> Result<String> {
         anyhow::Ok([0, 1, 2].map(|figure| median(&runs.iter().map(|run| run[figure]).collect::<Vec<_>>())))
     };
     let [_, sync, _] = medians(1, 1).await?;
-    ensure!(sync >= SYNC_MS as f64, "fsync was not slowed: the program must be built with `--features faults`");
     let ping = network.ping().await?;
     let mut table = format!(
         "A put on a lone member, with {SYNC_MS} ms added to its fsync, takes {sync:.2} ms. A round trip between \
