@@ -3,7 +3,6 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Weak};
-use std::time::Duration;
 
 use keelmq_model::Welcome;
 use parking_lot::Mutex;
@@ -11,9 +10,9 @@ use tokio::runtime;
 use tokio::sync::{Semaphore, SemaphorePermit, watch};
 use tokio::time::{Instant, timeout_at};
 
+use crate::search::{GONE_AFTER, LONGEST_ELECTION};
+
 const ATTEMPTS_AT_ONCE: usize = 256;
-/// Once none of them has got through for this long, nobody waits for a turn.
-const STALLED_AFTER: Duration = Duration::from_secs(1);
 
 static ALL: LazyLock<Mutex<HashMap<Seat, Weak<Fellows>>>> = LazyLock::new(Mutex::default);
 
@@ -43,7 +42,14 @@ pub(crate) struct Fellows {
     /// The way to an active member of a later term.
     successor: watch::Sender<Option<String>>,
     turns: Semaphore,
-    last_resumed: Mutex<Option<Instant>>,
+    heard: Mutex<Heard>,
+}
+
+/// When one of them last had each kind of answer.
+#[derive(Clone, Copy, Default)]
+struct Heard {
+    welcome: Option<Instant>,
+    standby: Option<Instant>,
 }
 
 impl Fellows {
@@ -55,7 +61,7 @@ impl Fellows {
                 watching: tokio::sync::Mutex::default(),
                 successor: watch::Sender::new(None),
                 turns: Semaphore::new(ATTEMPTS_AT_ONCE),
-                last_resumed: Mutex::new(None),
+                heard: Mutex::default(),
             });
             all.insert(seat, Arc::downgrade(&fellows));
             fellows
@@ -88,22 +94,34 @@ impl Fellows {
         }
     }
 
-    /// Waits in line for one attempt to reconnect, but only while the line moves: if the queue manager is gone,
-    /// each session must find that out in its own time.
-    pub(crate) async fn turn(&self, lost_at: Instant) -> Option<SemaphorePermit<'_>> {
-        let deadline = || self.last_resumed.lock().map_or(lost_at, |time| time.max(lost_at)) + STALLED_AFTER;
+    /// Waits in line for one attempt to reconnect. A session that may move leaves the line once the queue manager
+    /// seems gone, since it has other places to try.
+    pub(crate) async fn turn(&self, lost_at: Instant, may_move: bool) -> Option<SemaphorePermit<'_>> {
         let mut turn = std::pin::pin!(self.turns.acquire());
-        while Instant::now() < deadline() {
-            if let Ok(turn) = timeout_at(deadline(), &mut turn).await {
+        if !may_move {
+            return turn.await.ok();
+        }
+        while Instant::now() < self.gone_at(lost_at) {
+            if let Ok(turn) = timeout_at(self.gone_at(lost_at), &mut turn).await {
                 return turn.ok();
             }
         }
         None
     }
 
+    fn gone_at(&self, lost_at: Instant) -> Instant {
+        let Heard { welcome, standby } = *self.heard.lock();
+        let since = welcome.map_or(lost_at, |time| time.max(lost_at));
+        since + if standby.is_some_and(|time| time >= since) { LONGEST_ELECTION } else { GONE_AFTER }
+    }
+
+    pub(crate) fn found_standby(&self) {
+        self.heard.lock().standby = Some(Instant::now());
+    }
+
     /// One of them has been welcomed back by way of `address`.
     pub(crate) fn resumed(&self, address: &str, term: u64) {
-        *self.last_resumed.lock() = Some(Instant::now());
+        self.heard.lock().welcome = Some(Instant::now());
         if term > self.seat.term {
             self.successor.send_if_modified(|known| known.replace(address.into()).is_none());
         }
@@ -124,6 +142,7 @@ impl Drop for Fellows {
 mod tests {
     use std::cell::Cell;
     use std::future::pending;
+    use std::time::Duration;
 
     use futures_util::FutureExt;
 
@@ -163,20 +182,33 @@ mod tests {
         assert!(!ALL.lock().contains_key(&seat(1)));
     }
 
+    async fn take_every_turn(fellows: &Fellows) -> SemaphorePermit<'_> {
+        fellows.turns.acquire_many(ATTEMPTS_AT_ONCE as u32).await.unwrap()
+    }
+
     #[tokio::test(start_paused = true)]
-    async fn a_turn_is_waited_for_only_while_others_get_through() {
-        let (fellows, lost_at) = (Fellows::at(seat(1)), Instant::now());
-        let mut turns = Vec::new();
-        for _ in 0..ATTEMPTS_AT_ONCE {
-            turns.push(fellows.turn(lost_at).await.unwrap());
-        }
-        let one_gets_through = async {
-            tokio::time::sleep(STALLED_AFTER / 2).await;
-            fellows.resumed("a", 1);
+    async fn a_session_that_cannot_move_waits_for_its_turn() {
+        let fellows = Fellows::at(seat(1));
+        let taken = take_every_turn(&fellows).await;
+        let mut turn = Box::pin(fellows.turn(Instant::now(), false));
+        assert!(tokio::time::timeout(LONGEST_ELECTION * 2, &mut turn).await.is_err());
+        drop(taken);
+        assert!(turn.await.is_some());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn one_that_can_leaves_the_line_when_the_queue_manager_seems_gone() {
+        let (fellows, second) = (Fellows::at(seat(1)), Duration::from_secs(1));
+        let _taken = take_every_turn(&fellows).await;
+        let wait = async |meanwhile: fn(&Fellows)| {
+            let lost_at = Instant::now();
+            let (turn, ()) =
+                tokio::join!(fellows.turn(lost_at, true), tokio::time::sleep(second).map(|()| meanwhile(&fellows)));
+            assert!(turn.is_none());
+            lost_at.elapsed()
         };
-        assert!(tokio::join!(fellows.turn(lost_at), one_gets_through).0.is_none());
-        assert_eq!(lost_at.elapsed(), STALLED_AFTER * 3 / 2);
-        let (turn, _) = tokio::join!(fellows.turn(Instant::now()), async { drop(turns.pop()) });
-        assert!(turn.is_some());
+        assert_eq!(wait(|_| {}).await, GONE_AFTER);
+        assert_eq!(wait(|fellows| fellows.resumed("a", 1)).await, second + GONE_AFTER);
+        assert_eq!(wait(Fellows::found_standby).await, LONGEST_ELECTION);
     }
 }

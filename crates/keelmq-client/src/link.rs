@@ -101,10 +101,12 @@ impl Link {
         let mut widened_at: Option<Instant> = None;
         search.go_through(near);
         loop {
-            let mut turn = None;
+            // Held through the pause too, which limits how often they all ask a queue manager that is down.
+            let mut _turn = None;
             if let Some(fellows) = &fellows {
-                let (asked, left) = (Instant::now(), self.time_left(goal, &search, began.elapsed())?);
-                turn = timeout(left, fellows.turn(began)).await.ok().flatten();
+                let asked = Instant::now();
+                let left = self.options.reconnect_deadline.unwrap_or(Duration::MAX).saturating_sub(asked - began);
+                _turn = timeout(left, fellows.turn(began, self.is_movable())).await.ok().flatten();
                 start += asked.elapsed();
                 if let Some(active) = fellows.successor().filter(|_| wants_news && search.hint.is_none()) {
                     (search.hint, wants_news) = (Some(self.place.at(active)), false);
@@ -148,10 +150,14 @@ impl Link {
                     return Ok(connected);
                 }
                 Err(Miss::Refused(refusal)) if self.is_final(goal, &refusal) => return Err(refusal),
-                Err(miss) => search.missed(place, miss),
+                Err(miss) => {
+                    if let (Some(fellows), Miss::Standby(_)) = (&fellows, &miss) {
+                        fellows.found_standby();
+                    }
+                    search.missed(place, miss);
+                }
             }
-            drop(turn);
-            if let Some(pause) = search.pause(start.elapsed()) {
+            if let Some(pause) = search.pause(began.elapsed()) {
                 sleep(pause).await;
             }
         }

@@ -11,9 +11,9 @@ use crate::table::Entry;
 /// A first connect fails after this long if no member has answered at all.
 pub(crate) const UNREACHABLE_AFTER: Duration = Duration::from_secs(3);
 /// A failover takes less than this, or else a standby answers meanwhile.
-const GONE_AFTER: Duration = Duration::from_millis(1500);
+pub(crate) const GONE_AFTER: Duration = Duration::from_millis(1500);
 /// A standby that has lost its majority answers for ever.
-const LONGEST_ELECTION: Duration = Duration::from_secs(5);
+pub(crate) const LONGEST_ELECTION: Duration = Duration::from_secs(5);
 /// How long the first attempt waits for a silent member. It doubles, so that slow links get through too.
 const FIRST_PATIENCE: Duration = Duration::from_millis(500);
 const LONGEST_PATIENCE: Duration = Duration::from_secs(16);

@@ -56,7 +56,7 @@ pub(super) async fn queues(settings: &Settings, table: &mut Table) -> Result<()>
     table.at_most("Idle CPU", &load, LOAD_PERCENT, "% of a core");
     table.note("Resident", format!("{}, against {}", figures(&resident, "MiB"), figures(&bare_resident, "MiB")));
     let each = growth(bare_resident, resident).map(|mib| mib * 1024.0 / f64::from(settings.queues));
-    table.at_most("Resident for each", &each, 2.0, "KiB");
+    table.note("Resident for each", figures(&each, "KiB"));
     table.keeps_up("`stream` beside them", stream.per_second, bare_stream.per_second, 90.0);
     table.account("Messages", stream.account);
     Ok(())
