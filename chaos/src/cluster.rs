@@ -206,10 +206,13 @@ impl Cluster {
         let Condition { volatile, clock_ms, .. } = self.conditions[place];
         let mutant = self.setup.mutant.map(|mutant| format!("mutant={mutant:?}")).unwrap_or_default();
         let all = format!("{orders} {mutant} clock-ms={clock_ms} {}", if volatile { "volatile-writes" } else { "" });
+        self.member(place).environment.clear();
         if self.setup.hooks {
             let socket = self.socket(place).display().to_string();
             self.member(place).environment = vec![(ORDERS_VARIABLE.into(), all), (SOCKET_VARIABLE.into(), socket)];
         }
+        // Whatever the machine's cores, members run both with and without network threads.
+        self.member(place).environment.push(("KEELMQ_NETWORK_THREADS".into(), (place % 2 * 2).to_string()));
         (self.conditions[place].is_frozen, self.conditions[place].has_orders) = (false, !orders.is_empty());
         self.local.start(place)
     }

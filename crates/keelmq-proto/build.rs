@@ -11,6 +11,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     // The generated constructor would clash with the call `Connect`.
     tonic_prost_build::configure()
         .build_transport(false)
+        // The methods that keelmq-framing serves have no part in the generated servers.
+        .generate_default_stubs(true)
         .extern_path(".keelmq.v1", "::keelmq_model")
         .compile_fds(descriptors)?;
     Ok(())

@@ -52,7 +52,7 @@ impl Balancer {
                 tokio::select! {
                     Some(request) = pending.recv() => {
                         let responses = vec![Response { event: Some(response::Event::Move(request)) }];
-                        let message = ServerFrame { responses }.encode_to_vec();
+                        let message = ServerFrame { responses, put_window: 0 }.encode_to_vec();
                         let length = u8::try_from(message.len()).unwrap();
                         frame = [&[0, 0, length + 5, 0, 0, 0, 0, 0, 1, 0, 0, 0, 0, length], &message[..]].concat();
                     }

@@ -71,14 +71,17 @@ async fn a_stream_that_starts_wrongly_is_refused_and_a_claimed_address_is_not_be
     let connection = keelmq_proto::Connection::open(&fixture.members[0].address).await.unwrap();
     let open = async |body| {
         let first = ChannelFrame { body: Some(body), peer: "claimed".into(), ..ChannelFrame::default() };
-        connection.channels().connect(tokio_stream::once(first).chain(tokio_stream::pending())).await
+        connection.channel(tokio_stream::once(first).chain(tokio_stream::pending())).await
     };
-    assert_contains(open(Body::Transfer(Transfer::default())).await.unwrap_err().message(), "must begin with an offer");
+    assert_contains(
+        open(Body::Transfer(Transfer::default())).await.err().unwrap().message(),
+        "must begin with an offer",
+    );
     let (channel, queue_manager) = ("LINK".into(), "QM2".into());
     let caller =
         Caller { protocol_version: PROTOCOL_VERSION, channel, queue_manager, identity: 1, ..Caller::default() };
     let offer = Offer { caller: Some(caller), run: 1, ..Offer::default() };
-    let mut answers = open(Body::Offer(offer)).await.unwrap().into_inner();
+    let mut answers = open(Body::Offer(offer)).await.unwrap();
     assert!(matches!(answers.message().await.unwrap().unwrap().body, Some(Body::Agreement(_))));
     assert_eq!(show(&session, "DISPLAY CHSTATUS(LINK) CONNAME", "CONNAME").await, ["127.0.0.1"]);
 }

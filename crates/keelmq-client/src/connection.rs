@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use keelmq_model::response::Event as Reply;
 use keelmq_model::{Reason, ServerFrame};
-use keelmq_proto::root_cause;
+use keelmq_proto::{Incoming, root_cause};
 use tokio::time::{Instant, sleep, timeout};
-use tonic::{Code, Streaming};
+use tonic::Code;
 
 use crate::link::{Connected, Goal, Link};
 use crate::shared::Shared;
@@ -96,7 +96,7 @@ async fn converse(link: &Link, Connected { frames, welcome, .. }: Connected) -> 
     }
 }
 
-async fn receive(shared: &Shared, mut frames: Streaming<ServerFrame>, address: &str) -> Ending {
+async fn receive(shared: &Shared, mut frames: Incoming<ServerFrame>, address: &str) -> Ending {
     let mut asked_to_move = shared.with(|state| state.is_asked_to_move());
     loop {
         let next = if asked_to_move { timeout(TICK, frames.message()).await } else { Ok(frames.message().await) };

@@ -6,9 +6,8 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 use keelmq_model::response::Event as Reply;
 use keelmq_model::{ClientFrame, Hello, Move, Reason, Refusal, ServerFrame, Welcome, parse_address};
-use keelmq_proto::{QueueManagerClient, root_cause};
+use keelmq_proto::{Connection, Incoming, root_cause};
 use tokio::time::{Instant, sleep, timeout};
-use tonic::Streaming;
 
 use crate::fellows::{Fellows, Seat};
 use crate::protocol::Newcomer;
@@ -41,7 +40,7 @@ pub(crate) enum Goal {
 }
 
 pub(crate) struct Connected {
-    pub(crate) frames: Streaming<ServerFrame>,
+    pub(crate) frames: Incoming<ServerFrame>,
     pub(crate) welcome: Welcome,
     /// It is a new session, and not a resumed one.
     pub(crate) is_new: bool,
@@ -241,7 +240,7 @@ impl Link {
     }
 
     async fn greet(&self, place: &Place, search: &Search, newcomer: Option<Newcomer>) -> Result<Connected, Miss> {
-        let mut client = dial(&place.address).await.map_err(Miss::Down)?;
+        let connection = Connection::open(&place.address).await.map_err(|error| Miss::Down(root_cause(&error)))?;
         let (stream, is_new) = (self.shared.next_stream(), newcomer.is_some());
         let hello = self.shared.with(|state| match newcomer {
             Some(newcomer) => state.hello_as(newcomer),
@@ -252,7 +251,7 @@ impl Link {
         let shared = self.shared.clone();
         let requests = stream::iter([hello]).chain(stream::poll_fn(move |context| shared.poll_frame(stream, context)));
         let failed = |status: tonic::Status| Miss::Down(root_cause(&status));
-        let mut frames = client.session(requests).await.map_err(failed)?.into_inner();
+        let mut frames = connection.session(requests).await.map_err(failed)?;
         let frame = frames.message().await.map_err(failed)?.unwrap_or_default();
         match frame.responses.first().and_then(|response| response.event.clone()) {
             Some(Reply::Welcome(welcome)) => {
@@ -284,10 +283,6 @@ impl Link {
         let others = self.own_places().into_iter().map(|place| place.address).filter(|other| other != address);
         self.fellows = Some(Fellows::at(Seat::new(welcome, others.chain([address.clone()]).collect())));
     }
-}
-
-pub(crate) async fn dial(address: &str) -> Result<QueueManagerClient, String> {
-    keelmq_proto::connect(address).await.map_err(|error| root_cause(&error))
 }
 
 fn random() -> Result<u128> {

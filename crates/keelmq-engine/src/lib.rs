@@ -15,7 +15,6 @@ use bytes::Bytes;
 use keelmq_faults::Point;
 use keelmq_model::records::Batch;
 use keelmq_model::records::record::Effect;
-use keelmq_model::request::Call;
 use keelmq_model::storage::{Checkpoint, Page};
 use keelmq_model::{ChannelFrame, ClientFrame, Command, Mode, Refusal};
 use prost::Message;
@@ -26,11 +25,11 @@ use state::State;
 pub use state::{Outline, StateError, queues_in, restore_row};
 
 /// Puts wait while this much is on its way into the log.
-const PUTS_WAIT_AT_JOURNAL_BYTES: usize = 16 << 20;
+const PUTS_WAIT_AT_JOURNAL_BYTES: usize = 8 << 20;
 /// Every request waits at this much, which only a flood of other requests or a very large unit of work reaches.
 const ALL_WAIT_AT_JOURNAL_BYTES: usize = 192 << 20;
 /// Puts wait while messages of this size await a checkpoint.
-const PUTS_WAIT_AT_YOUNG_BYTES: usize = 112 << 20;
+const PUTS_WAIT_AT_YOUNG_BYTES: usize = 80 << 20;
 
 /// The time, as the driver reads it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -125,9 +124,9 @@ impl Engine {
     /// Applies a committed entry, and returns the marks in it. An error is fatal to the member.
     pub fn apply(&mut self, entry: Bytes) -> Result<Vec<u64>, StateError> {
         let mut marks = Vec::new();
-        let batch = Batch::decode(entry)?;
+        let (bytes, batch) = (entry.len(), Batch::decode(entry)?);
         let (incarnation, number) = (batch.incarnation, batch.number);
-        let in_sequence = self.state.admit(&batch);
+        let in_sequence = self.state.admit(&batch, bytes);
         match &self.role {
             // One of our entries was lost, or another engine has taken over.
             Role::Active(leader) if in_sequence != (incarnation == leader.incarnation()) => self.step_down(),
@@ -149,7 +148,8 @@ impl Engine {
         }
         for effect in batch.records.into_iter().filter_map(|record| record.effect) {
             if let Role::Active(leader) = &mut self.role {
-                if let Effect::Enqueue(enqueue) = effect {
+                if let Effect::Enqueue(mut enqueue) = effect {
+                    self.state.unstage(&mut enqueue)?;
                     for arrival in state::arrivals(enqueue)? {
                         leader.before_arrival(&arrival, &self.state);
                         self.state.arrive(arrival)?;
@@ -170,12 +170,25 @@ impl Engine {
         Ok(marks)
     }
 
-    /// Whether there is room for this frame. If not, the driver keeps it, and reads no more from its stream.
-    /// With `others_wait`, there is none for puts.
-    pub fn admits(&self, frame: &ClientFrame, others_wait: bool) -> bool {
+    /// Whether there is room for any request at all. If not, the driver keeps it, and reads no more from its stream.
+    pub fn admits_requests(&self) -> bool {
+        !matches!(&self.role, Role::Active(leader) if leader.journal_bytes() >= ALL_WAIT_AT_JOURNAL_BYTES)
+    }
+
+    /// The same for puts and transfers. The driver may let a bounded number of bytes past this.
+    pub fn admits_messages(&self) -> bool {
         let Role::Active(leader) = &self.role else { return true };
-        let has_puts = || frame.requests.iter().any(|request| matches!(request.call, Some(Call::Put(_))));
-        leader.journal_bytes() < ALL_WAIT_AT_JOURNAL_BYTES && !((self.is_congested() || others_wait) && has_puts())
+        leader.journal_bytes() < PUTS_WAIT_AT_JOURNAL_BYTES && self.young_bytes() < PUTS_WAIT_AT_YOUNG_BYTES
+    }
+
+    /// Whether this stream has a large request that is still on its way into the log.
+    pub fn is_staging(&self, connection: ConnectionId) -> bool {
+        matches!(&self.role, Role::Active(leader) if leader.is_staging(connection))
+    }
+
+    /// Says whether a stream has too much waiting to be sent.
+    pub fn set_clogged(&mut self, connection: ConnectionId, is_clogged: bool) {
+        self.with_leader(|leader, _| leader.set_clogged(connection, is_clogged));
     }
 
     /// Takes a frame from a stream that began in this incarnation.
@@ -191,16 +204,6 @@ impl Engine {
     pub fn set_members(&mut self, addresses: Vec<String>) {
         self.members.clone_from(&addresses);
         self.with_leader(|leader, _| leader.set_members(addresses));
-    }
-
-    /// Whether there is room for a transfer. If not, the driver keeps it, and reads no more from its stream.
-    pub fn admits_transfer(&self) -> bool {
-        !self.is_congested()
-    }
-
-    fn is_congested(&self) -> bool {
-        let Role::Active(leader) = &self.role else { return false };
-        leader.journal_bytes() >= PUTS_WAIT_AT_JOURNAL_BYTES || self.young_bytes() >= PUTS_WAIT_AT_YOUNG_BYTES
     }
 
     /// Takes a frame from another queue manager, on a stream that began in this incarnation.
@@ -242,6 +245,11 @@ impl Engine {
     /// The memory taken by messages that no finished checkpoint holds.
     pub fn young_bytes(&self) -> usize {
         self.state.young_bytes()
+    }
+
+    /// Whether another checkpoint would be worth its cost, if none is running.
+    pub fn is_checkpoint_due(&self) -> bool {
+        self.state.is_checkpoint_due()
     }
 
     /// Cuts what has changed since the last checkpoint, which must have finished.

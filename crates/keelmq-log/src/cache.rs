@@ -42,6 +42,13 @@ impl Cache {
         }
     }
 
+    pub(crate) fn evict_through(&mut self, index: u64, synced: u64) {
+        while let Some((entry, _)) = self.entries.pop_front_if(|(entry, end)| entry.index <= index && *end <= synced) {
+            self.bytes -= entry.payload.len() as u64;
+        }
+        self.entries.shrink_to(2 * self.entries.len());
+    }
+
     /// Meets the limits as far as it can without losing an entry that ends beyond position `synced`.
     pub(crate) fn evict(&mut self, synced: u64, options: &Options) {
         while (self.bytes > options.cache_bytes || self.entries.len() > options.cache_entries)

@@ -118,7 +118,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             segment_bytes: 32 << 20,
-            cache_bytes: 16 << 20,
+            cache_bytes: 8 << 20,
             cache_entries: 65_536,
             spare_segments: 8,
             spare_linger: Duration::from_secs(30),

@@ -11,7 +11,7 @@ use parking_lot::{Condvar, Mutex};
 
 use crate::disk::Directory;
 use crate::file::Segment;
-use crate::format::{BLOCK, Record, Tag, block_of, blocks_below, record_size};
+use crate::format::{BLOCK, Record, Tag, block_of, blocks_below, record_size, start_of};
 use crate::index::Slot;
 use crate::keeper::Keeper;
 use crate::manifest::Base;
@@ -184,6 +184,13 @@ impl Log {
         let state = self.0.shared.state.lock();
         let range = state.index.select(range, max_bytes);
         (range.is_empty() || range.start >= state.cache.first()).then(|| state.cache.get(range))
+    }
+
+    /// Frees the memory of entry `index` and all before it, as far as they are synced.
+    pub fn uncache_through(&self, index: u64) {
+        let mut state = self.0.shared.state.lock();
+        let synced = start_of(state.synced);
+        state.cache.evict_through(index, synced);
     }
 
     /// The entries that the log holds in `range`, as they were at one instant. Stops before their payloads pass

@@ -24,6 +24,8 @@ pub const FRAME_TARGET_BYTES: usize = 512 << 10;
 pub const FRAME_BYTES: usize = MESSAGE_BYTES + PROPERTY_BYTES + (2 << 20);
 /// Requests that a session may have sent without knowing their outcome.
 pub const UNSETTLED_REQUESTS: usize = 16_384;
+/// The unanswered puts of a session, until the member names another window.
+pub const FIRST_PUT_WINDOW_BYTES: u32 = 256 << 10;
 /// Messages delivered ahead of the application, per handle.
 pub const READ_AHEAD_MESSAGES: u32 = 4096;
 /// Read-ahead stops once this much is waiting for the application, per handle.
@@ -32,7 +34,12 @@ pub const READ_AHEAD_BYTES: usize = 4 << 20;
 pub const SESSION_RETENTION: Duration = Duration::from_secs(3600);
 
 /// How many of the items with these sizes go into the next frame.
-pub fn frame_length(sizes: impl Iterator<Item = usize>) -> usize {
-    let bytes_before = sizes.scan(0, |bytes, size| Some(std::mem::replace(bytes, *bytes + size)));
-    bytes_before.take_while(|bytes| *bytes < FRAME_TARGET_BYTES).count()
+pub fn frame_length(mut sizes: impl Iterator<Item = usize>) -> usize {
+    let (mut count, mut bytes) = (0, 0);
+    while bytes < FRAME_TARGET_BYTES
+        && let Some(size) = sizes.next()
+    {
+        (count, bytes) = (count + 1, bytes + size);
+    }
+    count
 }

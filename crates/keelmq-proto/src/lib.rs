@@ -5,18 +5,25 @@ mod successor;
 
 use std::time::Duration;
 
-use keelmq_model::limits;
+use futures_util::Stream;
+use keelmq_model::{ChannelFrame, ClientFrame, ServerFrame, limits};
 use tonic::transport::{Channel, Endpoint};
+use tonic::{Request, Status};
 
 include!(concat!(env!("OUT_DIR"), "/keelmq.v1.rs"));
 
 pub use channels_server::{Channels, ChannelsServer};
+pub use keelmq_framing::{HTTP2_FRAME_BYTES, Incoming};
 pub use queue_manager_server::{QueueManager, QueueManagerServer};
 pub use status::{NoAnswer, ask_status};
 pub use successor::await_successor;
 
 pub type QueueManagerClient = queue_manager_client::QueueManagerClient<Channel>;
-pub type ChannelsClient = channels_client::ChannelsClient<Channel>;
+
+// The methods that carry messages.
+pub const PUT_PATH: &str = "/keelmq.v1.QueueManager/Put";
+pub const SESSION_PATH: &str = "/keelmq.v1.QueueManager/Session";
+pub const CHANNEL_PATH: &str = "/keelmq.v1.Channels/Connect";
 
 /// The service's description, for reflection.
 pub const FILE_DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
@@ -24,9 +31,8 @@ pub const FILE_DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/de
 /// The metadata key under which a refused unary call has its reason code.
 pub const REASON_KEY: &str = "keelmq-reason";
 
-// HTTP/2's default window and frame size cost a quarter of the throughput.
+// HTTP/2's default window costs a quarter of the throughput.
 pub const WINDOW_BYTES: u32 = 8 << 20;
-pub const HTTP2_FRAME_BYTES: u32 = 1 << 20;
 
 /// Each end pings a silent connection this often, and gives it up after [`PING_TIMEOUT`].
 pub const PING_INTERVAL: Duration = Duration::from_secs(1);
@@ -53,8 +59,18 @@ impl Connection {
         QueueManagerClient::new(self.0.clone()).max_decoding_message_size(limits::FRAME_BYTES)
     }
 
-    pub fn channels(&self) -> ChannelsClient {
-        ChannelsClient::new(self.0.clone()).max_decoding_message_size(limits::FRAME_BYTES)
+    pub async fn session(
+        &self,
+        frames: impl Stream<Item = ClientFrame> + Send + 'static,
+    ) -> Result<Incoming<ServerFrame>, Status> {
+        keelmq_framing::call(self.0.clone(), SESSION_PATH, Request::new(frames), limits::FRAME_BYTES).await
+    }
+
+    pub async fn channel(
+        &self,
+        frames: impl Stream<Item = ChannelFrame> + Send + 'static,
+    ) -> Result<Incoming<ChannelFrame>, Status> {
+        keelmq_framing::call(self.0.clone(), CHANNEL_PATH, Request::new(frames), limits::FRAME_BYTES).await
     }
 }
 

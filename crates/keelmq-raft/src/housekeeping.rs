@@ -15,9 +15,9 @@ use crate::types::{Metrics, Raft, Types};
 
 const PAUSE: Duration = Duration::from_millis(250);
 
-pub(crate) async fn run(member: Arc<Member>, raft: Raft, backlog: Arc<Backlog>) {
+pub(crate) async fn run(member: Arc<Member>, raft: Raft) {
     // The monitor reports why Raft has stopped.
-    drop(keep_house(&member, &raft, &backlog).await);
+    drop(keep_house(&member, &raft, &member.backlog).await);
 }
 
 async fn keep_house(member: &Member, raft: &Raft, backlog: &Backlog) -> Result<(), Fatal<Types>> {
@@ -27,6 +27,10 @@ async fn keep_house(member: &Member, raft: &Raft, backlog: &Backlog) -> Result<(
         let metrics = raft.metrics().borrow_watched().clone();
         if backlog.entries() == 0 || checkpointed != metrics.snapshot {
             (checkpointed, clean_at) = (metrics.snapshot, Instant::now());
+        }
+        // What a checkpoint holds is no longer in memory, unless the log's cache keeps it there.
+        if let Some(index) = metrics.snapshot.index().filter(|_| backlog.entries() == 0) {
+            member.log.log.uncache_through(index);
         }
         // Disk space comes back only at a checkpoint, and a trickle of refused puts must not put that off.
         if clean_at.elapsed() >= member.settings.tuning.checkpoint_age || backlog.is_due() {

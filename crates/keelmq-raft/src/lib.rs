@@ -17,6 +17,7 @@ mod member;
 mod monitor;
 mod network;
 pub mod offline;
+mod pace;
 mod peers;
 mod preference;
 mod quarantine;

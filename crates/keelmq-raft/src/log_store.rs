@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 use std::io;
 use std::ops::{Bound, Range, RangeBounds};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use futures_util::{Stream, stream};
@@ -28,11 +29,17 @@ pub(crate) struct LogStore {
     pub damage: Arc<OnceLock<String>>,
     /// The latest membership entry that was appended. Only one change is ever in progress.
     last_change: Arc<parking_lot::Mutex<Option<Entry>>>,
+    /// The first entry that is not known to be committed.
+    uncommitted: Arc<AtomicU64>,
 }
 
 impl LogStore {
     pub(crate) fn new(log: Log) -> Self {
-        Self { log, damage: Arc::default(), last_change: Arc::default() }
+        Self { log, damage: Arc::default(), last_change: Arc::default(), uncommitted: Arc::default() }
+    }
+
+    pub(crate) fn is_committed(&self, index: u64) -> bool {
+        index < self.uncommitted.load(Relaxed)
     }
 
     pub(crate) fn voted_term(&self) -> Option<u64> {
@@ -157,6 +164,12 @@ impl RaftLogStorage<Types> for LogStore {
 
     async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {
         durably(|done| self.log.save_vote(proto::Ballot::from(*vote).encode_to_vec().into(), done)).await
+    }
+
+    /// Only in memory: a member that starts asks the others what is committed.
+    async fn save_committed(&mut self, committed: Option<LogId>) -> io::Result<()> {
+        self.uncommitted.store(committed.next_index(), Relaxed);
+        Ok(())
     }
 
     async fn append<I>(&mut self, entries: I, flushed: IOFlushed<Types>) -> io::Result<()>

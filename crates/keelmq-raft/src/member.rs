@@ -21,7 +21,7 @@ use crate::peers::Peers;
 use crate::quarantine::Unfit;
 use crate::rounds::Sighting;
 use crate::snapshot::Scratch;
-use crate::state_machine::StateMachine;
+use crate::state_machine::{Backlog, StateMachine};
 use crate::steward::Offers;
 use crate::types::{Metrics, Raft};
 use crate::witness::Witness;
@@ -56,6 +56,7 @@ pub(crate) struct Member {
     pub yielded: AtomicBool,
     pub votes: AtomicBool,
     pub log: LogStore,
+    pub backlog: Arc<Backlog>,
     pub transfers: PathBuf,
     /// Raft runs only once the member belongs to a queue manager, so an empty member cannot vote or acknowledge.
     raft: OnceLock<Raft>,
@@ -115,6 +116,7 @@ impl Member {
             votes: AtomicBool::new(false),
             settings,
             log,
+            backlog: state.backlog.clone(),
             transfers,
             raft: OnceLock::new(),
             formation: OnceLock::new(),
@@ -170,7 +172,6 @@ impl Member {
         self.witness.note(unblock(move || Ok(witness::load(&path))).await?.into_iter().flat_map(|(_, floors)| floors));
         let (peers, witness) = (self.peers.clone(), self.witness.clone());
         let network = Network { peers, witness, identity, sender, log: log.clone() };
-        let backlog = state.backlog.clone();
         let raft = Raft::new(self.id, config, network, log, state).await;
         let raft = raft.map_err(|error| match self.log.damage.get() {
             Some(damage) => StartError::Damaged(damage.clone()),
@@ -178,7 +179,7 @@ impl Member {
         })?;
         self.raft.get_or_init(|| raft.clone());
         self.spawn(monitor::run(self.clone(), raft.clone()));
-        self.spawn(housekeeping::run(self.clone(), raft.clone(), backlog));
+        self.spawn(housekeeping::run(self.clone(), raft.clone()));
         self.spawn(rounds::run(self.clone(), raft.clone()));
         self.spawn(rounds::keep_files(self.clone(), identity));
         self.spawn(steward::run(self.clone()));

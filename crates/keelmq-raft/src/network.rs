@@ -8,6 +8,7 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt, stream};
 use keelmq_faults::Point;
+use keelmq_framing::Incoming;
 use keelmq_log::Log;
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::{Backoff, RPCOption, stream_append_sequential};
@@ -21,10 +22,12 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::task::JoinSet;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::metadata::BinaryMetadataValue;
-use tonic::{Request, Status, Streaming};
+use tonic::transport::Channel;
+use tonic::{Request, Status};
 
 use crate::log_store::LogStore;
-use crate::peers::{Client, Peer, Peers, within};
+use crate::pace::Pace;
+use crate::peers::{Peer, Peers, within};
 use crate::state_machine::Image;
 use crate::types::{Seat, Snapshot, Types, Vote};
 use crate::witness::Witness;
@@ -84,10 +87,11 @@ impl<'a> Target<'a> {
         failed(&self.peer, self.id, status)
     }
 
-    async fn open(&self, client: &Client) -> Result<Appends, Status> {
+    async fn open(&self, channel: &Channel) -> Result<Appends, Status> {
         let (requests, queued) = mpsc::channel(FLIGHT_REQUESTS);
-        let responses = within(CALL_TIMEOUT, client.clone().append(self.request(ReceiverStream::new(queued)))).await?;
-        Ok(Appends { requests, responses: responses.into_inner() })
+        let request = self.request(ReceiverStream::new(queued));
+        let call = keelmq_framing::call(channel.clone(), wire::APPEND_PATH, request, wire::MAX_MESSAGE_BYTES);
+        Ok(Appends { requests, responses: within(CALL_TIMEOUT, call).await? })
     }
 
     async fn vote(&self, request: VoteRequest<Types>, trial: bool) -> Reply<VoteResponse<Types>> {
@@ -99,7 +103,7 @@ impl<'a> Target<'a> {
             trial,
         });
         let call = async {
-            let response = self.peer.control.clone().vote(request).await?.into_inner();
+            let response = self.peer.client().vote(request).await?.into_inner();
             if response.granted && !trial {
                 self.network.witness.note([proto::Floor { id: self.id, index: 0, term }]);
             }
@@ -119,12 +123,15 @@ impl<'a> Target<'a> {
         // A task of its own: `input` holds a lock while it reads the log, and must not be left half polled by a
         // connection that has stalled. Dropping the set ends the task.
         let mut feeder = JoinSet::new();
-        feeder.spawn(feed(self.network.log.log.clone(), input, requests, sent));
-        let id = self.id;
-        let answers = stream::unfold((responses, unanswered, feeder, self.peer), move |mut state| async move {
+        let (id, log, pace) = (self.id, &self.network.log, Pace::default());
+        feeder.spawn(feed(log.log.clone(), input, requests, sent, pace.clone()));
+        let answers = stream::unfold((responses, unanswered, feeder, self.peer, pace), move |mut state| async move {
             let response = state.0.message().await.transpose()?;
             drop(state.1.try_recv());
             let result = response.and_then(|response| Ok(wire::decode_appended(response)?));
+            if let Ok(Ok(Some(matched))) = &result {
+                state.4.answered(log.is_committed(matched.index));
+            }
             Some((result.map_err(|status| failed(&state.3, id, status)), state))
         });
         Ok(answers.boxed())
@@ -141,6 +148,7 @@ async fn feed(
     mut input: impl Stream<Item = AppendEntriesRequest<Types>> + Unpin,
     requests: mpsc::Sender<proto::AppendRequest>,
     sent: mpsc::Sender<OwnedSemaphorePermit>,
+    pace: Pace,
 ) -> Option<()> {
     let window = Arc::new(Semaphore::new(FLIGHT_BYTES));
     let mut first = true;
@@ -158,6 +166,7 @@ async fn feed(
         let bytes = request.entries.iter().map(|entry| entry.payload.len()).sum::<usize>().min(FLIGHT_BYTES);
         sent.send(window.clone().acquire_many_owned(bytes as u32).await.ok()?).await.ok()?;
         requests.send(request).await.ok()?;
+        pace.sent(bytes).await;
     }
     Some(())
 }
@@ -173,7 +182,7 @@ async fn die_when_logged(log: &Log, request: &AppendEntriesRequest<Types>) {
 
 struct Appends {
     requests: mpsc::Sender<proto::AppendRequest>,
-    responses: Streaming<proto::AppendResponse>,
+    responses: Incoming<proto::AppendResponse>,
 }
 
 impl Appends {
@@ -257,7 +266,7 @@ impl RaftNetworkV2<Types> for Link {
             last: request.last_log_id().map(|id| (*id).into()),
         });
         // openraft only logs a refusal, so one arrives here as a failed call.
-        let reply = within(CALL_TIMEOUT, target.peer.control.clone().transfer(request)).await;
+        let reply = within(CALL_TIMEOUT, target.peer.client().transfer(request)).await;
         reply.map(|_| Ok(())).map_err(|status| Unreachable::from_string(status.message()).into())
     }
 
@@ -311,7 +320,7 @@ mod tests {
         let input = stream::iter((0..).zip(sizes)).map(|(index, bytes)| request(index, bytes));
         let ((requests, mut wire), (sent, mut unanswered)) = (mpsc::channel(8), mpsc::channel(8));
         let log = Log::open_on(keelmq_log::faults::FaultyDisk::new(1), <_>::default()).unwrap();
-        let mut feeding = Box::pin(feed(log, input, requests, sent));
+        let mut feeding = Box::pin(feed(log, input, requests, sent, Pace::default()));
         let mut after_answers = |answers| {
             (0..answers).for_each(|_| drop(unanswered.try_recv().unwrap()));
             (&mut feeding).now_or_never();

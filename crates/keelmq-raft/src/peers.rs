@@ -27,9 +27,9 @@ pub(crate) struct Peer {
     pub name: String,
     pub address: String,
     // A connection each, so that neither entries nor a snapshot can delay a heartbeat or a vote.
-    pub control: Client,
-    pub entries: Client,
-    pub snapshots: Client,
+    pub control: Channel,
+    pub entries: Channel,
+    pub snapshots: Channel,
     /// The last snapshot that it was sent. The log after that must outlast the transfer.
     pub snapshot: Mutex<Option<SentSnapshot>>,
     /// By Raft id: while a member replaces its old self, one id answers and the other is refused.
@@ -65,7 +65,7 @@ pub(crate) fn endpoint(name: &str, address: &str) -> Result<Endpoint, String> {
 impl Peer {
     fn new(name: &str, address: &str, caller: DescribeRequest) -> Result<Self, String> {
         let endpoint = endpoint(name, address)?;
-        let connect = || Client::new(endpoint.connect_lazy());
+        let connect = || endpoint.connect_lazy();
         Ok(Self {
             name: name.to_owned(),
             address: address.to_owned(),
@@ -78,10 +78,13 @@ impl Peer {
         })
     }
 
+    /// For short calls.
+    pub(crate) fn client(&self) -> Client {
+        Client::new(self.control.clone())
+    }
+
     pub(crate) async fn describe(&self) -> Result<Description, Status> {
-        within(DESCRIBE_TIMEOUT, self.control.clone().describe(self.caller.clone()))
-            .await
-            .map(|reply| reply.into_inner())
+        within(DESCRIBE_TIMEOUT, self.client().describe(self.caller.clone())).await.map(|reply| reply.into_inner())
     }
 
     /// Logs a failed call, unless the last one failed in the same way.
@@ -122,6 +125,7 @@ pub(crate) struct Peers {
     listed: Vec<(String, String)>,
     join: Vec<String>,
     caller: DescribeRequest,
+    runtime: Option<tokio::runtime::Handle>,
     connected: Mutex<HashMap<(String, String), Arc<Peer>>>,
     chosen: Mutex<HashMap<u64, String>>,
     claimed: Mutex<HashMap<u64, String>>,
@@ -133,6 +137,7 @@ impl Peers {
             listed: settings.members.clone(),
             join: settings.join.clone(),
             caller: DescribeRequest { id, address: settings.own_address().to_owned() },
+            runtime: settings.tuning.network_runtime.clone(),
             connected: Mutex::default(),
             chosen: Mutex::default(),
             claimed: Mutex::default(),
@@ -147,6 +152,8 @@ impl Peers {
         if connected.len() >= MOST_REMEMBERED {
             connected.clear();
         }
+        // A connection runs where it was made.
+        let _there = self.runtime.as_ref().map(tokio::runtime::Handle::enter);
         let peer = Arc::new(Peer::new(name, address, self.caller.clone())?);
         connected.insert(key, peer.clone());
         Ok(peer)

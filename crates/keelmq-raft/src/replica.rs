@@ -75,6 +75,11 @@ impl<M: Machine> Replica<M> {
         if read.log_id().leader_id == term.leader_id() { Ok(()) } else { Err(NotLeading) }
     }
 
+    /// Has [`Machine::checkpoint`] called soon. Asking again before that changes nothing.
+    pub fn ask_for_checkpoint(&self) {
+        self.member.backlog.ask_for_checkpoint();
+    }
+
     /// The queue manager's identity, once it has formed.
     pub fn identity(&self) -> Option<u128> {
         self.member.identity()

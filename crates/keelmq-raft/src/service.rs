@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, future};
+use keelmq_framing::{Framed, Frames, Incoming};
 use openraft::raft::{TransferLeaderRequest, VoteRequest};
 use parking_lot::Mutex;
 use prost::Message;
@@ -23,7 +23,7 @@ use crate::{formation, proto, snapshot, wire};
 const COMPLAINT_INTERVAL: Duration = Duration::from_secs(60);
 
 /// The gRPC service that the other members call.
-pub type ReplicationService = ReplicationServer<Handler>;
+pub type ReplicationService = Framed<ReplicationServer<Handler>>;
 
 pub struct Handler {
     member: Arc<Member>,
@@ -31,11 +31,32 @@ pub struct Handler {
 }
 
 pub(crate) fn service(member: Arc<Member>) -> ReplicationService {
-    ReplicationServer::new(Handler { member, last_complaint: Mutex::default() })
-        .max_decoding_message_size(wire::MAX_MESSAGE_BYTES)
+    let handler = Arc::new(Handler { member, last_complaint: Mutex::default() });
+    Framed::new(ReplicationServer::from_arc(handler.clone()), wire::MAX_MESSAGE_BYTES).serve(
+        wire::APPEND_PATH,
+        None,
+        move |request| handler.clone().take_entries(request),
+    )
 }
 
 impl Handler {
+    async fn take_entries(
+        self: Arc<Self>,
+        request: Request<Incoming<proto::AppendRequest>>,
+    ) -> Result<Frames<proto::AppendResponse>, Status> {
+        let raft = self.enter(request.metadata()).await?;
+        let refusal = Arc::new(Mutex::new(None));
+        let tripwire = Tripwire(self.member.clone());
+        let requests = request.into_inner().into_stream().scan((refusal.clone(), tripwire), |(refusal, _), request| {
+            let request = request.and_then(|request| Ok(wire::decode_append(request)?));
+            future::ready(request.map_err(|status| *refusal.lock() = Some(status)).ok())
+        });
+        let responses = raft.stream_append(requests.take_until(self.member.until_stopped()));
+        let responses = responses.map(|result| result.map(wire::encode_appended).map_err(unavailable));
+        let refusal = futures_util::stream::iter(std::iter::from_fn(move || refusal.lock().take().map(Err)));
+        Ok(responses.chain(refusal).boxed())
+    }
+
     /// The only way to Raft: the call must be meant for this very data directory, in this very queue manager.
     async fn enter(&self, metadata: &MetadataMap) -> Result<&Raft, Status> {
         let route = metadata.get_bin(wire::ROUTE_KEY).and_then(|value| value.to_bytes().ok());
@@ -88,8 +109,6 @@ impl Drop for Tripwire {
 
 #[tonic::async_trait]
 impl Replication for Handler {
-    type AppendStream = BoxStream<'static, Result<proto::AppendResponse, Status>>;
-
     async fn describe(&self, request: Request<proto::DescribeRequest>) -> Result<Response<proto::Description>, Status> {
         let caller = request.into_inner();
         if self.member.metrics().is_some_and(|metrics| metrics.membership_config.get_node(&caller.id).is_some()) {
@@ -102,23 +121,6 @@ impl Replication for Handler {
         // A task of its own, so that a caller that gives up cannot leave it half done.
         let admitted = tokio::spawn(formation::be_admitted(self.member.clone(), request.into_inner())).await;
         admitted.map_err(unavailable)?.map(|()| Response::new(proto::AdmitResponse {}))
-    }
-
-    async fn append(
-        &self,
-        request: Request<Streaming<proto::AppendRequest>>,
-    ) -> Result<Response<Self::AppendStream>, Status> {
-        let raft = self.enter(request.metadata()).await?;
-        let refusal = Arc::new(Mutex::new(None));
-        let tripwire = Tripwire(self.member.clone());
-        let requests = request.into_inner().scan((refusal.clone(), tripwire), |(refusal, _), request| {
-            let request = request.and_then(|request| Ok(wire::decode_append(request)?));
-            future::ready(request.map_err(|status| *refusal.lock() = Some(status)).ok())
-        });
-        let responses = raft.stream_append(requests.take_until(self.member.until_stopped()));
-        let responses = responses.map(|result| result.map(wire::encode_appended).map_err(unavailable));
-        let refusal = futures_util::stream::iter(std::iter::from_fn(move || refusal.lock().take().map(Err)));
-        Ok(Response::new(responses.chain(refusal).boxed()))
     }
 
     async fn vote(&self, request: Request<proto::VoteRequest>) -> Result<Response<proto::VoteResponse>, Status> {

@@ -23,7 +23,7 @@ pub struct Settings {
 
 #[derive(Clone, Debug)]
 pub struct Tuning {
-    /// A checkpoint starts once this many bytes have been applied since the last...
+    /// A checkpoint starts when the machine asks for one, or once this many bytes have been applied since the last...
     pub checkpoint_bytes: u64,
     /// ...or this many entries...
     pub checkpoint_entries: u64,
@@ -44,12 +44,14 @@ pub struct Tuning {
     /// How long the preferred member must have been in sync before it takes over.
     pub preferred_steady: Duration,
     pub log: keelmq_log::Options,
+    /// Where connections to the other members run, if not beside Raft.
+    pub network_runtime: Option<tokio::runtime::Handle>,
 }
 
 impl Default for Tuning {
     fn default() -> Self {
         Self {
-            checkpoint_bytes: 48 << 20,
+            checkpoint_bytes: 256 << 20,
             checkpoint_entries: 100_000,
             checkpoint_age: Duration::from_secs(5),
             keep_bytes: 64 << 20,
@@ -61,6 +63,7 @@ impl Default for Tuning {
             disk_timeout: Duration::from_millis(900),
             preferred_steady: Duration::from_secs(5),
             log: keelmq_log::Options::default(),
+            network_runtime: None,
         }
     }
 }

@@ -123,7 +123,9 @@ async fn transfer(target: &Target<'_>, vote: Vote, snapshot: Snapshot) -> io::Re
         })
         .map(|()| directory)
     });
-    let response = target.peer.snapshots.clone().snapshot(target.request(ReceiverStream::new(queued))).await;
+    let response = crate::peers::Client::new(target.peer.snapshots.clone())
+        .snapshot(target.request(ReceiverStream::new(queued)))
+        .await;
     match response {
         Ok(response) => wire::vote(response.into_inner().ballot),
         Err(status) => {

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use futures_util::{Stream, TryStreamExt};
 use openraft::storage::{EntryResponder, RaftStateMachine};
@@ -70,6 +70,7 @@ pub(crate) struct Backlog {
     entries: AtomicU64,
     byte_limit: u64,
     entry_limit: u64,
+    is_asked_for: AtomicBool,
     pub became_due: Notify,
 }
 
@@ -79,7 +80,14 @@ impl Backlog {
     }
 
     pub(crate) fn is_due(&self) -> bool {
-        self.bytes.load(Relaxed) >= self.byte_limit || self.entries() >= self.entry_limit
+        let is_large = self.bytes.load(Relaxed) >= self.byte_limit || self.entries() >= self.entry_limit;
+        is_large || (self.is_asked_for.load(Relaxed) && self.entries() > 0)
+    }
+
+    pub(crate) fn ask_for_checkpoint(&self) {
+        if !self.is_asked_for.swap(true, Relaxed) {
+            self.became_due.notify_one();
+        }
     }
 
     fn add(&self, bytes: usize) {
@@ -94,6 +102,7 @@ impl Backlog {
     fn clear(&self) {
         self.bytes.store(0, Relaxed);
         self.entries.store(0, Relaxed);
+        self.is_asked_for.store(false, Relaxed);
     }
 }
 
@@ -111,6 +120,7 @@ impl StateMachine {
             entries: AtomicU64::new(0),
             byte_limit: tuning.checkpoint_bytes.max(1),
             entry_limit: tuning.checkpoint_entries.max(1),
+            is_asked_for: AtomicBool::new(false),
             became_due: Notify::new(),
         });
         let checkpoints = Arc::new(Checkpoints { machine, transfers, durable: durable.into(), turn: Arc::default() });

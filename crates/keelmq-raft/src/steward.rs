@@ -158,7 +158,7 @@ impl<'a> Turn<'a> {
             new_id: *offers.entry(address.to_owned()).or_insert(new_id),
             force,
         };
-        let admitted = within(STEP_TIMEOUT, self.peer(name, address)?.control.clone().admit(request)).await;
+        let admitted = within(STEP_TIMEOUT, self.peer(name, address)?.client().admit(request)).await;
         admitted.map(drop).or_else(|status| wait(format!("{name} to be admitted ({})", cause(&status))))
     }
 

@@ -13,6 +13,7 @@ use crate::proto::{self, Kind};
 use crate::types::{Entry, LeaderId, LogId, Membership, Payload, Position, Seat, Types, Vote};
 
 pub(crate) const PROTOCOL: u32 = 1;
+pub(crate) const APPEND_PATH: &str = "/keelmq.replication.Replication/Append";
 pub(crate) const ROUTE_KEY: &str = "keelmq-route-bin";
 /// The largest entry, with room for its envelope.
 pub(crate) const MAX_MESSAGE_BYTES: usize = keelmq_log::MAX_PAYLOAD_BYTES + (1 << 20);

@@ -4,12 +4,13 @@ use std::error::Error as _;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use futures_util::stream::{self, BoxStream};
-use futures_util::{Stream, StreamExt};
+use futures_util::{Stream, StreamExt, stream};
+use keelmq_framing::{Frames, Incoming};
 use keelmq_model::WatchRequest;
 use keelmq_proto::Connection;
+use prost::Message;
 use tokio::time::{Instant, timeout, timeout_at};
-use tonic::{Code, Request, Response, Status, Streaming};
+use tonic::{Code, Request, Status};
 
 use crate::member::Member;
 use crate::routing::Active;
@@ -18,8 +19,6 @@ const FIRST_FRAME_TIMEOUT: Duration = Duration::from_secs(10);
 /// A caller waits here for the result of an election, so that it need not poll. It then tries another member.
 const ELECTION_WAIT: Duration = Duration::from_millis(300);
 
-pub(crate) type Frames<T> = BoxStream<'static, Result<T, Status>>;
-
 /// What a stream's first frame says about its way here.
 pub(crate) struct Approach<'a> {
     pub(crate) unreachable: &'a str,
@@ -27,26 +26,26 @@ pub(crate) struct Approach<'a> {
 }
 
 /// A frame that comes in through a door.
-pub(crate) trait Inbound: Default + Send + 'static {
-    type Outbound: Send + 'static;
+pub(crate) trait Inbound: Message + Default + 'static {
+    type Outbound: Message + Default + 'static;
 
     /// Fails if a stream cannot begin with this frame.
     fn approach(&mut self) -> Result<Approach<'_>, Status>;
 
     fn redirect(address: &str) -> Self::Outbound;
 
-    fn serve_here(self, member: &Member, term: u64, rest: Streaming<Self>) -> Frames<Self::Outbound>;
+    fn serve_here(self, member: &Member, term: u64, rest: Incoming<Self>) -> Frames<Self::Outbound>;
 
     /// Opens such a stream at another member.
     fn call(
         connection: Connection,
         frames: impl Stream<Item = Self> + Send + 'static,
-    ) -> impl Future<Output = Result<Response<Streaming<Self::Outbound>>, Status>> + Send;
+    ) -> impl Future<Output = Result<Incoming<Self::Outbound>, Status>> + Send;
 }
 
 pub(crate) async fn serve<F: Inbound>(
     member: &Member,
-    request: Request<Streaming<F>>,
+    request: Request<Incoming<F>>,
 ) -> Result<Frames<F::Outbound>, Status> {
     let source = request.remote_addr().map(|address| address.ip().to_canonical());
     let mut rest = request.into_inner();
@@ -103,10 +102,10 @@ async fn relay<F: Inbound>(
     active: Active,
     connection: Connection,
     first: F,
-    rest: Streaming<F>,
+    rest: Incoming<F>,
 ) -> Result<Frames<F::Outbound>, Status> {
-    let rest = tokio_stream::StreamExt::map_while(rest, Result::ok);
-    let answers = F::call(connection, stream::iter([first]).chain(rest)).await?.into_inner();
+    let rest = tokio_stream::StreamExt::map_while(rest.into_stream(), Result::ok);
+    let answers = F::call(connection, stream::iter([first]).chain(rest)).await?.into_stream();
     let mut watcher = member.router.active();
     let replaced = async move { watcher.wait_for(|now| *now != active).await.is_ok() };
     Ok(answers.take_until(replaced).boxed())

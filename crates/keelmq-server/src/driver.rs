@@ -3,6 +3,7 @@
 mod clients;
 mod copies;
 mod links;
+mod producers;
 mod writes;
 
 use std::hash::{BuildHasher, RandomState};
@@ -33,15 +34,15 @@ pub(crate) use copies::CopyOrder;
 use links::Links;
 use writes::Writes;
 
-/// A member whose checkpoints fall this far behind stops applying until they catch up. The active member makes puts
-/// wait well before that, so this protects standbys with slower disks.
-const APPLY_WAITS_AT_YOUNG_BYTES: usize = 192 << 20;
+/// A standby whose checkpoints fall this far behind stops applying until they catch up. The active member makes puts
+/// wait instead.
+const APPLY_WAITS_AT_YOUNG_BYTES: usize = 96 << 20;
 /// The pause before a new incarnation in the same term, as the last one's entries were just being rejected.
 const RESTART_PAUSE_MS: u64 = 5;
 /// Client events between two polls of the engine.
 const EVENTS_PER_TURN: usize = 1024;
-/// How soon the engine hears of a change in the members.
-const MEMBERS_INTERVAL: Duration = Duration::from_secs(1);
+/// How soon the engine hears of a change in the members, and an idle producer gives back its window.
+const CHORES_INTERVAL: Duration = Duration::from_secs(1);
 const NEVER: u64 = u32::MAX as u64 * 1000;
 
 /// The result of work done off this task.
@@ -86,6 +87,7 @@ impl Driver {
         script: Option<Script>,
         data: &std::path::Path,
         free_bytes: watch::Receiver<u64>,
+        network: tokio::runtime::Handle,
     ) -> (Self, Router) {
         let (event_sender, events) = mpsc::unbounded_channel();
         let (active, watcher) = watch::channel(Active::Unknown);
@@ -97,7 +99,7 @@ impl Driver {
             orders,
             events,
             clients: Clients::default(),
-            links: Links::new(event_sender.clone()),
+            links: Links::new(event_sender.clone(), network),
             links_turn: false,
             copies: Copies::new(data.into()),
             writes: Writes::default(),
@@ -142,8 +144,8 @@ impl Driver {
         self.free_bytes.mark_changed();
         let mut alarm = pin!(sleep_until(self.started));
         let mut alarm_ms = 0;
-        let mut members_due = interval(MEMBERS_INTERVAL);
-        members_due.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut chores_due = interval(CHORES_INTERVAL);
+        chores_due.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             let may_apply = self.may_apply();
             // The rare events go first, or steady traffic would starve them.
@@ -155,7 +157,10 @@ impl Driver {
                     self.end_incarnation();
                     self.links.note_members(replica.voters(), &mut self.engine);
                 }
-                _ = members_due.tick() => self.links.note_members(replica.voters(), &mut self.engine),
+                _ = chores_due.tick() => {
+                    self.links.note_members(replica.voters(), &mut self.engine);
+                    self.clients.take_back_windows(&mut self.engine);
+                }
                 Ok(()) = rejections.changed() => self.restart_incarnation(),
                 Some(finished) = self.background.join_next() => self.finish(finished)?,
                 Ok(()) = self.free_bytes.changed() => self.engine.set_room(space::room(*self.free_bytes.borrow())),
@@ -178,6 +183,9 @@ impl Driver {
             }
             self.admit_waiting();
             self.act(replica).await;
+            if !self.checkpointing && self.engine.is_checkpoint_due() {
+                replica.ask_for_checkpoint();
+            }
 
             let restart = (self.term().is_some() && self.incarnation.is_none()).then_some(self.next_start_ms);
             let due_ms = self.engine.next_deadline_ms().or(restart).map_or(NEVER, |due| due.min(NEVER));
@@ -221,7 +229,7 @@ impl Driver {
     }
 
     fn may_apply(&self) -> bool {
-        !self.checkpointing || self.engine.young_bytes() < APPLY_WAITS_AT_YOUNG_BYTES
+        !self.checkpointing || self.engine.is_active() || self.engine.young_bytes() < APPLY_WAITS_AT_YOUNG_BYTES
     }
 
     fn obey(&mut self, order: Order) -> Result<(), Error> {
@@ -266,6 +274,7 @@ impl Driver {
             Finished::Checkpoint(written, done) => {
                 written?;
                 self.engine.finish_checkpoint();
+                self.clients.checkpoint_finished();
                 self.checkpointing = false;
                 // Nobody listens if the replica is stopping.
                 let _ = done.send(Ok(()));
@@ -346,7 +355,7 @@ impl Driver {
                 });
             }
         }
-        self.clients.send(output.outgoing);
+        self.clients.send(output.outgoing, &mut self.engine);
         self.links.obey(output.links);
         for warning in output.warnings {
             tracing::warn!("{warning}");

@@ -4,29 +4,39 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use futures_util::stream::BoxStream;
+use keelmq_framing::{Budget, Framed, Frames, Incoming};
 use keelmq_model::{
     AcknowledgeRequest, AcknowledgeResponse, ChangeMembersRequest, ChangeMembersResponse, ClientFrame, CopyChunk,
-    CopyRequest, GetRequest, GetResponse, PutRequest, PutResponse, ServerFrame, StatusRequest, StatusResponse,
+    CopyRequest, GetRequest, GetResponse, PutRequest, PutResponse, Reason, StatusRequest, StatusResponse,
     SwitchoverRequest, SwitchoverResponse, WatchRequest, WatchResponse, limits,
 };
-use keelmq_proto::{ChannelsServer, QueueManager, QueueManagerServer};
+use keelmq_proto::{CHANNEL_PATH, ChannelsServer, PUT_PATH, QueueManager, QueueManagerServer, SESSION_PATH};
 use tokio::net::TcpListener;
 use tokio_stream::wrappers::{ReceiverStream, WatchStream};
 use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
-use tonic::{Request, Response, Status, Streaming};
+use tonic::{Request, Response, Status};
 use tonic_health::ServingStatus;
 
 use crate::member::Member;
 use crate::routing::Active;
-use crate::unary::{Call, Unary};
+use crate::unary::{Call, Failure, Unary};
 use crate::{Error, door, link, status};
 
 const STREAMS_PER_CONNECTION: u32 = 1024;
+/// The large frames of sessions and channels that are arriving or being logged. Others wait their turn.
+const LARGE_FRAMES_BYTES: u32 = 128 << 20;
+/// The large unary puts in progress. Others are refused.
+const LARGE_PUTS_BYTES: u32 = 256 << 20;
+const REQUEST_END_WAIT: Duration = Duration::from_secs(1);
 const HEALTH_INTERVAL: Duration = Duration::from_millis(250);
 
 pub(crate) async fn serve(member: Arc<Member>, listener: TcpListener) -> Error {
+    // A socket is watched by the runtime that it was registered in.
+    let listener = match listener.into_std().and_then(TcpListener::from_std) {
+        Ok(listener) => listener,
+        Err(cause) => return Error::Runtime(cause),
+    };
     let (health, health_service) = tonic_health::server::health_reporter();
     let reflection = || {
         tonic_reflection::server::Builder::configure()
@@ -36,7 +46,22 @@ pub(crate) async fn serve(member: Arc<Member>, listener: TcpListener) -> Error {
     let (Ok(reflection), Ok(older_reflection)) = (reflection().build_v1(), reflection().build_v1alpha()) else {
         return Error::Stopped("gRPC reflection");
     };
-    let service = Service { member: member.clone(), unary: Unary::new(member.clone()) };
+    let service = Arc::new(Service { member: member.clone(), unary: Unary::new(member.clone()) });
+    let (large, sessions, links) =
+        (Budget::new(LARGE_FRAMES_BYTES), member.clone(), link::Service::new(member.clone()));
+    let clients = Framed::new(QueueManagerServer::from_arc(service.clone()), limits::FRAME_BYTES)
+        .serve(PUT_PATH, Some(Budget::refusing(LARGE_PUTS_BYTES, too_many_large_puts)), move |request| {
+            service.clone().serve_put(request)
+        })
+        .serve(SESSION_PATH, Some(large.clone()), move |request: Request<Incoming<ClientFrame>>| {
+            let member = sessions.clone();
+            async move { door::serve(&member, request).await }
+        });
+    let channels = Framed::new(ChannelsServer::new(links.clone()), limits::FRAME_BYTES).serve(
+        CHANNEL_PATH,
+        Some(large),
+        move |request| links.clone().serve(request),
+    );
     let server = Server::builder()
         .initial_stream_window_size(keelmq_proto::WINDOW_BYTES)
         .initial_connection_window_size(keelmq_proto::WINDOW_BYTES)
@@ -44,10 +69,8 @@ pub(crate) async fn serve(member: Arc<Member>, listener: TcpListener) -> Error {
         .max_concurrent_streams(STREAMS_PER_CONNECTION)
         .http2_keepalive_interval(Some(keelmq_proto::PING_INTERVAL))
         .http2_keepalive_timeout(Some(keelmq_proto::PING_TIMEOUT))
-        .add_service(QueueManagerServer::new(service).max_decoding_message_size(limits::FRAME_BYTES))
-        .add_service(
-            ChannelsServer::new(link::Service::new(member.clone())).max_decoding_message_size(limits::FRAME_BYTES),
-        )
+        .add_service(clients)
+        .add_service(channels)
         .add_service(member.replica.service())
         .add_service(health_service)
         .add_service(reflection)
@@ -80,18 +103,26 @@ struct Service {
     unary: Unary,
 }
 
+impl Service {
+    async fn serve_put(self: Arc<Self>, request: Request<Incoming<PutRequest>>) -> Result<Frames<PutResponse>, Status> {
+        let (metadata, extensions, mut incoming) = request.into_parts();
+        let put = incoming.message().await?.ok_or_else(|| Status::invalid_argument("the call has no request"))?;
+        let answer = Call::route(&self.unary, Request::from_parts(metadata, extensions, put)).await?;
+        // A request that is dropped before its end has been read is cancelled, which some clients take for a failure.
+        let _ = tokio::time::timeout(REQUEST_END_WAIT, incoming.message()).await;
+        Ok(futures_util::stream::iter([Ok(answer.into_inner())]).boxed())
+    }
+}
+
+fn too_many_large_puts() -> Status {
+    let detail = format!("{} MiB of large puts are in progress; try again", LARGE_PUTS_BYTES >> 20);
+    Failure::Refused(Reason::RESOURCE_PROBLEM.because(detail)).into()
+}
+
 type Answer<T> = Result<Response<T>, Status>;
 
 #[tonic::async_trait]
 impl QueueManager for Service {
-    type SessionStream = BoxStream<'static, Result<ServerFrame, Status>>;
-    type CopyStream = BoxStream<'static, Result<CopyChunk, Status>>;
-    type WatchStream = BoxStream<'static, Result<WatchResponse, Status>>;
-
-    async fn put(&self, request: Request<PutRequest>) -> Answer<PutResponse> {
-        Call::route(&self.unary, request).await
-    }
-
     async fn get(&self, request: Request<GetRequest>) -> Answer<GetResponse> {
         Call::route(&self.unary, request).await
     }
@@ -112,7 +143,7 @@ impl QueueManager for Service {
         Ok(Response::new(status::status(&self.member).await))
     }
 
-    async fn copy(&self, request: Request<CopyRequest>) -> Answer<Self::CopyStream> {
+    async fn copy(&self, request: Request<CopyRequest>) -> Answer<Frames<CopyChunk>> {
         let member = self.member.clone();
         let chunks = ReceiverStream::new(self.member.router.copy(request.into_inner())).inspect(move |chunk| {
             if let Err(status) = chunk
@@ -124,11 +155,7 @@ impl QueueManager for Service {
         Ok(Response::new(chunks.boxed()))
     }
 
-    async fn session(&self, request: Request<Streaming<ClientFrame>>) -> Answer<Self::SessionStream> {
-        door::serve(&self.member, request).await.map(Response::new)
-    }
-
-    async fn watch(&self, _: Request<WatchRequest>) -> Answer<Self::WatchStream> {
+    async fn watch(&self, _: Request<WatchRequest>) -> Answer<Frames<WatchResponse>> {
         let name = self.member.settings.queue_manager.clone();
         let news = tokio_stream::StreamExt::filter_map(WatchStream::new(self.member.router.active()), move |active| {
             let (term, address) = match active {

@@ -10,19 +10,19 @@ use std::sync::Arc;
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use keelmq_engine::LinkId;
+use keelmq_framing::{Budget, Incoming, Share};
 use keelmq_model::{ChannelFrame, limits};
 use keelmq_proto::root_cause;
 use prost::Message;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio_stream::wrappers::UnboundedReceiverStream;
-use tonic::Streaming;
 
-use crate::connection::{DoorEvent, Room, Share};
+use crate::connection::{DoorEvent, take_room};
 pub(crate) use dial::{Dial, Succession};
 pub(crate) use door::Service;
 
 /// What one link may have waiting for the engine.
-const INCOMING_BYTES: usize = 2 << 20;
+const INCOMING_BYTES: u32 = 2 << 20;
 /// What one link may have waiting for the network. The engine holds back its transfers long before this, so a
 /// partner that lets this much pile up has stopped reading.
 const OUTGOING_BYTES: usize = 2 * limits::FRAME_BYTES;
@@ -42,7 +42,7 @@ pub(crate) enum News {
 
 pub(crate) struct Arrival {
     pub(crate) frame: Box<ChannelFrame>,
-    _room: Share,
+    _room: [Share; 2],
 }
 
 /// The driver's end of a link. Dropping it ends the stream, after what has been sent.
@@ -64,7 +64,7 @@ pub(crate) struct Inlet {
     link: LinkId,
     era: Option<u64>,
     events: mpsc::UnboundedSender<DoorEvent>,
-    room: Room,
+    room: Budget,
     cause: String,
     succession: Option<Succession>,
 }
@@ -77,7 +77,7 @@ pub(crate) fn open(
     let ((sender, receiver), (wanted, unwanted)) = (mpsc::unbounded_channel(), oneshot::channel());
     let handle = Handle { frames: sender, room: Arc::new(Semaphore::new(OUTGOING_BYTES)), _wanted: wanted };
     let cause = "the connection was lost".into();
-    let inlet = Inlet { link, era, events, room: Room::new(INCOMING_BYTES), cause, succession: None };
+    let inlet = Inlet { link, era, events, room: Budget::new(INCOMING_BYTES), cause, succession: None };
     let frames = UnboundedReceiverStream::new(receiver).then(|(frame, _)| compression::pack(frame)).boxed();
     (handle, inlet, Outlet { frames, unwanted })
 }
@@ -101,11 +101,11 @@ impl Handle {
 
 impl Inlet {
     /// Passes on a stream's frames until it ends.
-    async fn take_in(&mut self, first: ChannelFrame, mut rest: Streaming<ChannelFrame>) {
+    async fn take_in(&mut self, first: ChannelFrame, mut rest: Incoming<ChannelFrame>) {
         let mut next = Ok(Some(first));
         self.cause = loop {
             match next {
-                Ok(Some(frame)) => match self.pass_on(frame).await {
+                Ok(Some(frame)) => match self.pass_on(frame, rest.take_share()).await {
                     Ok(()) => next = rest.message().await,
                     Err(error) => break error.to_string(),
                 },
@@ -118,11 +118,11 @@ impl Inlet {
     }
 
     /// Waits while the engine has too much of this link's still to do.
-    async fn pass_on(&self, frame: ChannelFrame) -> Result<(), compression::Unreadable> {
+    async fn pass_on(&self, frame: ChannelFrame, share: Share) -> Result<(), compression::Unreadable> {
         let wire_bytes = frame.encoded_len() as u64;
         let frame = Box::new(ChannelFrame { wire_bytes, ..compression::unpack(frame).await? });
-        let room = self.room.take(frame.encoded_len()).await;
-        self.tell(News::Frame(Arrival { frame, _room: room }));
+        let room = take_room(&self.room, frame.encoded_len()).await;
+        self.tell(News::Frame(Arrival { frame, _room: [room, share] }));
         Ok(())
     }
 

@@ -9,6 +9,7 @@ use keelmq_engine::{Engine, StateError};
 use keelmq_raft::{DataDirectory, DirectoryError, Failure, Leadership, Replica, StartError};
 use keelmq_store::{RocksStore, Store, StoreError};
 use tokio::net::TcpListener;
+use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
@@ -31,6 +32,8 @@ pub struct Settings {
     /// Allows addresses other than loopback, although nothing is encrypted and nobody signs in.
     pub insecure: bool,
     pub script: Option<Script>,
+    /// Threads for sockets and decoding. With none, the engine's thread does that too.
+    pub network_threads: usize,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -105,19 +108,21 @@ pub async fn serve(settings: Settings, stop: impl Future<Output = ()>) -> Result
 /// closes every connection and file of that run.
 fn run_repeatedly(settings: &Settings, is_stopping: &watch::Receiver<bool>) -> Result<(), Error> {
     while !*is_stopping.borrow() {
-        // One thread is the fastest: a second costs more in wake-ups than it gains.
-        let mut builder = tokio::runtime::Builder::new_current_thread();
+        let mut builder = Builder::new_current_thread();
         let runtime = builder.enable_all().max_blocking_threads(BLOCKING_THREADS).build().map_err(Error::Runtime)?;
-        let ended = runtime.block_on(run(settings, is_stopping.clone())).map_err(|error| match error {
+        let network = network_runtime(settings.network_threads).map_err(Error::Runtime)?;
+        let handle = network.as_ref().unwrap_or(&runtime).handle().clone();
+        let ended = runtime.block_on(run(settings, handle, is_stopping.clone())).map_err(|error| match error {
             Error::Store(StoreError::Damaged(_)) => Failure::Unsound(error.to_string()).into(),
             Error::Start(StartError::Damaged(cause)) => Failure::Unsound(cause).into(),
             error => error,
         });
+        let runtimes = network.into_iter().chain([runtime]);
         let ended = match ended {
             Err(Error::Replication(failure)) => match failure.record(&settings.replica.directory) {
                 Ok(()) if !failure.is_fatal() => {
                     tracing::warn!("{failure}");
-                    runtime.shutdown_timeout(SHUTDOWN_TIMEOUT);
+                    runtimes.for_each(|runtime| runtime.shutdown_timeout(SHUTDOWN_TIMEOUT));
                     continue;
                 }
                 Ok(()) => Err(failure.into()),
@@ -126,13 +131,19 @@ fn run_repeatedly(settings: &Settings, is_stopping: &watch::Receiver<bool>) -> R
             ended => ended,
         };
         // A read of a hung disk may never end.
-        runtime.shutdown_background();
+        runtimes.for_each(Runtime::shutdown_background);
         return ended;
     }
     Ok(())
 }
 
-async fn run(settings: &Settings, mut is_stopping: watch::Receiver<bool>) -> Result<(), Error> {
+fn network_runtime(threads: usize) -> io::Result<Option<Runtime>> {
+    let mut builder = Builder::new_multi_thread();
+    builder.enable_all().thread_name("network").max_blocking_threads(BLOCKING_THREADS);
+    (threads > 0).then(|| builder.worker_threads(threads).build()).transpose()
+}
+
+async fn run(settings: &Settings, network: Handle, mut is_stopping: watch::Receiver<bool>) -> Result<(), Error> {
     let listen = resolve(&settings.listen, settings.insecure).await?;
     let http_listen = match &settings.http {
         Some(address) => Some(resolve(address, settings.insecure).await?),
@@ -152,10 +163,13 @@ async fn run(settings: &Settings, mut is_stopping: watch::Receiver<bool>) -> Res
     let store = Arc::new(RocksStore::open(&directory.state_path())?);
     let engine = Engine::load(queue_manager, store.load()?.rows)?;
     let (machine, orders) = EngineMachine::new(store.clone());
-    let (mut driver, router) = Driver::new(engine, store.clone(), orders, settings.script.clone(), data, free_bytes);
+    let (mut driver, router) =
+        Driver::new(engine, store.clone(), orders, settings.script.clone(), data, free_bytes, network.clone());
+    let mut replica_settings = settings.replica.clone();
+    replica_settings.tuning.network_runtime = Some(network.clone());
     // Starting may apply entries, so the driver must be taking them already.
     let replica = tokio::select! {
-        started = Replica::start(directory, settings.replica.clone(), Arc::new(machine)) => started?,
+        started = Replica::start(directory, replica_settings, Arc::new(machine)) => started?,
         error = driver.recover() => return Err(error),
     };
     tracing::info!("member {name} of {queue_manager} listens on {}", settings.listen);
@@ -165,7 +179,7 @@ async fn run(settings: &Settings, mut is_stopping: watch::Receiver<bool>) -> Res
     tasks.spawn(driver.run(replica.clone()));
     tasks.spawn(share_space(replica.clone(), own_space, least_space));
     tasks.spawn(scrub::run(member.clone(), store));
-    tasks.spawn(grpc::serve(member.clone(), listener));
+    tasks.spawn_on(grpc::serve(member.clone(), listener), &network);
     if let Some(listener) = http_listener {
         tasks.spawn(http::serve(member.clone(), listener));
     }

@@ -1,6 +1,7 @@
 //! Whether a client is served here or elsewhere.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use keelmq_engine::ConnectionId;
 use keelmq_model::{CopyChunk, CopyRequest, Mode};
@@ -30,6 +31,7 @@ pub(crate) struct Router {
     mode: watch::Receiver<Mode>,
     events: mpsc::UnboundedSender<DoorEvent>,
     last_connection: AtomicU64,
+    unsent_bytes: Arc<AtomicUsize>,
 }
 
 impl Router {
@@ -38,7 +40,7 @@ impl Router {
         mode: watch::Receiver<Mode>,
         events: mpsc::UnboundedSender<DoorEvent>,
     ) -> Self {
-        Self { active, mode, events, last_connection: AtomicU64::new(0) }
+        Self { active, mode, events, last_connection: AtomicU64::new(0), unsent_bytes: Arc::default() }
     }
 
     pub(crate) fn active(&self) -> watch::Receiver<Active> {
@@ -79,6 +81,7 @@ impl Router {
 
     /// If this member is not active after all, the responses end at once.
     pub(crate) fn connect(&self) -> (Requests, Responses) {
-        connection::open(ConnectionId(self.last_connection.fetch_add(1, Ordering::Relaxed)), self.events.clone())
+        let id = ConnectionId(self.last_connection.fetch_add(1, Ordering::Relaxed));
+        connection::open(id, self.events.clone(), self.unsent_bytes.clone())
     }
 }

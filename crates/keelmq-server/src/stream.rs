@@ -3,12 +3,13 @@
 use std::task::Poll;
 
 use futures_util::{FutureExt, Stream, StreamExt, stream};
+use keelmq_framing::{Frames, Incoming};
 use keelmq_model::response::Event;
 use keelmq_model::{ClientFrame, Redirect, Response, ServerFrame};
 use keelmq_proto::Connection;
-use tonic::{Status, Streaming};
+use tonic::Status;
 
-use crate::door::{Approach, Frames, Inbound, blame};
+use crate::door::{Approach, Inbound, blame};
 use crate::member::Member;
 
 impl Inbound for ClientFrame {
@@ -20,16 +21,17 @@ impl Inbound for ClientFrame {
     }
 
     fn redirect(address: &str) -> ServerFrame {
-        ServerFrame { responses: vec![Response { event: Some(Event::Redirect(Redirect { address: address.into() })) }] }
+        let event = Some(Event::Redirect(Redirect { address: address.into() }));
+        ServerFrame { responses: vec![Response { event }], ..ServerFrame::default() }
     }
 
     /// One task serves both directions, so a client that does not read is not read from either.
-    fn serve_here(self, member: &Member, term: u64, mut rest: Streaming<Self>) -> Frames<ServerFrame> {
+    fn serve_here(self, member: &Member, term: u64, mut rest: Incoming<Self>) -> Frames<ServerFrame> {
         let (requests, mut responses) = member.router.connect();
         let mut forward = Box::pin(async move {
             requests.send(self).await;
             while let Some(frame) = rest.message().await.map_err(blame)? {
-                requests.send(frame).await;
+                requests.send_with(frame, rest.take_share()).await;
             }
             Ok(())
         })
@@ -39,7 +41,7 @@ impl Inbound for ClientFrame {
             if let Poll::Ready(Err(status)) = forward.poll_unpin(context) {
                 return Poll::Ready(Some(Err(status)));
             }
-            let mut frame = std::task::ready!(responses.poll_recv(context));
+            let mut frame = std::task::ready!(responses.poll_next(context));
             // The engine knows nothing of members.
             if let Some(standbys) = standbys.take()
                 && let Some(Response { event: Some(Event::Welcome(welcome)) }) =
@@ -55,7 +57,7 @@ impl Inbound for ClientFrame {
     async fn call(
         connection: Connection,
         frames: impl Stream<Item = Self> + Send + 'static,
-    ) -> Result<tonic::Response<Streaming<ServerFrame>>, Status> {
-        connection.queue_manager().session(frames).await
+    ) -> Result<Incoming<ServerFrame>, Status> {
+        connection.session(frames).await
     }
 }

@@ -83,12 +83,15 @@ pub(crate) struct Arguments {
     /// error, warn, info, debug or trace [default: info]
     #[arg(long, env = "KEELMQ_LOG_LEVEL", value_name = "LEVEL")]
     log_level: Option<String>,
-    /// MiB of log between checkpoints. Less saves memory, and writes more to the store [default: 48]
+    /// The most MiB of log between checkpoints. Less saves memory, and writes more to the store [default: as needed]
     #[arg(long, env = "KEELMQ_CHECKPOINT_MIB", value_name = "N")]
     checkpoint_mib: Option<u64>,
     /// MiB of log kept so that a member can return without a snapshot [default: 64]
     #[arg(long, env = "KEELMQ_KEEP_LOG_MIB", value_name = "N")]
     keep_log_mib: Option<u32>,
+    /// Threads for sockets and decoding, beside the engine's [default: two fewer than the cores, up to 8; none below 4]
+    #[arg(long, env = "KEELMQ_NETWORK_THREADS", value_name = "N")]
+    network_threads: Option<u8>,
     /// End when standard input does, so that a child of `keelmq dev` cannot outlive it
     #[arg(long, hide = true)]
     #[serde(skip)]
@@ -188,6 +191,7 @@ impl Arguments {
             log_level: self.log_level.or(file.log_level),
             checkpoint_mib: self.checkpoint_mib.or(file.checkpoint_mib),
             keep_log_mib: self.keep_log_mib.or(file.keep_log_mib),
+            network_threads: self.network_threads.or(file.network_threads),
             ..self
         })
     }
@@ -240,7 +244,16 @@ impl Arguments {
             http: self.http.as_deref().map(parse_address).transpose().context("bad http")?,
             insecure: self.insecure.unwrap_or(false),
             script,
+            network_threads: self.network_threads.map_or_else(default_network_threads, usize::from),
         })
+    }
+}
+
+/// The engine and the log keep a core each. Without cores to spare, more threads cost more in wake-ups than they gain.
+fn default_network_threads() -> usize {
+    match std::thread::available_parallelism().map_or(1, usize::from) {
+        ..4 => 0,
+        cores => (cores - 2).min(8),
     }
 }
 

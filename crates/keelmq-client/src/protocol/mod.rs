@@ -39,9 +39,6 @@ use moving::wide_bytes;
 use rebalance::Rebalancing;
 use replies::Replies;
 
-/// Bodies that may await an answer before the application has to wait.
-const UNSETTLED_BYTES: usize = 16 << 20;
-
 /// A request whose outcome is not known yet.
 struct Unsettled {
     call: Call,
@@ -101,6 +98,8 @@ pub struct SessionState {
     outbox: VecDeque<Request>,
     unsettled: BTreeMap<u64, Unsettled>,
     unsettled_bytes: usize,
+    /// Bodies that may await an answer before the application has to wait.
+    put_window: u32,
     /// Commits and backouts among `unsettled`.
     unsettled_ends: usize,
     /// Kept until their unit's end is settled, because a resume drops the member's copies.
@@ -147,6 +146,7 @@ impl SessionState {
             outbox: VecDeque::new(),
             unsettled: BTreeMap::new(),
             unsettled_bytes: 0,
+            put_window: limits::FIRST_PUT_WINDOW_BYTES,
             unsettled_ends: 0,
             accepted_puts: BTreeMap::new(),
             outcomes: BTreeMap::new(),
@@ -188,7 +188,7 @@ impl SessionState {
 
     /// Whether another request fits within the limits on what is in flight.
     pub fn has_room(&self) -> bool {
-        self.unsettled.len() < limits::UNSETTLED_REQUESTS && self.unsettled_bytes < UNSETTLED_BYTES
+        self.unsettled.len() < limits::UNSETTLED_REQUESTS && self.unsettled_bytes < self.put_window as usize
     }
 
     pub fn commit(&mut self) -> u64 {
@@ -300,9 +300,15 @@ impl SessionState {
 
     /// Takes in a frame of the current stream. A redirect is the driver's business.
     pub fn receive(&mut self, frame: ServerFrame) {
+        if frame.put_window != 0 {
+            self.put_window = frame.put_window;
+        }
         for event in frame.responses.into_iter().filter_map(|response| response.event) {
             match event {
-                Event::Welcome(welcome) => self.welcomed(welcome),
+                Event::Welcome(welcome) => {
+                    self.put_window = limits::FIRST_PUT_WINDOW_BYTES;
+                    self.welcomed(welcome)
+                }
                 Event::Redirect(_) => {}
                 Event::Move(request) => self.asked_to_move(request),
                 Event::Opened(opened) => self.opened(*opened),

@@ -36,6 +36,8 @@ pub(super) enum Duty {
     Subscription(u64),
     /// Remove expired retained publications.
     Retained,
+    /// Log more parts of large messages.
+    Stage,
 }
 
 #[derive(Default)]
@@ -111,6 +113,7 @@ impl Leader {
                 Duty::Abandoned(session) => self.abandon(session),
                 Duty::Subscription(id) => self.expire_subscription(id),
                 Duty::Retained => self.expire_retained(),
+                Duty::Stage => self.log_parts(state),
                 Duty::Housekeeping => self.keep_house(),
             }
             self.tend_repository();

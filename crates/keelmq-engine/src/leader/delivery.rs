@@ -152,6 +152,22 @@ impl Leader {
         self.stirred.insert(handle.queue);
     }
 
+    /// A session gets no deliveries while its stream has not taken the earlier ones.
+    pub(crate) fn set_clogged(&mut self, connection: ConnectionId, is_clogged: bool) {
+        let Some(&id) = self.connections.get(&connection) else { return };
+        self.sessions.entry(id).and_modify(|session| session.is_clogged = is_clogged);
+        if !is_clogged {
+            self.wake_handles(id);
+        }
+    }
+
+    pub(super) fn wake_handles(&mut self, id: u128) {
+        let Some(session) = self.sessions.get(&id) else { return };
+        for handle in session.handles.keys().copied().collect::<Vec<_>>() {
+            self.wake(Consumer { session: id, handle });
+        }
+    }
+
     /// Lets the gets that wait on a queue find out that they are no longer allowed.
     pub(super) fn wake_all(&mut self, queue: u64) {
         let Some(view) = self.views.get(&queue) else { return };
@@ -177,7 +193,7 @@ impl Leader {
             return false;
         };
         let Some(view) = self.views.get_mut(&handle.queue) else { return false };
-        if handle.opening || session.backing_out > 0 {
+        if handle.opening || session.backing_out > 0 || session.is_clogged {
             return false;
         }
         let browses = handle.search().is_some_and(|search| search.look.is_some());

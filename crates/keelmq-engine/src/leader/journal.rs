@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use bytes::Bytes;
+use foldhash::HashMap;
 use keelmq_model::Refusal;
 use keelmq_model::records::record::Effect;
 use keelmq_model::records::{Batch, Outcome, Record};
@@ -35,6 +36,7 @@ pub(super) enum Followup {
     Stir(u64),
     Swept { queue: u64, is_finished: bool },
     DueReleased,
+    Staged,
     Link(LinkId, Box<LinkOrder>),
     Nothing,
 }
@@ -57,12 +59,14 @@ pub(super) struct Journal {
     complete_bytes: usize,
     in_flight: usize,
     open: Draft,
+    /// The numbers of staged messages, by the address and length of their bytes.
+    staged: HashMap<(usize, usize), u32>,
 }
 
 impl Journal {
     pub(super) fn new(incarnation: u64) -> Self {
-        let (complete, open) = Default::default();
-        Self { incarnation, applied: 0, complete, complete_bytes: 0, in_flight: 0, open }
+        let (complete, open, staged) = Default::default();
+        Self { incarnation, applied: 0, complete, complete_bytes: 0, in_flight: 0, open, staged }
     }
 
     pub(super) fn incarnation(&self) -> u64 {
@@ -91,11 +95,23 @@ impl Journal {
         self.applied >= number
     }
 
-    pub(super) fn record(&mut self, effect: Effect) {
+    /// Until the next call, a record names one of these staged messages instead of holding it. The caller keeps them
+    /// alive, so nothing else can have their addresses.
+    pub(super) fn refer_to(&mut self, messages: &[Bytes]) {
+        self.staged = messages.iter().map(address).zip(1..).collect();
+    }
+
+    pub(super) fn record(&mut self, mut effect: Effect) {
+        if !self.staged.is_empty()
+            && let Effect::Enqueue(enqueue) = &mut effect
+            && let Some(number) = self.staged.remove(&address(&enqueue.message))
+        {
+            (enqueue.message, enqueue.staged) = (Bytes::new(), number);
+        }
         self.open.bytes += OVERHEAD_BYTES
             + match &effect {
                 Effect::Enqueue(enqueue) => enqueue.message.len() + enqueue.copies.len() * OVERHEAD_BYTES,
-                Effect::SetRow(_) | Effect::SetObject(_) => effect.encoded_len(),
+                Effect::SetRow(_) | Effect::SetObject(_) | Effect::Stage(_) => effect.encoded_len(),
                 _ => 0,
             };
         self.open.records.push(Record { effect: Some(effect) });
@@ -148,13 +164,16 @@ impl Journal {
         }
     }
 
-    fn cut(&mut self) {
-        self.complete_bytes += self.open.bytes;
-        self.complete.push_back(std::mem::take(&mut self.open));
+    /// The same, however little the entry holds.
+    pub(super) fn cut(&mut self) {
+        if self.open.bytes > 0 {
+            self.complete_bytes += self.open.bytes;
+            self.complete.push_back(std::mem::take(&mut self.open));
+        }
     }
 
     pub(super) fn propose(&mut self, time_ms: u64) -> Vec<Bytes> {
-        if self.complete.len() < ENTRIES_IN_FLIGHT && self.open.bytes > 0 {
+        if self.complete.len() < ENTRIES_IN_FLIGHT {
             self.cut();
         }
         let mut entries = Vec::new();
@@ -180,4 +199,8 @@ impl Journal {
         self.complete_bytes -= draft.bytes;
         draft.followups
     }
+}
+
+fn address(message: &Bytes) -> (usize, usize) {
+    (message.as_ptr().addr(), message.len())
 }

@@ -36,6 +36,7 @@ mod search;
 mod searchers;
 mod segment;
 mod session;
+mod staging;
 mod table;
 mod topic;
 mod trigger;
@@ -112,6 +113,7 @@ pub(crate) struct Leader {
     last_id: u64,
     parked: BTreeMap<u128, Parked>,
     parked_bytes: usize,
+    staging: staging::Staging,
     sessions: HashMap<u128, Session>,
     connections: HashMap<ConnectionId, u128>,
     journal: Journal,
@@ -166,6 +168,7 @@ impl Leader {
             last_id: 0,
             parked: BTreeMap::new(),
             parked_bytes: 0,
+            staging: staging::Staging::default(),
             sessions: HashMap::default(),
             connections: HashMap::default(),
             journal: Journal::new(incarnation),
@@ -242,7 +245,8 @@ impl Leader {
         Ok(())
     }
 
-    /// With `may_wait`, a request that needs a full repository's answer is left as it is. Without, it gets 2189.
+    /// With `may_wait`, a request that needs a full repository's answer is left as it is. Without, it gets 2189,
+    /// and nothing is staged.
     fn execute(&mut self, caller: Caller, call: &Call, may_wait: bool, state: &State) -> Result<(), Unanswered> {
         match call {
             Call::Open(open) => self.open(caller, open, may_wait, state).map(|()| self.end_reopening(caller))?,
@@ -252,7 +256,7 @@ impl Leader {
             Call::Credit(credit) => self.credit(caller, credit),
             Call::Cancel(cancel) => self.cancel(caller, cancel),
             Call::Unmark(unmark) => self.unmark(caller, unmark),
-            Call::Commit(commit) => self.commit(caller, commit, state),
+            Call::Commit(commit) => self.commit(caller, commit, may_wait, state),
             Call::Backout(backout) => self.backout(caller, backout, state),
             Call::Command(command) => self.command(caller, command, may_wait, state)?,
             Call::Operation(operation) => self.operate(caller, *operation),
@@ -322,6 +326,7 @@ impl Leader {
                     self.is_releasing = false;
                     self.agenda.now(Duty::Due);
                 }
+                Followup::Staged => self.staged(),
                 Followup::Stir(queue) => _ = self.stirred.insert(queue),
                 Followup::Link(link, order) => self.output.order(link, *order),
                 Followup::Nothing => {}

@@ -1,4 +1,4 @@
-//! Requests that wait for a full repository to answer. The session's later requests wait behind them.
+//! Requests that wait for a full repository to answer, and those behind one that waits or is being staged.
 
 use std::collections::VecDeque;
 
@@ -28,7 +28,8 @@ pub(super) struct Parked {
 
 impl Leader {
     pub(super) fn serve_or_park(&mut self, caller: Caller, call: Call, state: &State) {
-        if !self.parked.contains_key(&caller.session) && self.execute(caller, &call, true, state).is_ok() {
+        let is_behind = self.parked.contains_key(&caller.session) || self.staging.has(caller.session);
+        if !is_behind && self.execute(caller, &call, true, state).is_ok() {
             return;
         }
         let until_ms = self.time.steady_ms + LOOKUP_MS;
@@ -39,17 +40,24 @@ impl Leader {
         self.agenda.at(parked.until_ms, Duty::Parked(caller.session));
         if (parked.requests.len() > 1 && parked.bytes > SESSION_BYTES) || self.parked_bytes > ALL_BYTES {
             parked.until_ms = 0;
+            self.finish_staging(caller.session, state);
             self.unpark(caller.session, state);
         }
     }
 
     pub(super) fn unpark(&mut self, session: u128, state: &State) {
+        if self.staging.has(session) {
+            // The wait for a repository has yet to begin.
+            let until_ms = self.time.steady_ms + LOOKUP_MS;
+            self.parked.entry(session).and_modify(|parked| parked.until_ms = until_ms);
+            return;
+        }
         let Some(mut parked) = self.take_parked(session) else { return };
         let may_wait = self.time.steady_ms < parked.until_ms;
         while let Some((caller, call)) = parked.requests.front()
             && self.sessions.contains_key(&session)
         {
-            if self.execute(*caller, call, may_wait, state).is_err() {
+            if self.staging.has(session) || self.execute(*caller, call, may_wait, state).is_err() {
                 self.parked_bytes += parked.bytes;
                 self.agenda.at(parked.until_ms, Duty::Parked(session));
                 self.parked.insert(session, parked);

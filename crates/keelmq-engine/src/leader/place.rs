@@ -55,7 +55,7 @@ impl Placed {
         more.enqueues.extend(next.into_enqueues());
     }
 
-    fn enqueues(&self) -> impl Iterator<Item = &Enqueue> {
+    pub(super) fn enqueues(&self) -> impl Iterator<Item = &Enqueue> {
         self.enqueue.iter().chain(self.more.iter().flat_map(|more| &more.enqueues))
     }
 
@@ -218,12 +218,14 @@ impl Leader {
 
     /// Checks and logs a message that no application is putting.
     pub(super) fn send_by(&mut self, way: Way, parcel: &Parcel, state: &State) -> Result<(), Refusal> {
-        let placed = match self.segment_length(&way, &parcel.descriptor, parcel.message.body().len()) {
+        self.place_by(way, parcel, state).map(|placed| self.send_placed(placed, state))
+    }
+
+    pub(super) fn place_by(&mut self, way: Way, parcel: &Parcel, state: &State) -> Result<Placed, Refusal> {
+        Ok(match self.segment_length(&way, &parcel.descriptor, parcel.message.body().len()) {
             Some(length) => self.place_segments(&way, parcel, length, Space::Needed, state)?,
             None => self.check_and_place(way, parcel, Space::Needed, state)?,
-        };
-        self.send_placed(placed, state);
-        Ok(())
+        })
     }
 
     pub(super) fn send_placed(&mut self, placed: Placed, state: &State) {

@@ -13,6 +13,7 @@ use super::parking::Unanswered;
 use super::place::{Placed, Space, too_long};
 use super::route::{NoWay, Wanted};
 use super::session::Session;
+use super::staging::{Work, large_messages};
 use super::topic::RELAYED;
 use super::{Caller, Leader};
 use crate::output::answer;
@@ -20,6 +21,10 @@ use crate::state::{State, wide_bytes};
 
 /// The puts of all open units of work together.
 const UNCOMMITTED_BYTES: usize = 256 << 20;
+/// The last of that is kept for small units, so that those that never end cannot shut the others out...
+const SMALL_UNITS_BYTES: usize = 32 << 20;
+/// ...and each of them can have this fraction of what is left.
+const SMALL_UNIT_SHARE: usize = 128;
 /// Idempotency keys stay in memory, at about 100 bytes each.
 const MAX_KEYS: usize = 2_000_000;
 
@@ -66,9 +71,17 @@ impl Leader {
         if let Err(refusal) = &checked {
             session.last_refused = Some((caller.number, refusal.reason()));
         }
+        let large = checked.as_ref().ok().filter(|_| may_wait).and_then(|it| large_messages([&it.placed].into_iter()));
+        match (checked, large) {
+            (Ok(checked), Some(messages)) => self.stage(Work::Put(caller, checked), messages),
+            (checked, _) => self.finish_put(caller, checked, state),
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish_put(&mut self, caller: Caller, checked: Result<Checked, Refusal>, state: &State) {
         let result = checked.map(|checked| self.enqueue(checked, state));
         self.settle(caller, result);
-        Ok(())
     }
 
     /// Logs a put, unless its key has been used.
@@ -171,7 +184,8 @@ impl Leader {
             let detail = format!("a unit of work can put at most {} MiB", limits::UNIT_BYTES >> 20);
             return Err(Reason::SYNCPOINT_LIMIT_REACHED.because(detail));
         }
-        if self.uncommitted_bytes + length > UNCOMMITTED_BYTES {
+        let left = UNCOMMITTED_BYTES.saturating_sub(self.uncommitted_bytes + length);
+        if left < SMALL_UNITS_BYTES && session.put_bytes + length >= left / SMALL_UNIT_SHARE {
             let detail = format!("open units of work already hold {} MiB of puts", self.uncommitted_bytes >> 20);
             return Err(Reason::RESOURCE_PROBLEM.because(detail));
         }

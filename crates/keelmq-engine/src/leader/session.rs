@@ -64,6 +64,7 @@ pub(super) struct Session {
     pub(super) own: Option<Box<OwnPuts>>,
     /// Backouts in flight. The client will discard what it gets before their answers, so it gets nothing.
     pub(super) backing_out: u32,
+    pub(super) is_clogged: bool,
     pub(super) inquiries: usize,
     /// The number of its absence, and the queues where others wait for it.
     absence: Option<(u64, Vec<u64>)>,
@@ -182,10 +183,11 @@ impl Leader {
     fn detach(&mut self, id: u128) {
         self.close_all_handles(id);
         self.take_parked(id);
+        self.cancel_staging(id);
         if let Some(session) = self.sessions.get_mut(&id) {
             self.entrances.leave(&session.entrance);
             (session.connection, session.phase) = (None, Phase::Detached);
-            (session.last_refused, session.inquiries) = (None, 0);
+            (session.last_refused, session.inquiries, session.is_clogged) = (None, 0, false);
             session.wanted_locks.clear();
         }
     }

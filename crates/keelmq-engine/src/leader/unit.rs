@@ -11,7 +11,8 @@ use super::held::Held;
 use super::journal::Followup;
 use super::report::Occasion;
 use super::session::Session;
-use super::{Caller, Consumer, Leader};
+use super::staging::{Work, large_messages};
+use super::{Caller, Leader};
 use crate::state::State;
 
 impl Leader {
@@ -21,8 +22,16 @@ impl Leader {
         Reason::SYNCPOINT_LIMIT_REACHED.because(detail)
     }
 
-    pub(super) fn commit(&mut self, caller: Caller, commit: &Commit, state: &State) {
+    pub(super) fn commit(&mut self, caller: Caller, commit: &Commit, may_wait: bool, state: &State) {
         keelmq_faults::reach(Point::CommitReceived);
+        let session = self.sessions.get(&caller.session).filter(|_| may_wait && !commit.standalone);
+        match session.and_then(|session| large_messages(session.puts.iter().map(|put| &put.placed))) {
+            Some(messages) => self.stage(Work::Commit(caller, commit.clone()), messages),
+            None => self.finish_commit(caller, commit, state),
+        }
+    }
+
+    pub(super) fn finish_commit(&mut self, caller: Caller, commit: &Commit, state: &State) {
         let Some(session) = self.sessions.get_mut(&caller.session) else { return };
         let holds: Vec<_> = commit.holds.iter().filter_map(|hold| take_hold(session, hold)).collect();
         let buffered = if commit.standalone { &[] } else { &session.puts[..] };
@@ -97,9 +106,7 @@ impl Leader {
     pub(super) fn backed_out(&mut self, id: u128) {
         let Some(session) = self.sessions.get_mut(&id) else { return };
         session.backing_out = session.backing_out.saturating_sub(1);
-        for handle in session.handles.keys().copied().collect::<Vec<_>>() {
-            self.wake(Consumer { session: id, handle });
-        }
+        self.wake_handles(id);
     }
 
     pub(super) fn drop_puts(&mut self, id: u128) {

@@ -20,7 +20,7 @@ pub(crate) struct Arrival {
 
 /// The record's own message, or else its copies, which share one body.
 pub(crate) fn arrivals(enqueue: Enqueue) -> Result<impl Iterator<Item = Arrival>, StateError> {
-    let Enqueue { queue, priority, message, copies, due_ms } = enqueue;
+    let Enqueue { queue, priority, message, copies, due_ms, .. } = enqueue;
     let message = PackedMessage::from_bytes(message)?;
     let (own, shared) = if copies.is_empty() { (Some(message), None) } else { (None, Some(message)) };
     let copies = copies.into_iter().filter_map(move |copy| {

@@ -5,6 +5,7 @@ mod expiries;
 mod keys;
 mod queue;
 mod rows;
+mod staged;
 mod tables;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -29,6 +30,14 @@ const SCRIPTS_REMEMBERED: usize = 256;
 /// So that many keys expiring together do not stall one entry.
 const KEYS_FORGOTTEN_PER_BATCH: usize = 16_384;
 
+/// A checkpoint is due when it would free this much memory...
+const CHECKPOINT_AT_BYTES: usize = 32 << 20;
+/// ...or after this much log. That is what a restart replays, and what young messages may keep in memory, since each
+/// is a slice of its entry.
+const CHECKPOINT_AT_LOGGED_BYTES: usize = 64 << 20;
+/// Roughly what the removal of a stored message takes, here and then in its checkpoint.
+const REMOVAL_BYTES: usize = 256;
+
 /// The log or a checkpoint holds something that no engine wrote.
 #[derive(Debug, thiserror::Error)]
 pub enum StateError {
@@ -51,6 +60,10 @@ pub(crate) struct State {
     /// Rises whenever a read of the store that is in progress can no longer be brought up to date.
     pub(crate) generation: u64,
     young_bytes: usize,
+    staged: BTreeMap<u32, staged::Staged>,
+    /// Since the last checkpoint began. A staged message counts once it is whole, so few checkpoints have parts.
+    logged_bytes: usize,
+    stored_removals: usize,
     /// What the next checkpoint must write.
     changed: HashSet<Row>,
     purged: BTreeSet<u64>,
@@ -65,8 +78,18 @@ impl State {
         self.young_bytes
     }
 
-    /// Whether the batch is in sequence, and so to be applied.
-    pub(crate) fn admit(&mut self, batch: &Batch) -> bool {
+    /// Meaningless while one is running.
+    pub(crate) fn is_checkpoint_due(&self) -> bool {
+        self.young_bytes + self.stored_removals * REMOVAL_BYTES >= CHECKPOINT_AT_BYTES
+            || self.logged_bytes >= CHECKPOINT_AT_LOGGED_BYTES
+    }
+
+    /// Whether the batch, whose entry has this many bytes, is in sequence, and so to be applied.
+    pub(crate) fn admit(&mut self, batch: &Batch, bytes: usize) -> bool {
+        self.logged_bytes += bytes;
+        if batch.number == 0 {
+            self.end_staging();
+        }
         let root = &mut self.root;
         if batch.number != 0 && (batch.incarnation, batch.number) != (root.incarnation, root.next_batch) {
             return false;
@@ -80,13 +103,24 @@ impl State {
 
     pub(crate) fn apply(&mut self, effect: Effect) -> Result<(), StateError> {
         match effect {
-            Effect::Enqueue(enqueue) => arrivals(enqueue)?.try_for_each(|arrival| self.arrive(arrival))?,
+            Effect::Enqueue(mut enqueue) => {
+                self.unstage(&mut enqueue)?;
+                arrivals(enqueue)?.try_for_each(|arrival| self.arrive(arrival))?;
+            }
+            Effect::Stage(stage) => {
+                self.logged_bytes = self.logged_bytes.saturating_sub(stage.part.len());
+                let row = self.stage(stage);
+                self.changed.insert(row);
+            }
+            Effect::EndStaging(_) => self.end_staging(),
             Effect::SetExpiry(sweep) => self.queue(sweep.queue)?.swept(&sweep),
             Effect::Dequeue(dequeue) => {
                 let (message_id, correlation_id) = unpack_ids(&dequeue.ids);
                 let removal = Removal { message_id, correlation_id, backed_out: dequeue.backed_out };
                 let queue = self.queue(dequeue.queue)?;
-                self.young_bytes -= queue.dequeue(Position(dequeue.position), dequeue.size, removal)?;
+                let freed = queue.dequeue(Position(dequeue.position), dequeue.size, removal)?;
+                self.young_bytes -= freed;
+                self.stored_removals += usize::from(freed == 0);
             }
             Effect::SetBackoutCount(set) => {
                 self.queue(set.queue)?.set_backout_count(Position(set.position), set.count)?;

@@ -1,7 +1,7 @@
 //! Committed state to and from checkpoints.
 
 use bytes::Bytes;
-use keelmq_model::records::{QueueRow, RememberKey, RootRow, SessionRow};
+use keelmq_model::records::{QueueRow, RememberKey, RootRow, SessionRow, Stage};
 use keelmq_model::storage::Checkpoint;
 use keelmq_model::{Mode, Object, ObjectKind};
 use prost::Message;
@@ -16,6 +16,8 @@ const TABLE: &[u8] = b"t";
 pub(super) enum Row {
     Key(u128),
     Object(u64),
+    /// Of a staged message.
+    Part(u32, u32),
     Queue(u64),
     Root,
     Session(u128),
@@ -26,6 +28,7 @@ impl Row {
         match self {
             Self::Key(digest) => [&b"k"[..], &digest.to_be_bytes()].concat().into(),
             Self::Object(id) => [&b"o"[..], &id.to_be_bytes()].concat().into(),
+            Self::Part(number, index) => [&b"p"[..], &number.to_be_bytes(), &index.to_be_bytes()].concat().into(),
             Self::Queue(id) => [&b"q"[..], &id.to_be_bytes()].concat().into(),
             Self::Root => Bytes::from_static(b"r"),
             Self::Session(id) => [&b"s"[..], &id.to_be_bytes()].concat().into(),
@@ -36,6 +39,10 @@ impl Row {
         Some(match key.split_first()? {
             (b'k', digest) => Self::Key(super::wide_id(digest)?),
             (b'o', id) => Self::Object(u64::from_be_bytes(id.try_into().ok()?)),
+            (b'p', ids) => {
+                let [number, index] = <[[u8; 4]; 2]>::try_from(ids.as_chunks().0).ok()?.map(u32::from_be_bytes);
+                Self::Part(number, index)
+            }
             (b'q', id) => Self::Queue(u64::from_be_bytes(id.try_into().ok()?)),
             (b'r', []) => Self::Root,
             (b's', id) => Self::Session(super::wide_id(id)?),
@@ -61,6 +68,7 @@ impl State {
                     }
                     state.objects.insert(id, object);
                 }
+                Row::Part(..) => _ = state.stage(Stage::decode(value)?),
                 Row::Queue(id) => drop(state.queues.insert(id, QueueRow::decode(value)?.into())),
                 Row::Root => state.root = RootRow::decode(value)?,
                 Row::Session(id) => drop(state.sessions.insert(id, SessionRow::decode(value)?)),
@@ -83,6 +91,9 @@ impl State {
                     .until_ms(digest)
                     .map(|until_ms| RememberKey { digest: Bytes::new(), until_ms }.encode_to_vec()),
                 Row::Object(id) => self.objects.get(&id).map(Message::encode_to_vec),
+                Row::Part(number, index) => {
+                    self.staged.get(&number).and_then(|staged| Some(staged.part(number, index)?.encode_to_vec()))
+                }
                 Row::Queue(id) => self.queues.get(&id).map(|queue| queue.changes(id, &mut checkpoint).encode_to_vec()),
                 Row::Root => Some(self.root.encode_to_vec()),
                 Row::Session(id) => self.sessions.get(&id).map(Message::encode_to_vec),
@@ -96,6 +107,7 @@ impl State {
     pub(crate) fn begin_checkpoint(&mut self, mark: Bytes) -> Checkpoint {
         let checkpoint = self.changes(mark);
         self.purged.clear();
+        (self.logged_bytes, self.stored_removals) = (0, 0);
         self.tables.freeze();
         self.last_written_id = self.root.last_object_id;
         for row in std::mem::take(&mut self.changed) {
@@ -133,7 +145,7 @@ pub fn restore_row(key: &[u8], value: Bytes, now_ms: u64) -> Result<Option<Bytes
         return Ok(Some(value));
     }
     Ok(match Row::parse(key).ok_or(StateError::Unknown("a kind of row"))? {
-        Row::Session(_) => None,
+        Row::Session(_) | Row::Part(..) => None,
         Row::Root => {
             let mode = Some(Mode { quiescing: false, delivery_held: true });
             Some(RootRow { mode, ..RootRow::decode(value)? }.encode_to_vec().into())
@@ -167,7 +179,7 @@ impl Outline {
                 manager if manager.kind() == ObjectKind::QueueManager => self.queue_manager = manager.name,
                 other => self.queues += usize::from(other.kind() == ObjectKind::LocalQueue),
             },
-            Row::Key(_) | Row::Queue(_) | Row::Session(_) => {}
+            Row::Key(_) | Row::Part(..) | Row::Queue(_) | Row::Session(_) => {}
         }
         Ok(())
     }

@@ -4,6 +4,7 @@ mod calls;
 mod channels;
 mod clusters;
 mod getting;
+mod large;
 mod messaging;
 mod model;
 mod network;

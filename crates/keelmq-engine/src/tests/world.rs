@@ -217,7 +217,9 @@ impl World {
         for (id, outgoing) in output.outgoing {
             let Some(wire) = self.wires.get_mut(&id).filter(|wire| !wire.closed) else { continue };
             // One frame each, so that a stream can break between any two.
-            wire.down.extend(outgoing.responses.into_iter().map(|one| Some(ServerFrame { responses: vec![one] })));
+            wire.down.extend(
+                outgoing.responses.into_iter().map(|one| Some(ServerFrame { responses: vec![one], put_window: 0 })),
+            );
             if outgoing.close {
                 wire.close();
             }

@@ -4,49 +4,63 @@ use std::collections::VecDeque;
 
 use foldhash::HashMap;
 use keelmq_engine::{ConnectionId, Engine, Outgoing};
+use keelmq_framing::Share;
 use keelmq_model::response::Event;
 use keelmq_model::{Redirect, Response, ServerFrame, limits};
 use prost::Message;
-use tokio::sync::mpsc;
 
-use crate::connection::{Admitted, ClientEvent};
+use super::producers::Producers;
+use crate::connection::{Admitted, ClientEvent, Outlet};
 
 #[derive(Default)]
 pub(super) struct Clients {
     streams: HashMap<ConnectionId, Stream>,
     /// Connections with waiting frames, in the order of their turns.
     held_up: VecDeque<ConnectionId>,
+    producers: Producers,
+    /// A large frame keeps its share of the budget until its messages are logged.
+    staging: Vec<(ConnectionId, Share)>,
 }
 
 struct Stream {
-    responses: mpsc::UnboundedSender<ServerFrame>,
+    outlet: Outlet,
     waiting: VecDeque<Admitted>,
 }
 
 impl Clients {
     pub(super) fn handle(&mut self, event: ClientEvent, engine: &mut Engine, links_wait: bool) {
         match event {
-            ClientEvent::Opened(id, responses) => {
+            ClientEvent::Opened(id, outlet) => {
                 if engine.is_active() {
-                    self.streams.insert(id, Stream { responses, waiting: VecDeque::new() });
+                    self.streams.insert(id, Stream { outlet, waiting: VecDeque::new() });
                 }
             }
             ClientEvent::Frame(id, admitted) => {
                 let Some(stream) = self.streams.get_mut(&id) else { return };
-                // While others wait for room, puts may not jump the line.
-                if stream.waiting.is_empty() && engine.admits(&admitted.frame, links_wait || !self.held_up.is_empty()) {
-                    return engine.receive(id, admitted.frame);
-                }
                 if stream.waiting.is_empty() {
+                    let bytes = admitted.put_bytes;
+                    let is_clear = !links_wait && self.held_up.is_empty() && engine.admits_messages();
+                    if engine.admits_requests() && (bytes == 0 || is_clear || self.producers.overtake(id, bytes)) {
+                        return self.pass_on(id, admitted, engine);
+                    }
                     self.held_up.push_back(id);
                 }
                 stream.waiting.push_back(admitted);
             }
+            ClientEvent::Drained(id) => engine.set_clogged(id, false),
             ClientEvent::Closed(id) => {
                 self.streams.remove(&id);
                 engine.disconnected(id);
             }
         }
+    }
+
+    fn pass_on(&mut self, id: ConnectionId, admitted: Admitted, engine: &mut Engine) {
+        if admitted.put_bytes > 0 {
+            self.producers.count(id, admitted.put_bytes);
+        }
+        self.staging.extend(admitted.large.is_some().then_some((id, admitted.large)));
+        engine.receive(id, admitted.frame);
     }
 
     pub(super) fn is_held_up(&self) -> bool {
@@ -57,45 +71,67 @@ impl Clients {
     pub(super) fn admit_next(&mut self, engine: &mut Engine) -> bool {
         let Some(&id) = self.held_up.front() else { return false };
         if let Some(stream) = self.streams.get_mut(&id) {
-            let Some(admitted) = stream.waiting.pop_front_if(|next| engine.admits(&next.frame, false)) else {
-                return false;
+            let fits = |next: &mut Admitted| {
+                if next.put_bytes > 0 { engine.admits_messages() } else { engine.admits_requests() }
             };
-            engine.receive(id, admitted.frame);
+            let Some(admitted) = stream.waiting.pop_front_if(fits) else { return false };
             if !stream.waiting.is_empty() {
                 self.held_up.push_back(id);
             }
+            self.pass_on(id, admitted, engine);
         }
         self.held_up.pop_front();
         true
     }
 
-    pub(super) fn send(&mut self, outgoing: HashMap<ConnectionId, Outgoing>) {
+    pub(super) fn send(&mut self, outgoing: HashMap<ConnectionId, Outgoing>, engine: &mut Engine) {
         for (id, Outgoing { responses, close }) in outgoing {
-            if let Some(stream) = self.streams.get(&id) {
-                stream.send(responses);
+            if self.streams.get(&id).is_some_and(|stream| stream.send(responses, self.producers.new_window(id))) {
+                engine.set_clogged(id, true);
             }
             if close {
                 self.streams.remove(&id);
+            }
+        }
+        self.staging.retain(|(id, _)| engine.is_staging(*id));
+    }
+
+    pub(super) fn checkpoint_finished(&mut self) {
+        self.producers.checkpoint_finished();
+    }
+
+    /// Takes back the windows of those that have not put since the last call.
+    pub(super) fn take_back_windows(&mut self, engine: &mut Engine) {
+        let is_waiting = |id| self.streams.get(&id).is_some_and(|stream| !stream.waiting.is_empty());
+        for id in self.producers.forget_idle(is_waiting) {
+            if self.streams.get(&id).is_some_and(|stream| stream.send(Vec::new(), limits::FIRST_PUT_WINDOW_BYTES)) {
+                engine.set_clogged(id, true);
             }
         }
     }
 
     /// Ends every connection, naming the active member if it is known.
     pub(super) fn dismiss(&mut self, address: &str) {
-        self.held_up.clear();
-        for (_, stream) in self.streams.drain() {
-            stream.send(vec![Response { event: Some(Event::Redirect(Redirect { address: address.into() })) }]);
+        for stream in std::mem::take(self).streams.into_values() {
+            stream.send(vec![Response { event: Some(Event::Redirect(Redirect { address: address.into() })) }], 0);
         }
     }
 }
 
 impl Stream {
-    fn send(&self, mut responses: Vec<Response>) {
-        while !responses.is_empty() {
-            let count = limits::frame_length(responses.iter().map(Message::encoded_len));
-            let rest = responses.split_off(count);
-            // The door's own event will say if it has gone.
-            let _ = self.responses.send(ServerFrame { responses: std::mem::replace(&mut responses, rest) });
+    /// Returns whether that clogs the connection.
+    fn send(&self, responses: Vec<Response>, mut put_window: u32) -> bool {
+        let (mut responses, mut clogs) = (responses.into_iter(), false);
+        while responses.len() > 0 || put_window != 0 {
+            let mut bytes = 0;
+            let sizes = responses.as_slice().iter().map(Message::encoded_len);
+            let count = limits::frame_length(sizes.inspect(|size| bytes += size + size_of::<Response>()));
+            let responses = match count == responses.len() {
+                true => std::mem::take(&mut responses).collect(),
+                false => responses.by_ref().take(count).collect(),
+            };
+            clogs |= self.outlet.send(ServerFrame { responses, put_window: std::mem::take(&mut put_window) }, bytes);
         }
+        clogs
     }
 }

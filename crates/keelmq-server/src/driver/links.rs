@@ -16,6 +16,7 @@ const MOST_SUCCESSIONS: usize = 4096;
 
 pub(super) struct Links {
     events: mpsc::UnboundedSender<DoorEvent>,
+    network: tokio::runtime::Handle,
     /// Rises with each incarnation.
     era: u64,
     open: HashMap<LinkId, Link>,
@@ -35,9 +36,9 @@ struct Link {
 }
 
 impl Links {
-    pub(super) fn new(events: mpsc::UnboundedSender<DoorEvent>) -> Self {
+    pub(super) fn new(events: mpsc::UnboundedSender<DoorEvent>, network: tokio::runtime::Handle) -> Self {
         let (open, successions) = Default::default();
-        Self { events, era: 0, open, held_up: VecDeque::new(), successions, members: Vec::new() }
+        Self { events, network, era: 0, open, held_up: VecDeque::new(), successions, members: Vec::new() }
     }
 
     pub(super) fn handle(
@@ -102,7 +103,8 @@ impl Links {
                 LinkOrder::Dial { addresses, learned, first } => {
                     let (handle, inlet, outlet) = link::open(id, Some(self.era), self.events.clone());
                     let succession = self.successions.remove(&addresses);
-                    tokio::spawn(Dial { addresses: addresses.clone(), learned, first, succession }.run(inlet, outlet));
+                    self.network
+                        .spawn(Dial { addresses: addresses.clone(), learned, first, succession }.run(inlet, outlet));
                     self.open.insert(id, Link { handle: Some(handle), addresses, waiting: VecDeque::new() });
                 }
                 LinkOrder::Send(frame) => self.send(id, frame),
@@ -137,5 +139,5 @@ impl Links {
 }
 
 fn admits(engine: &Engine, arrival: &Arrival, others_wait: bool) -> bool {
-    !matches!(arrival.frame.body, Some(Body::Transfer(_))) || !others_wait && engine.admits_transfer()
+    !matches!(arrival.frame.body, Some(Body::Transfer(_))) || !others_wait && engine.admits_messages()
 }

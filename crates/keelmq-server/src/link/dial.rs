@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use futures_util::stream::{self, BoxStream};
 use futures_util::{FutureExt, StreamExt};
+use keelmq_framing::Incoming;
 use keelmq_model::channel_frame::Body;
 use keelmq_model::{ChannelFrame, End, Reason, WatchResponse};
 use keelmq_proto::{await_successor, root_cause};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
-use tonic::Streaming;
 
 use super::search::{Search, Way};
 use super::{Inlet, Outlet};
@@ -43,7 +43,7 @@ struct Answered {
     address: String,
     active: WatchResponse,
     answer: ChannelFrame,
-    rest: Streaming<ChannelFrame>,
+    rest: Incoming<ChannelFrame>,
     /// Takes the frames that follow the first.
     sequel: oneshot::Sender<BoxStream<'static, ChannelFrame>>,
 }
@@ -136,7 +136,7 @@ impl Dial {
         let later = later.map(|frames| frames.unwrap_or_else(|_| stream::empty().boxed())).flatten_stream();
         let call = ChannelFrame::call(connection, stream::iter([first]).chain(later)).boxed();
         let exchange = async {
-            let mut rest = call.await?.into_inner();
+            let mut rest = call.await?;
             Ok::<_, tonic::Status>((rest.message().await?, rest))
         };
         let outcome = tokio::select! {

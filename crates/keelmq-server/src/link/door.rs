@@ -3,44 +3,40 @@
 use std::sync::Arc;
 
 use futures_util::{FutureExt, Stream, StreamExt, stream};
+use keelmq_framing::{Frames, Incoming};
 use keelmq_model::channel_frame::Body;
 use keelmq_model::{ChannelFrame, Redirect};
 use keelmq_proto::{Channels, Connection};
 use tokio::sync::Semaphore;
-use tonic::{Request, Response, Status, Streaming};
+use tonic::{Request, Status};
 
-use crate::door::{self, Approach, Frames, Inbound};
+use crate::door::{self, Approach, Inbound};
 use crate::member::Member;
 
 /// Streams that are served, relayed, or have yet to say what they want.
 const MOST_STREAMS: usize = 4096;
 
+#[derive(Clone)]
 pub(crate) struct Service {
     member: Arc<Member>,
     places: Arc<Semaphore>,
 }
 
+impl Channels for Service {}
+
 impl Service {
     pub(crate) fn new(member: Arc<Member>) -> Self {
         Self { member, places: Arc::new(Semaphore::new(MOST_STREAMS)) }
     }
-}
 
-#[tonic::async_trait]
-impl Channels for Service {
-    type ConnectStream = Frames<ChannelFrame>;
-
-    async fn connect(
-        &self,
-        request: Request<Streaming<ChannelFrame>>,
-    ) -> Result<Response<Self::ConnectStream>, Status> {
+    pub(crate) async fn serve(self, request: Request<Incoming<ChannelFrame>>) -> Result<Frames<ChannelFrame>, Status> {
         let full =
             |_| Status::resource_exhausted(format!("the member has its limit of {MOST_STREAMS} inbound channels"));
-        let place = self.places.clone().try_acquire_owned().map_err(full)?;
+        let place = self.places.try_acquire_owned().map_err(full)?;
         let frames = door::serve(&self.member, request).await?.inspect(move |_| {
             let _kept_as_long_as_the_stream = &place;
         });
-        Ok(Response::new(frames.boxed()))
+        Ok(frames.boxed())
     }
 }
 
@@ -59,7 +55,7 @@ impl Inbound for ChannelFrame {
     }
 
     /// One task serves both directions, which saves wake-ups.
-    fn serve_here(self, member: &Member, term: u64, rest: Streaming<Self>) -> Frames<Self> {
+    fn serve_here(self, member: &Member, term: u64, rest: Incoming<Self>) -> Frames<Self> {
         let (mut inlet, mut outlet) = member.router.accept_link();
         let mut take_in = Box::pin(async move { inlet.take_in(self, rest).await }).fuse();
         let frames = stream::poll_fn(move |context| {
@@ -74,7 +70,7 @@ impl Inbound for ChannelFrame {
     async fn call(
         connection: Connection,
         frames: impl Stream<Item = Self> + Send + 'static,
-    ) -> Result<Response<Streaming<Self>>, Status> {
-        connection.channels().connect(frames).await
+    ) -> Result<Incoming<Self>, Status> {
+        connection.channel(frames).await
     }
 }

@@ -1,6 +1,7 @@
 //! A session that lives inside the member, on behalf of a caller that has none.
 
 use std::collections::VecDeque;
+use std::future::poll_fn;
 
 use bytes::Bytes;
 use keelmq_model::request::Call;
@@ -82,7 +83,11 @@ impl LocalSession {
 
     pub(super) async fn next(&mut self) -> Result<Event, Failure> {
         while self.unread.is_empty() {
-            self.unread = self.responses.recv().await.ok_or(Failure::Interrupted)?.responses.into();
+            self.unread = poll_fn(|context| self.responses.poll_next(context))
+                .await
+                .ok_or(Failure::Interrupted)?
+                .responses
+                .into();
         }
         match self.unread.pop_front().and_then(|response| response.event) {
             Some(Event::Rejected(refusal)) => Err(refusal.into()),

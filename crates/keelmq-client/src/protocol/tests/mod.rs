@@ -10,7 +10,7 @@ use super::*;
 use crate::{GetOptions, OpenOptions};
 
 fn tell(state: &mut SessionState, event: Event) {
-    state.receive(ServerFrame { responses: vec![Response { event: Some(event) }] });
+    state.receive(ServerFrame { responses: vec![Response { event: Some(event) }], put_window: 0 });
 }
 
 fn accept(state: &mut SessionState, number: u64) {

@@ -18,9 +18,10 @@ use crate::LinkId;
 use crate::leader::Leader;
 use crate::leader::agenda::Duty;
 use crate::leader::parking::LOOKUP_MS;
-use crate::leader::place::Parcel;
+use crate::leader::place::{Parcel, Placed};
 use crate::leader::report::Occasion;
 use crate::leader::route::{Errand, NoWay, Wanted};
+use crate::leader::staging::{Work, large_messages};
 use crate::leader::table::Table;
 use crate::state::State;
 
@@ -45,6 +46,10 @@ pub(super) struct Receiver {
     /// Arrived, but not yet put, each with what turns its expiry time into one of ours.
     waiting: VecDeque<(Bytes, i64)>,
     waiting_bytes: usize,
+    /// The first of those is being staged.
+    is_staging: bool,
+    /// It has been staged, and is to be logged now.
+    staged: Option<Placed>,
     /// Since when the first of those has been refused, and why.
     pub(super) paused: Option<(u64, Refusal)>,
     reported_ms: u64,
@@ -72,6 +77,8 @@ impl Receiver {
             compression: Compression::None,
             waiting: VecDeque::new(),
             waiting_bytes: 0,
+            is_staging: false,
+            staged: None,
             paused: None,
             reported_ms: 0,
             bindings: HashMap::default(),
@@ -131,6 +138,15 @@ impl Leader {
         }
     }
 
+    /// A stream that has ended meanwhile has disowned the message.
+    pub(in crate::leader) fn finish_arrival(&mut self, link: LinkId, placed: Placed, state: &State) {
+        self.unreserve(&placed);
+        if let Some(Link::Receiving(receiver)) = self.channels.links.get_mut(&link) {
+            (receiver.is_staging, receiver.staged) = (false, Some(placed));
+            self.tend_receiver(link, state);
+        }
+    }
+
     /// Ends a stream, and disowns the messages that are still waiting.
     pub(super) fn end_receiver(&mut self, link: LinkId, refusal: Refusal, stop: bool) {
         let Some(Link::Receiving(receiver)) = self.channels.links.get(&link) else { return };
@@ -147,9 +163,17 @@ impl Leader {
     fn put_waiting(&mut self, link: LinkId, receiver: &mut Receiver, state: &State) -> Result<(), Refusal> {
         let (now_ms, before, was_paused) = (self.time.steady_ms, receiver.row.received, receiver.paused.is_some());
         let mut result = Ok(());
-        while let Some((message, shift_ms)) = receiver.waiting.front().cloned() {
-            match self.put_arrival(receiver, &message, shift_ms, state) {
-                Ok(()) => {
+        while let Some((message, shift_ms)) = receiver.waiting.front().filter(|_| !receiver.is_staging).cloned() {
+            let staged = receiver.staged.take().map(Some).map(Ok);
+            let is_staged = staged.is_some();
+            match staged.unwrap_or_else(|| self.place_arrival(receiver, &message, shift_ms, state)) {
+                Ok(Some(placed)) if !is_staged && let Some(messages) = large_messages([&placed].into_iter()) => {
+                    self.reserve(&placed);
+                    self.stage(Work::Arrival(link, placed), messages);
+                    receiver.is_staging = true;
+                }
+                Ok(placed) => {
+                    placed.into_iter().for_each(|placed| self.send_placed(placed, state));
                     receiver.waiting.pop_front();
                     receiver.waiting_bytes -= message.len();
                     receiver.row.received += 1;
@@ -191,13 +215,14 @@ impl Leader {
         result
     }
 
-    fn put_arrival(
+    /// `None` if it was set aside instead.
+    fn place_arrival(
         &mut self,
         receiver: &mut Receiver,
         body: &Bytes,
         shift_ms: i64,
         state: &State,
-    ) -> Result<(), Obstacle> {
+    ) -> Result<Option<Placed>, Obstacle> {
         let malformed = |cause: String| Obstacle::Lasting(Reason::XQH_ERROR.because(cause));
         let (envelope, mut message) = Envelope::open(body).map_err(|error| malformed(error.to_string()))?;
         if let Some(time_ms) = message.expires_at_ms() {
@@ -205,7 +230,10 @@ impl Leader {
         }
         let parcel =
             Parcel::new(message, envelope.hops.saturating_add(1)).map_err(|refusal| malformed(refusal.detail))?;
-        let Err(refusal) = self.put_addressed(receiver, &envelope, &parcel, state) else { return Ok(()) };
+        let refusal = match self.place_addressed(receiver, &envelope, &parcel, state) {
+            Ok(placed) => return Ok(Some(placed)),
+            Err(refusal) => refusal,
+        };
 
         let patience_ms = match refusal.reason() {
             // The dead-letter queue is on the same disk.
@@ -222,16 +250,17 @@ impl Leader {
             return Err(Obstacle::Passing(refusal));
         }
         let address = (envelope.queue, envelope.queue_manager);
-        self.undeliverable(&parcel, &refusal, address, receiver.settings.dead_letters, state).map_err(Obstacle::Lasting)
+        let set_aside = self.undeliverable(&parcel, &refusal, address, receiver.settings.dead_letters, state);
+        set_aside.map(|()| None).map_err(Obstacle::Lasting)
     }
 
-    fn put_addressed(
+    fn place_addressed(
         &mut self,
         receiver: &mut Receiver,
         envelope: &Envelope<'_>,
         parcel: &Parcel,
         state: &State,
-    ) -> Result<(), Refusal> {
+    ) -> Result<Placed, Refusal> {
         self.check_manager_length(parcel.message.body().len())?;
         let bound_to = receiver.bindings.get(envelope.queue).map_or("", String::as_str);
         let mut wanted = Wanted {
@@ -263,7 +292,7 @@ impl Leader {
         if way.bound_to != bound_to && !way.bound_to.is_empty() && receiver.bindings.len() < MOST_BINDINGS {
             receiver.bindings.insert(envelope.queue.into(), way.bound_to.clone());
         }
-        self.send_by(way, parcel, state)
+        self.place_by(way, parcel, state)
     }
 
     /// Dead-letters a message that a channel cannot deliver. If that cannot be done, says why the channel stops.

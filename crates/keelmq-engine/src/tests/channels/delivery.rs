@@ -30,6 +30,27 @@ fn messages_cross_once_and_in_order_wherever_either_end_or_both_fail_over() {
 }
 
 #[test]
+fn a_large_message_is_logged_in_parts_and_crosses_once_wherever_its_stream_breaks() {
+    let bodies = [3, 6 << 20, 4].map(|size| bytes::Bytes::from(vec![7; size]));
+    for events in 0.. {
+        let mut network = pair("MAXMSGL(0)", "MAXMSGL(0)");
+        network.mqsc("QM1", "ALTER QMGR MAXMSGL(9000000)\nALTER QLOCAL(QM2) MAXMSGL(9000000)");
+        network.mqsc("QM2", "ALTER QMGR MAXMSGL(9000000)\nALTER QLOCAL(Q) MAXMSGL(9000000)");
+        network.mqsc("QM1", "STOP CHANNEL(QM1.QM2)\nSTART CHANNEL(QM1.QM2)");
+        bodies.iter().for_each(|body| _ = network.start_send("QM1", "Q", body.clone()));
+        let taken = (0..events).map_while(|_| network.events().pop().map(|event| network.take(event))).count();
+        network.streams().into_iter().for_each(|stream| network.sever(stream, events % 2));
+        network.wait(2000);
+        assert!(network.take_all("QM2", "Q").iter().map(|message| &message.body).eq(&bodies), "after {events}");
+        assert_eq!(network.show("QM2", "QLOCAL(Q)", "CURDEPTH"), "0");
+        assert!(network["QM2"].log.iter().all(|entry| entry.len() < 2 << 20));
+        if taken < events {
+            break;
+        }
+    }
+}
+
+#[test]
 fn a_stored_backlog_and_stored_doubt_cross_in_order() {
     let mut network = pair("", "");
     network.set_fault("QM2", "QM1", Fault::Frozen);

@@ -1,0 +1,161 @@
+//! Large puts, commits and arrivals by channel. Their messages are logged first, a part at a time, so that other work can go
+//! between the parts. The request is then served as usual, with records that only name those messages.
+
+use std::collections::VecDeque;
+
+use bytes::Bytes;
+use foldhash::HashSet;
+use keelmq_model::Commit;
+use keelmq_model::records::Stage;
+use keelmq_model::records::record::Effect;
+
+use super::agenda::Duty;
+use super::journal::Followup;
+use super::place::Placed;
+use super::put::Checked;
+use super::{Caller, Leader};
+use crate::state::State;
+use crate::{ConnectionId, LinkId};
+
+/// Up to this much goes into one entry, which holds others up for about as long as a full journal does.
+const STAGED_ABOVE_BYTES: usize = 5 << 20;
+/// A smaller message costs more to apply than to log.
+const LEAST_STAGED_BYTES: usize = 16 << 10;
+const PART_BYTES: usize = 1 << 20;
+const ENTRIES_IN_FLIGHT: usize = 2;
+
+pub(super) enum Work {
+    Put(Caller, Checked),
+    Commit(Caller, Commit),
+    Arrival(LinkId, Placed),
+}
+
+impl Work {
+    fn session(&self) -> Option<u128> {
+        match self {
+            Self::Put(caller, _) | Self::Commit(caller, _) => Some(caller.session),
+            Self::Arrival(..) => None,
+        }
+    }
+}
+
+struct Job {
+    work: Work,
+    messages: Vec<Bytes>,
+    /// The messages that are logged, and the bytes of the next.
+    done: (usize, usize),
+}
+
+#[derive(Default)]
+pub(super) struct Staging {
+    /// Only the first has begun, so members hold the parts of one at most.
+    jobs: VecDeque<Job>,
+    sessions: HashSet<u128>,
+    in_flight: usize,
+}
+
+impl Staging {
+    /// Such a session's later requests wait.
+    pub(super) fn has(&self, session: u128) -> bool {
+        !self.sessions.is_empty() && self.sessions.contains(&session)
+    }
+}
+
+/// The messages to stage before these puts are logged, if any.
+pub(super) fn large_messages<'a>(puts: impl Iterator<Item = &'a Placed> + Clone) -> Option<Vec<Bytes>> {
+    let messages = || puts.clone().flat_map(Placed::enqueues).map(|enqueue| &enqueue.message);
+    let large = || messages().filter(|message| message.len() >= LEAST_STAGED_BYTES);
+    (large().map(Bytes::len).sum::<usize>() > STAGED_ABOVE_BYTES).then(|| large().cloned().collect())
+}
+
+impl Leader {
+    pub(crate) fn is_staging(&self, connection: ConnectionId) -> bool {
+        self.connections.get(&connection).is_some_and(|session| self.staging.has(*session))
+    }
+
+    /// Its puts' places are reserved.
+    pub(super) fn stage(&mut self, work: Work, messages: Vec<Bytes>) {
+        self.staging.sessions.extend(work.session());
+        self.staging.jobs.push_back(Job { work, messages, done: (0, 0) });
+        self.agenda.now(Duty::Stage);
+    }
+
+    pub(super) fn staged(&mut self) {
+        self.staging.in_flight -= 1;
+        self.agenda.now(Duty::Stage);
+    }
+
+    pub(super) fn log_parts(&mut self, state: &State) {
+        loop {
+            if let Some(job) = self.staging.jobs.pop_front_if(|job| job.done.0 == job.messages.len()) {
+                let session = job.work.session().and_then(|session| self.staging.sessions.take(&session));
+                self.finish_job(job, state);
+                session.into_iter().for_each(|session| self.unpark(session, state));
+            } else if let Some(job) =
+                self.staging.jobs.front_mut().filter(|_| self.staging.in_flight < ENTRIES_IN_FLIGHT)
+            {
+                // An entry of their own, or a small message beside them would keep them in memory.
+                self.journal.cut();
+                job.next_parts().for_each(|part| self.journal.record(Effect::Stage(part)));
+                self.journal.then(Followup::Staged);
+                self.journal.cut();
+                self.staging.in_flight += 1;
+            } else {
+                return;
+            }
+        }
+    }
+
+    /// Serves a session's request now. What has not been staged goes into the request's own entry.
+    pub(super) fn finish_staging(&mut self, session: u128, state: &State) {
+        self.take_job(session).into_iter().for_each(|job| self.finish_job(job, state));
+    }
+
+    fn finish_job(&mut self, Job { work, messages, done }: Job, state: &State) {
+        self.journal.refer_to(&messages[..done.0]);
+        match work {
+            Work::Put(caller, checked) => self.finish_put(caller, Ok(checked), state),
+            Work::Commit(caller, commit) => self.finish_commit(caller, &commit, state),
+            Work::Arrival(link, placed) => self.finish_arrival(link, placed, state),
+        }
+        self.journal.refer_to(&[]);
+        self.end_staging(done);
+    }
+
+    /// The stream is gone, so the client will send the request again.
+    pub(super) fn cancel_staging(&mut self, session: u128) {
+        let Some(job) = self.take_job(session) else { return };
+        if let Work::Put(_, checked) = &job.work {
+            self.unreserve(&checked.placed);
+        }
+        self.end_staging(job.done);
+    }
+
+    fn take_job(&mut self, session: u128) -> Option<Job> {
+        self.staging.sessions.take(&session)?;
+        self.agenda.now(Duty::Stage);
+        self.staging.jobs.remove(self.staging.jobs.iter().position(|job| job.work.session() == Some(session))?)
+    }
+
+    fn end_staging(&mut self, done: (usize, usize)) {
+        if done != (0, 0) {
+            self.journal.record(Effect::EndStaging(true));
+        }
+        self.journal.cut_if_full();
+    }
+}
+
+impl Job {
+    /// Enough for one entry.
+    fn next_parts(&mut self) -> impl Iterator<Item = Stage> {
+        let mut room = PART_BYTES;
+        std::iter::from_fn(move || {
+            let (index, start) = self.done;
+            let message = self.messages.get(index).filter(|_| room > 0)?;
+            let end = message.len().min(start + room);
+            room -= end - start;
+            self.done = if end == message.len() { (index + 1, 0) } else { (index, end) };
+            Some(Stage { number: index as u32 + 1, size: message.len() as u32, part: message.slice(start..end) })
+        })
+    }
+}
