@@ -12,12 +12,13 @@ use keelmq_model::{
 };
 use keelmq_proto::{CHANNEL_PATH, ChannelsServer, PUT_PATH, QueueManager, QueueManagerServer, SESSION_PATH};
 use tokio::net::TcpListener;
+use tokio::runtime::Handle;
 use tokio_stream::wrappers::{ReceiverStream, WatchStream};
 use tonic::transport::Server;
-use tonic::transport::server::TcpIncoming;
 use tonic::{Request, Response, Status};
 use tonic_health::ServingStatus;
 
+use crate::listener::Listener;
 use crate::member::Member;
 use crate::routing::Active;
 use crate::unary::{Call, Failure, Unary};
@@ -31,7 +32,7 @@ const LARGE_PUTS_BYTES: u32 = 256 << 20;
 const REQUEST_END_WAIT: Duration = Duration::from_secs(1);
 const HEALTH_INTERVAL: Duration = Duration::from_millis(250);
 
-pub(crate) async fn serve(member: Arc<Member>, listener: TcpListener) -> Error {
+pub(crate) async fn serve(member: Arc<Member>, listener: TcpListener, crowd: Handle) -> Error {
     // A socket is watched by the runtime that it was registered in.
     let listener = match listener.into_std().and_then(TcpListener::from_std) {
         Ok(listener) => listener,
@@ -74,8 +75,10 @@ pub(crate) async fn serve(member: Arc<Member>, listener: TcpListener) -> Error {
         .add_service(member.replica.service())
         .add_service(health_service)
         .add_service(reflection)
-        .add_service(older_reflection)
-        .serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true)));
+        .add_service(older_reflection);
+    let (first, others) = Listener::new(listener).divide();
+    let mut crowd_server = tokio::task::JoinSet::new();
+    crowd_server.spawn_on(server.clone().serve_with_incoming(others), &crowd);
     let report_health = async {
         let mut reported = None;
         loop {
@@ -93,7 +96,8 @@ pub(crate) async fn serve(member: Arc<Member>, listener: TcpListener) -> Error {
     tokio::select! {
         biased;
         () = report_health => {}
-        _ = server => {}
+        _ = server.serve_with_incoming(first) => {}
+        _ = crowd_server.join_next() => {}
     }
     Error::Stopped("the gRPC server")
 }

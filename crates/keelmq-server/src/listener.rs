@@ -5,8 +5,11 @@ use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 
+use futures_util::{Stream, StreamExt, stream};
 use rustix::process::{Resource, getrlimit};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
 
 /// After a failover every client comes at once, and one that finds the queue full waits a second to try again.
 /// The kernel lowers this to `net.core.somaxconn`.
@@ -15,6 +18,10 @@ const BACKLOG: u32 = 65_535;
 const RESERVE: u64 = 1024;
 /// A connection that cannot be accepted stays in the queue, so trying again at once would spin.
 const PAUSE: Duration = Duration::from_millis(50);
+/// A connection whose descriptor is this high is one of a crowd.
+const CROWD_FROM: i32 = 1024;
+/// Connections on their way to the crowd's threads. Others wait in the kernel.
+const HANDED_OVER: usize = 64;
 const WARN_EVERY: Duration = Duration::from_secs(10);
 
 /// Listens at the first of the addresses that allows it.
@@ -29,17 +36,22 @@ pub(crate) fn bind(addresses: &[SocketAddr]) -> io::Result<TcpListener> {
     addresses.iter().fold(nowhere, |so_far, address| so_far.or_else(|_| listen(address)))
 }
 
+pub(crate) trait Connections: Stream<Item = io::Result<TcpStream>> + Send + 'static {}
+
+impl<S: Stream<Item = io::Result<TcpStream>> + Send + 'static> Connections for S {}
+
 pub(crate) struct Listener {
     socket: TcpListener,
     /// The kernel gives out the lowest free descriptor, so one this high means that only the reserve is left.
     first_reserved: u64,
+    crowd_from: i32,
     warned: Option<Instant>,
 }
 
 impl Listener {
     pub(crate) fn new(socket: TcpListener) -> Self {
         let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-        Self { socket, first_reserved: limit - RESERVE.min(limit / 4), warned: None }
+        Self { socket, first_reserved: limit - RESERVE.min(limit / 4), crowd_from: CROWD_FROM, warned: None }
     }
 
     /// The next connection that there is room for. Others are closed. Cancelling it loses none.
@@ -61,6 +73,24 @@ impl Listener {
                 }
             }
         }
+    }
+
+    /// Sets the connections of a crowd apart, for a runtime of their own: thousands that are ready at once would
+    /// keep heartbeats waiting until an election began. The second stream is fed by polling the first.
+    pub(crate) fn divide(self) -> (impl Connections, impl Connections) {
+        let (crowd, handed_over) = mpsc::channel(HANDED_OVER);
+        let first = stream::unfold((self, crowd), async |(mut listener, crowd)| {
+            loop {
+                let (stream, _) = listener.next().await;
+                if stream.as_raw_fd() < listener.crowd_from {
+                    return Some((Ok(stream), (listener, crowd)));
+                }
+                if let Ok(stream) = stream.into_std() {
+                    crowd.send(stream).await.ok()?;
+                }
+            }
+        });
+        (first, ReceiverStream::new(handed_over).map(TcpStream::from_std))
     }
 
     fn warn(&mut self, cause: impl std::fmt::Display) {
@@ -117,5 +147,16 @@ mod tests {
         listener.first_reserved = first_reserved;
         let accepted = TcpStream::connect(address).await.unwrap();
         assert_eq!(listener.next().await.1, accepted.local_addr().unwrap());
+    }
+
+    #[tokio::test]
+    async fn a_crowd_is_set_apart() {
+        for (crowd_from, is_apart) in [(i32::MAX, false), (0, true)] {
+            let (listener, address) = listener();
+            let (first, others) = Listener { crowd_from, ..listener }.divide();
+            let _client = TcpStream::connect(address).await.unwrap();
+            let mut both = stream::select(first.map(|_| false).boxed(), others.map(|_| true).boxed());
+            assert_eq!(both.next().await, Some(is_apart));
+        }
     }
 }

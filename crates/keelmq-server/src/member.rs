@@ -110,14 +110,19 @@ fn run_repeatedly(settings: &Settings, is_stopping: &watch::Receiver<bool>) -> R
     while !*is_stopping.borrow() {
         let mut builder = Builder::new_current_thread();
         let runtime = builder.enable_all().max_blocking_threads(BLOCKING_THREADS).build().map_err(Error::Runtime)?;
-        let network = network_runtime(settings.network_threads).map_err(Error::Runtime)?;
+        let network = (settings.network_threads > 0).then(|| pool("network", settings.network_threads));
+        let network = network.transpose().map_err(Error::Runtime)?;
+        let crowd = pool("crowd", settings.network_threads.max(1)).map_err(Error::Runtime)?;
         let handle = network.as_ref().unwrap_or(&runtime).handle().clone();
-        let ended = runtime.block_on(run(settings, handle, is_stopping.clone())).map_err(|error| match error {
-            Error::Store(StoreError::Damaged(_)) => Failure::Unsound(error.to_string()).into(),
-            Error::Start(StartError::Damaged(cause)) => Failure::Unsound(cause).into(),
-            error => error,
-        });
-        let runtimes = network.into_iter().chain([runtime]);
+        let ended =
+            runtime.block_on(run(settings, handle, crowd.handle().clone(), is_stopping.clone())).map_err(|error| {
+                match error {
+                    Error::Store(StoreError::Damaged(_)) => Failure::Unsound(error.to_string()).into(),
+                    Error::Start(StartError::Damaged(cause)) => Failure::Unsound(cause).into(),
+                    error => error,
+                }
+            });
+        let runtimes = network.into_iter().chain([crowd, runtime]);
         let ended = match ended {
             Err(Error::Replication(failure)) => match failure.record(&settings.replica.directory) {
                 Ok(()) if !failure.is_fatal() => {
@@ -137,13 +142,17 @@ fn run_repeatedly(settings: &Settings, is_stopping: &watch::Receiver<bool>) -> R
     Ok(())
 }
 
-fn network_runtime(threads: usize) -> io::Result<Option<Runtime>> {
+fn pool(name: &str, threads: usize) -> io::Result<Runtime> {
     let mut builder = Builder::new_multi_thread();
-    builder.enable_all().thread_name("network").max_blocking_threads(BLOCKING_THREADS);
-    (threads > 0).then(|| builder.worker_threads(threads).build()).transpose()
+    builder.enable_all().thread_name(name).max_blocking_threads(BLOCKING_THREADS).worker_threads(threads).build()
 }
 
-async fn run(settings: &Settings, network: Handle, mut is_stopping: watch::Receiver<bool>) -> Result<(), Error> {
+async fn run(
+    settings: &Settings,
+    network: Handle,
+    crowd: Handle,
+    mut is_stopping: watch::Receiver<bool>,
+) -> Result<(), Error> {
     let listen = resolve(&settings.listen, settings.insecure).await?;
     let http_listen = match &settings.http {
         Some(address) => Some(resolve(address, settings.insecure).await?),
@@ -179,7 +188,7 @@ async fn run(settings: &Settings, network: Handle, mut is_stopping: watch::Recei
     tasks.spawn(driver.run(replica.clone()));
     tasks.spawn(share_space(replica.clone(), own_space, least_space));
     tasks.spawn(scrub::run(member.clone(), store));
-    tasks.spawn_on(grpc::serve(member.clone(), listener), &network);
+    tasks.spawn_on(grpc::serve(member.clone(), listener, crowd), &network);
     if let Some(listener) = http_listener {
         tasks.spawn(http::serve(member.clone(), listener));
     }
