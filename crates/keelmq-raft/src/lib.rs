@@ -34,6 +34,7 @@ pub mod testing;
 #[cfg(test)]
 mod tests;
 mod types;
+mod vigil;
 mod wire;
 mod witness;
 

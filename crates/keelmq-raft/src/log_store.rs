@@ -15,6 +15,7 @@ use prost::Message;
 use tokio::sync::oneshot;
 
 use crate::types::{Entry, LogId, Payload, Types, Vote};
+use crate::vigil::Vigil;
 use crate::{proto, unblock, wire};
 
 /// The payload of one read, and so of one replication request, unless a single entry is larger.
@@ -31,11 +32,18 @@ pub(crate) struct LogStore {
     last_change: Arc<parking_lot::Mutex<Option<Entry>>>,
     /// The first entry that is not known to be committed.
     uncommitted: Arc<AtomicU64>,
+    pub vigil: Arc<Vigil>,
 }
 
 impl LogStore {
     pub(crate) fn new(log: Log) -> Self {
-        Self { log, damage: Arc::default(), last_change: Arc::default(), uncommitted: Arc::default() }
+        Self {
+            log,
+            damage: Arc::default(),
+            last_change: Arc::default(),
+            uncommitted: Arc::default(),
+            vigil: Arc::default(),
+        }
     }
 
     pub(crate) fn is_committed(&self, index: u64) -> bool {
@@ -183,7 +191,11 @@ impl RaftLogStorage<Types> for LogStore {
             }
         };
         let entries = entries.into_iter().inspect(note_change).map(wire::to_stored).collect::<io::Result<_>>()?;
-        let done: Done = Box::new(move |result| flushed.io_completed(result.map_err(io::Error::other)));
+        let (vigil, appended_at) = (self.vigil.clone(), self.vigil.appended());
+        let done: Done = Box::new(move |result| {
+            vigil.written(appended_at);
+            flushed.io_completed(result.map_err(io::Error::other));
+        });
         self.log.append(entries, done).map_err(io::Error::other)
     }
 

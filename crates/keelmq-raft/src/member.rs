@@ -179,6 +179,8 @@ impl Member {
         })?;
         self.raft.get_or_init(|| raft.clone());
         self.spawn(monitor::run(self.clone(), raft.clone()));
+        let (vigil, length) = (self.log.vigil.clone(), self.settings.tuning.busy_wait);
+        self.spawn(async move { vigil.keep(length).await });
         self.spawn(housekeeping::run(self.clone(), raft.clone()));
         self.spawn(rounds::run(self.clone(), raft.clone()));
         self.spawn(rounds::keep_files(self.clone(), identity));

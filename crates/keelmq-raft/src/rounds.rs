@@ -15,6 +15,8 @@ use crate::types::{Membership, Raft, Seat};
 use crate::{Failure, Settings, snapshot, unblock, wire, witness};
 
 const PAUSE: Duration = Duration::from_millis(200);
+/// While every member answers and the log stands still.
+const IDLE_PAUSE: Duration = Duration::from_millis(600);
 
 /// What was found where one member should be.
 #[derive(Clone)]
@@ -80,6 +82,7 @@ pub(crate) async fn ask(settings: &Settings, peer: &Peer) -> Result<Description,
 pub(crate) async fn run(member: Arc<Member>, raft: Raft) {
     // The index of the earliest membership that is known to hold this member.
     let mut joined: Option<u64> = None;
+    let mut last_index = None;
     while let Some(metrics) = member.metrics() {
         let stored = metrics.membership_config;
         let sightings = look(&member, stored.membership()).await;
@@ -101,11 +104,15 @@ pub(crate) async fn run(member: Arc<Member>, raft: Raft) {
             return member.fail(Failure::Removed);
         }
 
+        let is_settled =
+            |it: &Sighting| it.sound().is_some_and(|it| it.in_sync && Some(it.applied_index) == last_index);
+        let is_idle = sightings.iter().all(is_settled);
+        last_index = Some(own.last_index);
         member.sightings.send_replace(sightings);
         if !member.vetted.send_replace(true) {
             raft.runtime_config().elect(true);
         }
-        sleep(PAUSE).await;
+        sleep(if is_idle { IDLE_PAUSE } else { PAUSE }).await;
     }
 }
 

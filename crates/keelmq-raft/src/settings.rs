@@ -43,6 +43,8 @@ pub struct Tuning {
     pub disk_timeout: Duration,
     /// How long the preferred member must have been in sync before it takes over.
     pub preferred_steady: Duration,
+    /// How long after an append the thread stays awake.
+    pub busy_wait: Duration,
     pub log: keelmq_log::Options,
     /// Where connections to the other members run, if not beside Raft.
     pub network_runtime: Option<tokio::runtime::Handle>,
@@ -62,6 +64,11 @@ impl Default for Tuning {
             election_max: Duration::from_millis(400),
             disk_timeout: Duration::from_millis(900),
             preferred_steady: Duration::from_secs(5),
+            // It would use up a quota of less than two cores, which is then missing for the work.
+            busy_wait: match std::thread::available_parallelism().map_or(1, usize::from) {
+                1 => Duration::ZERO,
+                _ => Duration::from_micros(400),
+            },
             log: keelmq_log::Options::default(),
             network_runtime: None,
         }

@@ -5,6 +5,7 @@ mod start_up;
 
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::builder::BoolishValueParser;
@@ -92,6 +93,9 @@ pub(crate) struct Arguments {
     /// Threads for sockets and decoding, beside the engine's [default: two fewer than the cores, up to 8; none below 4]
     #[arg(long, env = "KEELMQ_NETWORK_THREADS", value_name = "N")]
     network_threads: Option<u8>,
+    /// Microseconds to stay awake after a write, if the disk is that quick. 0 saves CPU [default: 400; 0 on one core]
+    #[arg(long, env = "KEELMQ_BUSY_WAIT_US", value_name = "N")]
+    busy_wait_us: Option<u16>,
     /// End when standard input does, so that a child of `keelmq dev` cannot outlive it
     #[arg(long, hide = true)]
     #[serde(skip)]
@@ -192,6 +196,7 @@ impl Arguments {
             checkpoint_mib: self.checkpoint_mib.or(file.checkpoint_mib),
             keep_log_mib: self.keep_log_mib.or(file.keep_log_mib),
             network_threads: self.network_threads.or(file.network_threads),
+            busy_wait_us: self.busy_wait_us.or(file.busy_wait_us),
             ..self
         })
     }
@@ -218,6 +223,7 @@ impl Arguments {
             tuning.checkpoint_bytes = mebibytes << 20;
         }
         tuning.keep_bytes = self.keep_log_mib.map_or(tuning.keep_bytes, |mebibytes| u64::from(mebibytes) << 20);
+        tuning.busy_wait = self.busy_wait_us.map_or(tuning.busy_wait, |micros| Duration::from_micros(micros.into()));
         // One that joins knows only its own address.
         let knows_all = members.is_some() || is_alone;
         let members = members.unwrap_or_else(|| vec![(name.clone(), listen.clone())]);
