@@ -11,6 +11,7 @@ mod link;
 mod listener;
 mod machine;
 mod member;
+mod memory;
 pub mod offline;
 mod routing;
 mod script;

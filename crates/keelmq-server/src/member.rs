@@ -17,7 +17,7 @@ use crate::driver::Driver;
 use crate::machine::EngineMachine;
 use crate::routing::Router;
 use crate::space::Space;
-use crate::{ReplicaSettings, Script, grpc, http, scrub};
+use crate::{ReplicaSettings, Script, grpc, http, memory, scrub};
 
 /// The threads for file work, which each run of the member has to itself.
 const BLOCKING_THREADS: usize = 16;
@@ -88,6 +88,7 @@ impl Member {
 
 /// Runs a member until `stop` resolves. If it is active then, it first hands over to a standby.
 pub async fn serve(settings: Settings, stop: impl Future<Output = ()>) -> Result<(), Error> {
+    memory::allow_huge_pages(false);
     let (stopping, is_stopping) = watch::channel(false);
     let member = std::thread::Builder::new().name("member".into());
     let (done, ended) = tokio::sync::oneshot::channel();
@@ -187,6 +188,7 @@ async fn run(
     let mut tasks = tokio::task::JoinSet::new();
     tasks.spawn(driver.run(replica.clone()));
     tasks.spawn(share_space(replica.clone(), own_space, least_space));
+    tasks.spawn(memory::tend());
     tasks.spawn(scrub::run(member.clone(), store));
     tasks.spawn_on(grpc::serve(member.clone(), listener, crowd), &network);
     if let Some(listener) = http_listener {
