@@ -25,11 +25,14 @@ use state::State;
 pub use state::{Outline, StateError, queues_in, restore_row};
 
 /// Puts wait while this much is on its way into the log.
-const PUTS_WAIT_AT_JOURNAL_BYTES: usize = 8 << 20;
+const PUTS_WAIT_AT_JOURNAL_BYTES: usize = 5 << 20;
 /// Every request waits at this much, which only a flood of other requests or a very large unit of work reaches.
 const ALL_WAIT_AT_JOURNAL_BYTES: usize = 192 << 20;
 /// Puts wait while messages of this size await a checkpoint.
 const PUTS_WAIT_AT_YOUNG_BYTES: usize = 80 << 20;
+
+/// Transfers wait while this much is being staged. Sessions are held back by the driver's budget for large frames.
+const TRANSFERS_WAIT_AT_STAGING_BYTES: usize = 128 << 20;
 
 /// The time, as the driver reads it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -175,10 +178,19 @@ impl Engine {
         !matches!(&self.role, Role::Active(leader) if leader.journal_bytes() >= ALL_WAIT_AT_JOURNAL_BYTES)
     }
 
-    /// The same for puts and transfers. The driver may let a bounded number of bytes past this.
+    /// The same for puts. The driver may let a bounded number of bytes past this.
     pub fn admits_messages(&self) -> bool {
-        let Role::Active(leader) = &self.role else { return true };
-        leader.journal_bytes() < PUTS_WAIT_AT_JOURNAL_BYTES && self.young_bytes() < PUTS_WAIT_AT_YOUNG_BYTES
+        !self.is_active() || (!self.is_log_behind() && self.young_bytes() < PUTS_WAIT_AT_YOUNG_BYTES)
+    }
+
+    pub fn admits_transfer(&self) -> bool {
+        let is_full = matches!(&self.role, Role::Active(it) if it.staging_bytes() >= TRANSFERS_WAIT_AT_STAGING_BYTES);
+        self.admits_messages() && !is_full
+    }
+
+    /// Whether more puts would only delay every commit.
+    pub fn is_log_behind(&self) -> bool {
+        matches!(&self.role, Role::Active(leader) if leader.journal_bytes() >= PUTS_WAIT_AT_JOURNAL_BYTES)
     }
 
     /// Whether this stream has a large request that is still on its way into the log.

@@ -25,7 +25,7 @@ pub const FRAME_BYTES: usize = MESSAGE_BYTES + PROPERTY_BYTES + (2 << 20);
 /// Requests that a session may have sent without knowing their outcome.
 pub const UNSETTLED_REQUESTS: usize = 16_384;
 /// The unanswered puts of a session, until the member names another window.
-pub const FIRST_PUT_WINDOW_BYTES: u32 = 256 << 10;
+pub const FIRST_PUT_WINDOW_BYTES: u32 = 64 << 10;
 /// Messages delivered ahead of the application, per handle.
 pub const READ_AHEAD_MESSAGES: u32 = 4096;
 /// Read-ahead stops once this much is waiting for the application, per handle.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bytes::{BufMut, Bytes};
 use prost::Message as _;
 
+use crate::records::Enqueue;
 use crate::{Delivery, Descriptor, Message, Put, report};
 
 /// A message id or a correlation id.
@@ -247,5 +248,17 @@ impl TryFrom<Delivery> for Message {
         let mut body = packed.0;
         bytes::Buf::advance(&mut body, body_offset);
         Ok(Self { descriptor: Some(descriptor), body })
+    }
+}
+
+impl Enqueue {
+    /// Of its message.
+    pub fn size(&self) -> usize {
+        self.message.len() + self.tail.len()
+    }
+
+    /// Its message in one buffer.
+    pub fn whole(&self) -> Bytes {
+        if self.tail.is_empty() { self.message.clone() } else { [&self.message[..], &self.tail].concat().into() }
     }
 }

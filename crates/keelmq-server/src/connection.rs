@@ -9,7 +9,7 @@ use keelmq_framing::{Budget, Share};
 use keelmq_model::request::Call;
 use keelmq_model::{ClientFrame, ServerFrame};
 use prost::Message;
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 
 use crate::driver::CopyOrder;
 use crate::link::LinkEvent;
@@ -57,7 +57,7 @@ pub(crate) struct Requests {
     room: Budget,
 }
 
-/// The way out. It holds only answers to admitted frames, so a door that stops reading it must stop sending.
+/// The way out. It holds only answers to admitted frames, so a door must stop sending while it is clogged.
 pub(crate) struct Responses {
     frames: mpsc::UnboundedReceiver<(ServerFrame, Unsent)>,
     /// A frame has been sent once the door asks for the next.
@@ -77,6 +77,7 @@ struct Line {
     unsent_bytes: AtomicUsize,
     all_unsent_bytes: Arc<AtomicUsize>,
     is_clogged: AtomicBool,
+    drained: Notify,
 }
 
 /// Counts a frame as unsent until it is dropped.
@@ -88,7 +89,14 @@ pub(crate) fn open(
     all_unsent_bytes: Arc<AtomicUsize>,
 ) -> (Requests, Responses) {
     let (sender, frames) = mpsc::unbounded_channel();
-    let line = Arc::new(Line { id, events, unsent_bytes: 0.into(), all_unsent_bytes, is_clogged: false.into() });
+    let line = Arc::new(Line {
+        id,
+        events,
+        unsent_bytes: 0.into(),
+        all_unsent_bytes,
+        is_clogged: false.into(),
+        drained: Notify::new(),
+    });
     line.tell(ClientEvent::Opened(id, Outlet { frames: sender, line: line.clone() }));
     (Requests { line, room: Budget::new(WAITING_BYTES) }, Responses { frames, sending: None })
 }
@@ -111,6 +119,13 @@ impl Requests {
         let has_put = frame.requests.iter().any(|request| matches!(request.call, Some(Call::Put(_))));
         let (put_bytes, room) = (if has_put { bytes } else { 0 }, take_room(&self.room, bytes).await);
         self.line.tell(ClientEvent::Frame(self.line.id, Admitted { frame, put_bytes, large, _room: room }));
+    }
+
+    /// A client that does not read must not be read from either, or its answers would pile up.
+    pub(crate) async fn until_unclogged(&self) {
+        while self.line.is_clogged.load(SeqCst) {
+            self.line.drained.notified().await;
+        }
     }
 
     /// For a connection's last frame, which is small.
@@ -161,6 +176,7 @@ impl Drop for Unsent {
         line.all_unsent_bytes.fetch_sub(*bytes, SeqCst);
         if line.unsent_bytes.fetch_sub(*bytes, SeqCst) == *bytes && line.is_clogged.swap(false, SeqCst) {
             line.tell(ClientEvent::Drained(line.id));
+            line.drained.notify_one();
         }
     }
 }

@@ -2,11 +2,12 @@
 
 use std::task::Poll;
 
-use futures_util::{FutureExt, Stream, StreamExt, stream};
+use futures_util::{Stream, StreamExt, stream};
 use keelmq_framing::{Frames, Incoming};
 use keelmq_model::response::Event;
 use keelmq_model::{ClientFrame, Redirect, Response, ServerFrame};
 use keelmq_proto::Connection;
+use tokio::task::JoinSet;
 use tonic::Status;
 
 use crate::door::{Approach, Inbound, blame};
@@ -25,20 +26,25 @@ impl Inbound for ClientFrame {
         ServerFrame { responses: vec![Response { event }], ..ServerFrame::default() }
     }
 
-    /// One task serves both directions, so a client that does not read is not read from either.
+    /// Reading has a task of its own, so that a frame with a share of the budget never waits for the client to read.
     fn serve_here(self, member: &Member, term: u64, mut rest: Incoming<Self>) -> Frames<ServerFrame> {
         let (requests, mut responses) = member.router.connect();
-        let mut forward = Box::pin(async move {
+        let mut forward = JoinSet::new();
+        forward.spawn(async move {
             requests.send(self).await;
-            while let Some(frame) = rest.message().await.map_err(blame)? {
-                requests.send_with(frame, rest.take_share()).await;
+            loop {
+                match rest.message().await {
+                    Ok(Some(frame)) => requests.send_with(frame, rest.take_share()).await,
+                    Ok(None) => return None,
+                    // The connection stays open, or the responses might end before the client has been told why.
+                    Err(status) => return Some((blame(status), requests)),
+                }
+                requests.until_unclogged().await;
             }
-            Ok(())
-        })
-        .fuse();
+        });
         let mut standbys = Some(member.replica.other_voters());
         let frames = stream::poll_fn(move |context| {
-            if let Poll::Ready(Err(status)) = forward.poll_unpin(context) {
+            if let Poll::Ready(Some(Ok(Some((status, _))))) = forward.poll_join_next(context) {
                 return Poll::Ready(Some(Err(status)));
             }
             let mut frame = std::task::ready!(responses.poll_next(context));

@@ -11,6 +11,7 @@ use keelmq_model::response::Event;
 use prost::Message;
 
 use super::held::Held;
+use super::staging::Large;
 use super::{Caller, Consumer};
 use crate::output::answer;
 use crate::state::wide_bytes;
@@ -97,8 +98,8 @@ impl Journal {
 
     /// Until the next call, a record names one of these staged messages instead of holding it. The caller keeps them
     /// alive, so nothing else can have their addresses.
-    pub(super) fn refer_to(&mut self, messages: &[Bytes]) {
-        self.staged = messages.iter().map(address).zip(1..).collect();
+    pub(super) fn refer_to(&mut self, messages: &[Large]) {
+        self.staged = messages.iter().map(|[head, _]| address(head)).zip(1..).collect();
     }
 
     pub(super) fn record(&mut self, mut effect: Effect) {
@@ -106,11 +107,11 @@ impl Journal {
             && let Effect::Enqueue(enqueue) = &mut effect
             && let Some(number) = self.staged.remove(&address(&enqueue.message))
         {
-            (enqueue.message, enqueue.staged) = (Bytes::new(), number);
+            (enqueue.message, enqueue.tail, enqueue.staged) = (Bytes::new(), Bytes::new(), number);
         }
         self.open.bytes += OVERHEAD_BYTES
             + match &effect {
-                Effect::Enqueue(enqueue) => enqueue.message.len() + enqueue.copies.len() * OVERHEAD_BYTES,
+                Effect::Enqueue(enqueue) => enqueue.size() + enqueue.copies.len() * OVERHEAD_BYTES,
                 Effect::SetRow(_) | Effect::SetObject(_) | Effect::Stage(_) => effect.encoded_len(),
                 _ => 0,
             };

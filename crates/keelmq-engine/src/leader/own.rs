@@ -50,7 +50,7 @@ impl Session {
     }
 
     fn own_message(&self, number: u64) -> Option<PackedMessage> {
-        PackedMessage::from_bytes(self.own_put(number)?.sole_message()?.message.clone()).ok()
+        PackedMessage::from_bytes(self.own_put(number)?.sole_message()?.whole()).ok()
     }
 
     /// The numbers of the puts that these holds are of. One that is not on its hold's queue is left out.
@@ -130,7 +130,7 @@ impl Leader {
     /// Commits a put together with its get. Only its reports are left.
     pub(super) fn cancel_out(&mut self, put: Checked, state: &State) {
         self.unreserve(&put.placed);
-        if let Some(message) = put.sole_message().and_then(|it| PackedMessage::from_bytes(it.message.clone()).ok()) {
+        if let Some(message) = put.sole_message().and_then(|it| PackedMessage::from_bytes(it.whole()).ok()) {
             self.report(&message, Occasion::Arrival, state);
             self.report(&message, Occasion::Delivery, state);
         }

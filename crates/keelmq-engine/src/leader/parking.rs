@@ -38,7 +38,8 @@ impl Leader {
         self.parked_bytes += size(&call);
         parked.requests.push_back((caller, call));
         self.agenda.at(parked.until_ms, Duty::Parked(caller.session));
-        if (parked.requests.len() > 1 && parked.bytes > SESSION_BYTES) || self.parked_bytes > ALL_BYTES {
+        let is_over = parked.requests.len() > 1 && parked.bytes > SESSION_BYTES && !self.staging.has(caller.session);
+        if is_over || self.parked_bytes > ALL_BYTES {
             parked.until_ms = 0;
             self.finish_staging(caller.session, state);
             self.unpark(caller.session, state);

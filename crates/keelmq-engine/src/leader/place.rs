@@ -63,11 +63,15 @@ impl Placed {
         self.enqueue.into_iter().chain(self.more.into_iter().flat_map(|more| more.enqueues))
     }
 
+    pub(super) fn is_retained(&self) -> bool {
+        self.more.as_ref().is_some_and(|more| more.retained.is_some())
+    }
+
     /// What it takes in memory and in the log.
     pub(super) fn bytes(&self) -> usize {
         let retained =
             self.more.as_ref().and_then(|more| more.retained.as_ref()).map_or(0, |(_, message)| message.size());
-        retained + self.enqueues().map(|it| it.message.len() + it.copies.len() * COPY_BYTES).sum::<usize>()
+        retained + self.enqueues().map(|it| it.size() + it.copies.len() * COPY_BYTES).sum::<usize>()
     }
 }
 
@@ -173,7 +177,7 @@ impl Leader {
     pub(super) fn reserve(&mut self, placed: &Placed) {
         for enqueue in placed.enqueues() {
             for (queue, _) in destinations(enqueue) {
-                self.views.entry(queue).and_modify(|view| view.reserve(enqueue.message.len()));
+                self.views.entry(queue).and_modify(|view| view.reserve(enqueue.size()));
             }
         }
     }
@@ -181,7 +185,7 @@ impl Leader {
     pub(super) fn unreserve(&mut self, placed: &Placed) {
         for enqueue in placed.enqueues() {
             for (queue, _) in destinations(enqueue) {
-                self.views.entry(queue).and_modify(|view| view.unreserve(enqueue.message.len()));
+                self.views.entry(queue).and_modify(|view| view.unreserve(enqueue.size()));
             }
         }
     }
@@ -208,7 +212,7 @@ impl Leader {
             return;
         }
         let triggering: Vec<_> = destinations(&enqueue).filter(|(queue, _)| self.triggers.has(*queue)).collect();
-        let reported = reports_arrival.then(|| PackedMessage::from_bytes(enqueue.message.clone()).ok()).flatten();
+        let reported = reports_arrival.then(|| PackedMessage::from_bytes(enqueue.whole()).ok()).flatten();
         self.journal.record(Effect::Enqueue(enqueue));
         if let Some(message) = reported {
             self.report(&message, Occasion::Arrival, state);

@@ -1,5 +1,6 @@
 //! Puts. Everything that can refuse one is checked here, so a commit never fails for it.
 
+use bytes::Bytes;
 use keelmq_content::headers::format;
 use keelmq_content::rfh2;
 use keelmq_faults::Point;
@@ -11,10 +12,11 @@ use super::descriptor::{self, Stamp};
 use super::journal::Followup;
 use super::parking::Unanswered;
 use super::place::{Placed, Space, too_long};
-use super::route::{NoWay, Wanted};
+use super::route::{NoWay, Wanted, Way};
 use super::session::Session;
-use super::staging::{Work, large_messages};
+use super::staging::{STAGED_ABOVE_BYTES, Work, large_messages};
 use super::topic::RELAYED;
+use super::view::View;
 use super::{Caller, Leader};
 use crate::output::answer;
 use crate::state::{State, wide_bytes};
@@ -162,18 +164,34 @@ impl Leader {
             wall_ms: self.time.wall_ms,
             log_time_ms: self.log_time_ms,
         };
+        // Packing copies the body, which for a large one would hold everyone up. Placing it takes only its length.
+        let (whole_length, is_unread) = (body.len(), segment_length.is_none() && delay_ms == 0);
+        let has_tail = whole_length > STAGED_ABOVE_BYTES && is_unread && self.takes_unread(&way);
+        let tail = if has_tail { std::mem::take(&mut body) } else { Bytes::new() };
         let parcel = descriptor::pack(given, &body, &stamp)?;
-        let placed = match segment_length {
+        if has_tail {
+            self.check_fit(way.queue, whole_length, space, state)?;
+        }
+        let mut placed = match segment_length {
             Some(length) => self.place_segments(&way, &parcel, length, space, state)?,
             None if delay_ms > 0 => self.place_delayed(way, &wanted, &parcel, delay_ms, space, state)?,
             None => self.check_and_place(way, &parcel, space, state)?,
         };
+        if let Some(enqueue) = &mut placed.enqueue {
+            enqueue.tail = tail;
+        }
         // After the queue's own limit, which is the one to name if both are passed.
-        self.check_manager_length(segment_length.unwrap_or(body.len()))?;
+        self.check_manager_length(segment_length.unwrap_or(whole_length))?;
         if put.syncpoint && placed.enqueue.is_none() {
             self.check_unit_room(&self.sessions[&caller.session], placed.bytes())?;
         }
         Ok(Checked { number: caller.number, placed, key })
+    }
+
+    /// Whether a message can go this way without its body being copied to subscribers, or checked for a header.
+    fn takes_unread(&self, way: &Way) -> bool {
+        let is_local = |view: &View| !view.settings.transmission;
+        way.topic.is_none() && (way.onward.is_some() || self.views.get(&way.queue).is_some_and(is_local))
     }
 
     fn check_unit_room(&self, session: &Session, length: usize) -> Result<(), Refusal> {

@@ -37,10 +37,15 @@ impl Leader {
                     Reason::XQH_ERROR.because(format!("{name} is a transmission queue; put to a remote queue instead"))
                 );
             }
-            too_long(length, view.settings.max_message_bytes, Reason::MSG_TOO_BIG_FOR_Q, "queue", name)?;
-            self.check_room(way.queue, length, space, state)?;
+            self.check_fit(way.queue, length, space, state)?;
         }
         way.inhibited.take().map_or(Ok(()), Err)
+    }
+
+    pub(super) fn check_fit(&self, queue: u64, length: usize, space: Space, state: &State) -> Result<(), Refusal> {
+        let view = self.view(queue)?;
+        too_long(length, view.settings.max_message_bytes, Reason::MSG_TOO_BIG_FOR_Q, "queue", &view.object.name)?;
+        self.check_room(queue, length, space, state)
     }
 
     pub(super) fn check_manager_length(&self, length: usize) -> Result<(), Refusal> {

@@ -6,8 +6,8 @@ use std::collections::VecDeque;
 use bytes::Bytes;
 use foldhash::HashSet;
 use keelmq_model::Commit;
-use keelmq_model::records::Stage;
 use keelmq_model::records::record::Effect;
+use keelmq_model::records::{Enqueue, Stage};
 
 use super::agenda::Duty;
 use super::journal::Followup;
@@ -18,11 +18,14 @@ use crate::state::State;
 use crate::{ConnectionId, LinkId};
 
 /// Up to this much goes into one entry, which holds others up for about as long as a full journal does.
-const STAGED_ABOVE_BYTES: usize = 5 << 20;
+pub(super) const STAGED_ABOVE_BYTES: usize = 5 << 20;
 /// A smaller message costs more to apply than to log.
 const LEAST_STAGED_BYTES: usize = 16 << 10;
 const PART_BYTES: usize = 1 << 20;
 const ENTRIES_IN_FLIGHT: usize = 2;
+
+/// A message, and its tail.
+pub(super) type Large = [Bytes; 2];
 
 pub(super) enum Work {
     Put(Caller, Checked),
@@ -41,7 +44,7 @@ impl Work {
 
 struct Job {
     work: Work,
-    messages: Vec<Bytes>,
+    messages: Vec<Large>,
     /// The messages that are logged, and the bytes of the next.
     done: (usize, usize),
 }
@@ -52,6 +55,8 @@ pub(super) struct Staging {
     jobs: VecDeque<Job>,
     sessions: HashSet<u128>,
     in_flight: usize,
+    /// Of all the jobs.
+    bytes: usize,
 }
 
 impl Staging {
@@ -62,10 +67,12 @@ impl Staging {
 }
 
 /// The messages to stage before these puts are logged, if any.
-pub(super) fn large_messages<'a>(puts: impl Iterator<Item = &'a Placed> + Clone) -> Option<Vec<Bytes>> {
-    let messages = || puts.clone().flat_map(Placed::enqueues).map(|enqueue| &enqueue.message);
-    let large = || messages().filter(|message| message.len() >= LEAST_STAGED_BYTES);
-    (large().map(Bytes::len).sum::<usize>() > STAGED_ABOVE_BYTES).then(|| large().cloned().collect())
+pub(super) fn large_messages<'a>(puts: impl Iterator<Item = &'a Placed> + Clone) -> Option<Vec<Large>> {
+    let large = || puts.clone().flat_map(Placed::enqueues).filter(|enqueue| enqueue.size() >= LEAST_STAGED_BYTES);
+    // Whoever subscribed in between would get neither a copy nor the retained publication.
+    let is_staged =
+        large().map(Enqueue::size).sum::<usize>() > STAGED_ABOVE_BYTES && !puts.clone().any(Placed::is_retained);
+    is_staged.then(|| large().map(|enqueue| [enqueue.message.clone(), enqueue.tail.clone()]).collect())
 }
 
 impl Leader {
@@ -73,9 +80,14 @@ impl Leader {
         self.connections.get(&connection).is_some_and(|session| self.staging.has(*session))
     }
 
+    pub(crate) fn staging_bytes(&self) -> usize {
+        self.staging.bytes
+    }
+
     /// Its puts' places are reserved.
-    pub(super) fn stage(&mut self, work: Work, messages: Vec<Bytes>) {
+    pub(super) fn stage(&mut self, work: Work, messages: Vec<Large>) {
         self.staging.sessions.extend(work.session());
+        self.staging.bytes += bytes_of(&messages);
         self.staging.jobs.push_back(Job { work, messages, done: (0, 0) });
         self.agenda.now(Duty::Stage);
     }
@@ -119,30 +131,44 @@ impl Leader {
             Work::Arrival(link, placed) => self.finish_arrival(link, placed, state),
         }
         self.journal.refer_to(&[]);
-        self.end_staging(done);
+        self.end_staging(&messages, done);
+        self.journal.cut_if_full();
     }
 
     /// The stream is gone, so the client will send the request again.
     pub(super) fn cancel_staging(&mut self, session: u128) {
-        let Some(job) = self.take_job(session) else { return };
-        if let Work::Put(_, checked) = &job.work {
-            self.unreserve(&checked.placed);
+        self.take_job(session).into_iter().for_each(|job| self.cancel_job(job));
+    }
+
+    /// The link is gone, and has disowned the message.
+    pub(super) fn cancel_arrival(&mut self, link: LinkId) {
+        let place = self.staging.jobs.iter().position(|job| matches!(job.work, Work::Arrival(own, _) if own == link));
+        place.and_then(|place| self.staging.jobs.remove(place)).into_iter().for_each(|job| self.cancel_job(job));
+    }
+
+    fn cancel_job(&mut self, Job { work, messages, done }: Job) {
+        if let Work::Put(_, Checked { placed, .. }) | Work::Arrival(_, placed) = &work {
+            self.unreserve(placed);
         }
-        self.end_staging(job.done);
+        self.end_staging(&messages, done);
     }
 
     fn take_job(&mut self, session: u128) -> Option<Job> {
         self.staging.sessions.take(&session)?;
-        self.agenda.now(Duty::Stage);
         self.staging.jobs.remove(self.staging.jobs.iter().position(|job| job.work.session() == Some(session))?)
     }
 
-    fn end_staging(&mut self, done: (usize, usize)) {
+    fn end_staging(&mut self, messages: &[Large], done: (usize, usize)) {
+        self.staging.bytes -= bytes_of(messages);
+        self.agenda.now(Duty::Stage);
         if done != (0, 0) {
             self.journal.record(Effect::EndStaging(true));
         }
-        self.journal.cut_if_full();
     }
+}
+
+fn bytes_of(messages: &[Large]) -> usize {
+    messages.iter().flatten().map(Bytes::len).sum()
 }
 
 impl Job {
@@ -151,11 +177,12 @@ impl Job {
         let mut room = PART_BYTES;
         std::iter::from_fn(move || {
             let (index, start) = self.done;
-            let message = self.messages.get(index).filter(|_| room > 0)?;
-            let end = message.len().min(start + room);
-            room -= end - start;
-            self.done = if end == message.len() { (index + 1, 0) } else { (index, end) };
-            Some(Stage { number: index as u32 + 1, size: message.len() as u32, part: message.slice(start..end) })
+            let [head, tail] = self.messages.get(index).filter(|_| room > 0)?;
+            let rest = if start < head.len() { head.slice(start..) } else { tail.slice(start - head.len()..) };
+            let (part, size) = (rest.slice(..rest.len().min(room)), head.len() + tail.len());
+            room -= part.len();
+            self.done = if start + part.len() == size { (index + 1, 0) } else { (index, start + part.len()) };
+            Some(Stage { number: index as u32 + 1, size: size as u32, part })
         })
     }
 }

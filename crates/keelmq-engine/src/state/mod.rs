@@ -35,6 +35,8 @@ const CHECKPOINT_AT_BYTES: usize = 32 << 20;
 /// ...or after this much log. That is what a restart replays, and what young messages may keep in memory, since each
 /// is a slice of its entry.
 const CHECKPOINT_AT_LOGGED_BYTES: usize = 64 << 20;
+/// Parts would be written once as rows, and again as a message.
+const CHECKPOINT_WAITS_AT_STAGED_BYTES: usize = 8 << 20;
 /// Roughly what the removal of a stored message takes, here and then in its checkpoint.
 const REMOVAL_BYTES: usize = 256;
 
@@ -80,8 +82,9 @@ impl State {
 
     /// Meaningless while one is running.
     pub(crate) fn is_checkpoint_due(&self) -> bool {
-        self.young_bytes + self.stored_removals * REMOVAL_BYTES >= CHECKPOINT_AT_BYTES
-            || self.logged_bytes >= CHECKPOINT_AT_LOGGED_BYTES
+        let is_due = self.young_bytes + self.stored_removals * REMOVAL_BYTES >= CHECKPOINT_AT_BYTES
+            || self.logged_bytes >= CHECKPOINT_AT_LOGGED_BYTES;
+        is_due && self.staged_bytes() < CHECKPOINT_WAITS_AT_STAGED_BYTES
     }
 
     /// Whether the batch, whose entry has this many bytes, is in sequence, and so to be applied.

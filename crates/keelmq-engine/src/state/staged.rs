@@ -21,6 +21,10 @@ impl Staged {
 }
 
 impl State {
+    pub(super) fn staged_bytes(&self) -> usize {
+        self.staged.values().map(|staged| staged.bytes.len()).sum()
+    }
+
     /// Returns the part's row.
     pub(super) fn stage(&mut self, Stage { number, size, part }: Stage) -> Row {
         // Filled as the parts come, so that no one entry has to copy it all.
@@ -31,11 +35,13 @@ impl State {
         Row::Part(number, staged.ends.len() as u32 - 1)
     }
 
-    /// Gives a record its message, if that was staged.
+    /// Gives a record its whole message.
     pub(crate) fn unstage(&mut self, enqueue: &mut Enqueue) -> Result<(), StateError> {
         if enqueue.staged != 0 {
             let staged = self.take_staged(enqueue.staged).filter(|staged| staged.bytes.len() == staged.size as usize);
             enqueue.message = staged.ok_or(StateError::Unknown("a staged message"))?.bytes.into();
+        } else if !enqueue.tail.is_empty() {
+            enqueue.message = enqueue.whole();
         }
         Ok(())
     }

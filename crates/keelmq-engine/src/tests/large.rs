@@ -1,7 +1,7 @@
 //! Large messages and units of work, and sessions that take more than their share.
 
 use bytes::Bytes;
-use keelmq_model::Reason;
+use keelmq_model::{Publication, Reason, Target};
 
 use super::calls::NO_WAIT;
 use super::world::{Step, World};
@@ -53,6 +53,34 @@ fn small_puts_of_other_sessions_overtake_a_large_one() {
 }
 
 #[test]
+fn the_whole_of_a_large_message_counts_and_its_own_session_can_get_it() {
+    let ((mut world, session), large) = (world(), body(1, 6 * MEBIBYTE));
+    assert_eq!(world.send(session, "B", large.clone()), Err(Reason::MSG_TOO_BIG_FOR_Q));
+    let input = world.open(session, "A");
+    world.put(session, "A", large.clone()).unwrap();
+    assert!(world.get_with(input, NO_WAIT).unwrap().unwrap().body == large);
+    world.commit(session).unwrap();
+    world.close(input);
+    assert_holds(&mut world, session, &[]);
+    world.mqsc(session, "ALTER QMGR MAXMSGL(4194304)").unwrap();
+    assert_eq!(world.send(session, "A", large), Err(Reason::MSG_TOO_BIG_FOR_Q_MGR));
+}
+
+#[test]
+fn a_subscription_that_comes_during_a_large_retained_publication_gets_it() {
+    let (mut world, session) = world();
+    world.mqsc(session, "ALTER QLOCAL(B) MAXMSGL(104857600)").unwrap();
+    world.mqsc(session, "DEFINE SUB(FIRST) TOPICSTR('t') DEST(B)").unwrap();
+    let publisher = world.connect();
+    let publication = Publication { topic: "t".into(), retain: true, ..Publication::default() };
+    let target = Target { publication: Some(publication), ..Target::default() };
+    world.state(publisher).put_to("", Some(target), body(1, 8 * MEBIBYTE).into(), false, None);
+    world.run(|step| step != Step::Commit);
+    world.mqsc(session, "DEFINE SUB(LATE) TOPICSTR('t') DEST(A)").unwrap();
+    assert_eq!([world.depth(session, "A"), world.depth(session, "B")], [1, 1]);
+}
+
+#[test]
 fn a_large_put_that_is_abandoned_leaves_nothing() {
     let (mut world, session) = world();
     let other = world.connect();
@@ -67,10 +95,14 @@ fn a_large_put_that_is_abandoned_leaves_nothing() {
 
 #[test]
 fn too_much_behind_a_large_put_ends_its_staging_and_keeps_the_order() {
-    let ((mut world, session), bodies) = (world(), [body(1, 8 * MEBIBYTE), body(2, 33 * MEBIBYTE), body(3, 10)]);
+    let ((mut world, session), bodies) = (
+        world(),
+        [(1, 8 * MEBIBYTE), (2, 64 * MEBIBYTE), (3, 64 * MEBIBYTE), (4, 10)].map(|(label, size)| body(label, size)),
+    );
     bodies.iter().for_each(|body| _ = world.start_send(session, "A", body.clone()));
     world.run(|step| step != Step::Commit);
     world.settle();
+    assert!(world.log.iter().any(|entry| entry.len() > 64 * MEBIBYTE));
     assert_holds(&mut world, session, &bodies);
 }
 

@@ -12,14 +12,17 @@ use prost::Message;
 use super::producers::Producers;
 use crate::connection::{Admitted, ClientEvent, Outlet};
 
+/// While the log is behind, nothing larger goes ahead of waiting puts.
+const SMALL_FRAME_BYTES: usize = 32 << 10;
+
 #[derive(Default)]
 pub(super) struct Clients {
     streams: HashMap<ConnectionId, Stream>,
     /// Connections with waiting frames, in the order of their turns.
     held_up: VecDeque<ConnectionId>,
     producers: Producers,
-    /// A large frame keeps its share of the budget until its messages are logged.
-    staging: Vec<(ConnectionId, Share)>,
+    /// Connections whose last frame is being staged. It keeps its share of the budget, and their other frames wait.
+    staging: HashMap<ConnectionId, Share>,
 }
 
 struct Stream {
@@ -37,10 +40,8 @@ impl Clients {
             }
             ClientEvent::Frame(id, admitted) => {
                 let Some(stream) = self.streams.get_mut(&id) else { return };
-                if stream.waiting.is_empty() {
-                    let bytes = admitted.put_bytes;
-                    let is_clear = !links_wait && self.held_up.is_empty() && engine.admits_messages();
-                    if engine.admits_requests() && (bytes == 0 || is_clear || self.producers.overtake(id, bytes)) {
+                if stream.waiting.is_empty() && !self.staging.contains_key(&id) {
+                    if may_enter(id, &admitted, links_wait || !self.held_up.is_empty(), &mut self.producers, engine) {
                         return self.pass_on(id, admitted, engine);
                     }
                     self.held_up.push_back(id);
@@ -59,8 +60,18 @@ impl Clients {
         if admitted.put_bytes > 0 {
             self.producers.count(id, admitted.put_bytes);
         }
-        self.staging.extend(admitted.large.is_some().then_some((id, admitted.large)));
         engine.receive(id, admitted.frame);
+        if engine.is_staging(id) {
+            self.staging.insert(id, admitted.large);
+        } else {
+            self.line_up(id);
+        }
+    }
+
+    fn line_up(&mut self, id: ConnectionId) {
+        if self.streams.get(&id).is_some_and(|stream| !stream.waiting.is_empty()) {
+            self.held_up.push_back(id);
+        }
     }
 
     pub(super) fn is_held_up(&self) -> bool {
@@ -71,13 +82,8 @@ impl Clients {
     pub(super) fn admit_next(&mut self, engine: &mut Engine) -> bool {
         let Some(&id) = self.held_up.front() else { return false };
         if let Some(stream) = self.streams.get_mut(&id) {
-            let fits = |next: &mut Admitted| {
-                if next.put_bytes > 0 { engine.admits_messages() } else { engine.admits_requests() }
-            };
+            let fits = |next: &mut Admitted| may_enter(id, next, false, &mut self.producers, engine);
             let Some(admitted) = stream.waiting.pop_front_if(fits) else { return false };
-            if !stream.waiting.is_empty() {
-                self.held_up.push_back(id);
-            }
             self.pass_on(id, admitted, engine);
         }
         self.held_up.pop_front();
@@ -93,7 +99,10 @@ impl Clients {
                 self.streams.remove(&id);
             }
         }
-        self.staging.retain(|(id, _)| engine.is_staging(*id));
+        // The entry that ends a staging is yet to be applied, so the driver will come round again.
+        for (id, _share) in self.staging.extract_if(|id, _| !engine.is_staging(*id)).collect::<Vec<_>>() {
+            self.line_up(id);
+        }
     }
 
     pub(super) fn checkpoint_finished(&mut self) {
@@ -116,6 +125,19 @@ impl Clients {
             stream.send(vec![Response { event: Some(Event::Redirect(Redirect { address: address.into() })) }], 0);
         }
     }
+}
+
+fn may_enter(
+    id: ConnectionId,
+    frame: &Admitted,
+    others_wait: bool,
+    producers: &mut Producers,
+    engine: &Engine,
+) -> bool {
+    let bytes = frame.put_bytes;
+    let may_overtake = bytes <= SMALL_FRAME_BYTES || !engine.is_log_behind();
+    let is_clear = bytes == 0 || (!others_wait && engine.admits_messages());
+    engine.admits_requests() && (is_clear || (may_overtake && producers.overtake(id, bytes)))
 }
 
 impl Stream {

@@ -139,5 +139,5 @@ impl Links {
 }
 
 fn admits(engine: &Engine, arrival: &Arrival, others_wait: bool) -> bool {
-    !matches!(arrival.frame.body, Some(Body::Transfer(_))) || !others_wait && engine.admits_messages()
+    !matches!(arrival.frame.body, Some(Body::Transfer(_))) || !others_wait && engine.admits_transfer()
 }

@@ -4,12 +4,11 @@ use foldhash::HashMap;
 use keelmq_engine::ConnectionId;
 use keelmq_model::limits::FIRST_PUT_WINDOW_BYTES;
 
-/// The windows of all producers together, as far as the least window allows.
+/// The windows of all producers together, unless that would be less than the first window.
 const WINDOWS_BYTES: u32 = 32 << 20;
-const LEAST_WINDOW_BYTES: u32 = 64 << 10;
 const MOST_WINDOW_BYTES: u32 = 16 << 20;
 /// What may go ahead of waiting puts between two checkpoints.
-const OVERTAKING_BYTES: usize = 8 << 20;
+const OVERTAKING_BYTES: usize = 12 << 20;
 
 #[derive(Default)]
 pub(super) struct Producers {
@@ -19,7 +18,7 @@ pub(super) struct Producers {
 
 struct Producer {
     window: u32,
-    /// Since the last checkpoint.
+    /// Since the last checkpoint, or the last look for idle producers.
     put_bytes: usize,
     is_idle: bool,
 }
@@ -43,7 +42,7 @@ impl Producers {
     /// The window to tell a connection, or 0 if it knows.
     pub(super) fn new_window(&mut self, id: ConnectionId) -> u32 {
         let share = (WINDOWS_BYTES as usize / self.recent.len().next_power_of_two()) as u32;
-        let window = share.clamp(LEAST_WINDOW_BYTES, MOST_WINDOW_BYTES);
+        let window = share.clamp(FIRST_PUT_WINDOW_BYTES, MOST_WINDOW_BYTES);
         let producer = self.recent.get_mut(&id).filter(|producer| producer.window != window);
         producer.map_or(0, |producer| {
             producer.window = window;
@@ -58,6 +57,7 @@ impl Producers {
 
     /// Forgets those that have not put since the last call and are not waiting to. Their windows must start again.
     pub(super) fn forget_idle(&mut self, is_waiting: impl Fn(ConnectionId) -> bool) -> Vec<ConnectionId> {
+        self.recent.values_mut().for_each(|producer| producer.put_bytes = 0);
         let idle = self.recent.extract_if(|id, it| std::mem::replace(&mut it.is_idle, true) && !is_waiting(*id));
         idle.map(|(id, _)| id).collect()
     }

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use futures_util::{FutureExt, Stream, StreamExt, stream};
+use futures_util::{Stream, StreamExt};
 use keelmq_framing::{Frames, Incoming};
 use keelmq_model::channel_frame::Body;
 use keelmq_model::{ChannelFrame, Redirect};
 use keelmq_proto::{Channels, Connection};
 use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
 use tonic::{Request, Status};
 
 use crate::door::{self, Approach, Inbound};
@@ -54,14 +55,14 @@ impl Inbound for ChannelFrame {
         Self { body: Some(Body::Redirect(Redirect { address: address.into() })), ..Self::default() }
     }
 
-    /// One task serves both directions, which saves wake-ups.
+    /// Reading has a task of its own, as for a session.
     fn serve_here(self, member: &Member, term: u64, rest: Incoming<Self>) -> Frames<Self> {
-        let (mut inlet, mut outlet) = member.router.accept_link();
-        let mut take_in = Box::pin(async move { inlet.take_in(self, rest).await }).fuse();
-        let frames = stream::poll_fn(move |context| {
-            // When it ends, the driver lets go of the link, and so ends the outlet.
-            let _ = take_in.poll_unpin(context);
-            outlet.frames.poll_next_unpin(context)
+        let (mut inlet, outlet) = member.router.accept_link();
+        let mut reading = JoinSet::new();
+        // When it ends, the driver lets go of the link, and so ends the outlet.
+        reading.spawn(async move { inlet.take_in(self, rest).await });
+        let frames = outlet.frames.inspect(move |_| {
+            let _kept_as_long_as_the_stream = &reading;
         });
         let mut term = Some(term);
         frames.map(move |frame| Ok(Self { term: term.take().unwrap_or(0), ..frame })).boxed()

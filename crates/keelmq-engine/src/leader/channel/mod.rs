@@ -173,6 +173,7 @@ impl Leader {
     fn forget_link(&mut self, link: LinkId) -> Option<Link> {
         let forgotten = self.channels.links.remove(&link)?;
         self.cluster_link_down(link);
+        self.cancel_arrival(link);
         if let Link::Receiving(receiver) = &forgotten {
             let run_ms = self.time.wall_ms.saturating_sub(receiver.counts.started_ms);
             self.after_ms(LEAST_RUN_MS.saturating_sub(run_ms), Duty::Requester(receiver.channel.as_str().into()));

@@ -138,7 +138,6 @@ impl Leader {
         }
     }
 
-    /// A stream that has ended meanwhile has disowned the message.
     pub(in crate::leader) fn finish_arrival(&mut self, link: LinkId, placed: Placed, state: &State) {
         self.unreserve(&placed);
         if let Some(Link::Receiving(receiver)) = self.channels.links.get_mut(&link) {
