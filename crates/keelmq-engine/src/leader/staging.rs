@@ -4,7 +4,6 @@
 use std::collections::VecDeque;
 
 use bytes::Bytes;
-use foldhash::HashSet;
 use keelmq_model::Commit;
 use keelmq_model::records::record::Effect;
 use keelmq_model::records::{Enqueue, Stage};
@@ -53,16 +52,13 @@ struct Job {
 pub(super) struct Staging {
     /// Only the first has begun, so members hold the parts of one at most.
     jobs: VecDeque<Job>,
-    sessions: HashSet<u128>,
     in_flight: usize,
-    /// Of all the jobs.
-    bytes: usize,
 }
 
 impl Staging {
     /// Such a session's later requests wait.
     pub(super) fn has(&self, session: u128) -> bool {
-        !self.sessions.is_empty() && self.sessions.contains(&session)
+        self.jobs.iter().any(|job| job.work.session() == Some(session))
     }
 }
 
@@ -81,13 +77,11 @@ impl Leader {
     }
 
     pub(crate) fn staging_bytes(&self) -> usize {
-        self.staging.bytes
+        self.staging.jobs.iter().flat_map(|job| &job.messages).flatten().map(Bytes::len).sum()
     }
 
     /// Its puts' places are reserved.
     pub(super) fn stage(&mut self, work: Work, messages: Vec<Large>) {
-        self.staging.sessions.extend(work.session());
-        self.staging.bytes += bytes_of(&messages);
         self.staging.jobs.push_back(Job { work, messages, done: (0, 0) });
         self.agenda.now(Duty::Stage);
     }
@@ -100,7 +94,7 @@ impl Leader {
     pub(super) fn log_parts(&mut self, state: &State) {
         loop {
             if let Some(job) = self.staging.jobs.pop_front_if(|job| job.done.0 == job.messages.len()) {
-                let session = job.work.session().and_then(|session| self.staging.sessions.take(&session));
+                let session = job.work.session();
                 self.finish_job(job, state);
                 session.into_iter().for_each(|session| self.unpark(session, state));
             } else if let Some(job) =
@@ -120,7 +114,7 @@ impl Leader {
 
     /// Serves a session's request now. What has not been staged goes into the request's own entry.
     pub(super) fn finish_staging(&mut self, session: u128, state: &State) {
-        self.take_job(session).into_iter().for_each(|job| self.finish_job(job, state));
+        self.take_job(|work| work.session() == Some(session)).into_iter().for_each(|job| self.finish_job(job, state));
     }
 
     fn finish_job(&mut self, Job { work, messages, done }: Job, state: &State) {
@@ -131,44 +125,38 @@ impl Leader {
             Work::Arrival(link, placed) => self.finish_arrival(link, placed, state),
         }
         self.journal.refer_to(&[]);
-        self.end_staging(&messages, done);
+        self.end_staging(done);
         self.journal.cut_if_full();
     }
 
     /// The stream is gone, so the client will send the request again.
     pub(super) fn cancel_staging(&mut self, session: u128) {
-        self.take_job(session).into_iter().for_each(|job| self.cancel_job(job));
+        self.take_job(|work| work.session() == Some(session)).into_iter().for_each(|job| self.cancel_job(job));
     }
 
     /// The link is gone, and has disowned the message.
     pub(super) fn cancel_arrival(&mut self, link: LinkId) {
-        let place = self.staging.jobs.iter().position(|job| matches!(job.work, Work::Arrival(own, _) if own == link));
-        place.and_then(|place| self.staging.jobs.remove(place)).into_iter().for_each(|job| self.cancel_job(job));
+        let job = self.take_job(|work| matches!(work, Work::Arrival(own, _) if *own == link));
+        job.into_iter().for_each(|job| self.cancel_job(job));
     }
 
-    fn cancel_job(&mut self, Job { work, messages, done }: Job) {
+    fn cancel_job(&mut self, Job { work, done, .. }: Job) {
         if let Work::Put(_, Checked { placed, .. }) | Work::Arrival(_, placed) = &work {
             self.unreserve(placed);
         }
-        self.end_staging(&messages, done);
+        self.end_staging(done);
     }
 
-    fn take_job(&mut self, session: u128) -> Option<Job> {
-        self.staging.sessions.take(&session)?;
-        self.staging.jobs.remove(self.staging.jobs.iter().position(|job| job.work.session() == Some(session))?)
+    fn take_job(&mut self, is_wanted: impl Fn(&Work) -> bool) -> Option<Job> {
+        self.staging.jobs.remove(self.staging.jobs.iter().position(|job| is_wanted(&job.work))?)
     }
 
-    fn end_staging(&mut self, messages: &[Large], done: (usize, usize)) {
-        self.staging.bytes -= bytes_of(messages);
+    fn end_staging(&mut self, done: (usize, usize)) {
         self.agenda.now(Duty::Stage);
         if done != (0, 0) {
             self.journal.record(Effect::EndStaging(true));
         }
     }
-}
-
-fn bytes_of(messages: &[Large]) -> usize {
-    messages.iter().flatten().map(Bytes::len).sum()
 }
 
 impl Job {

@@ -163,16 +163,16 @@ impl Leader {
         let (now_ms, before, was_paused) = (self.time.steady_ms, receiver.row.received, receiver.paused.is_some());
         let mut result = Ok(());
         while let Some((message, shift_ms)) = receiver.waiting.front().filter(|_| !receiver.is_staging).cloned() {
-            let staged = receiver.staged.take().map(Some).map(Ok);
-            let is_staged = staged.is_some();
-            match staged.unwrap_or_else(|| self.place_arrival(receiver, &message, shift_ms, state)) {
-                Ok(Some(placed)) if !is_staged && let Some(messages) = large_messages([&placed].into_iter()) => {
-                    self.reserve(&placed);
-                    self.stage(Work::Arrival(link, placed), messages);
-                    receiver.is_staging = true;
+            let put = match receiver.staged.take() {
+                Some(placed) => {
+                    self.send_placed(placed, state);
+                    Ok(())
                 }
-                Ok(placed) => {
-                    placed.into_iter().for_each(|placed| self.send_placed(placed, state));
+                None => self.put_arrival(link, receiver, &message, shift_ms, state),
+            };
+            match put {
+                Ok(()) if receiver.is_staging => {}
+                Ok(()) => {
                     receiver.waiting.pop_front();
                     receiver.waiting_bytes -= message.len();
                     receiver.row.received += 1;
@@ -214,14 +214,15 @@ impl Leader {
         result
     }
 
-    /// `None` if it was set aside instead.
-    fn place_arrival(
+    /// Logs a message, begins to stage it, or sets it aside.
+    fn put_arrival(
         &mut self,
+        link: LinkId,
         receiver: &mut Receiver,
         body: &Bytes,
         shift_ms: i64,
         state: &State,
-    ) -> Result<Option<Placed>, Obstacle> {
+    ) -> Result<(), Obstacle> {
         let malformed = |cause: String| Obstacle::Lasting(Reason::XQH_ERROR.because(cause));
         let (envelope, mut message) = Envelope::open(body).map_err(|error| malformed(error.to_string()))?;
         if let Some(time_ms) = message.expires_at_ms() {
@@ -230,7 +231,10 @@ impl Leader {
         let parcel =
             Parcel::new(message, envelope.hops.saturating_add(1)).map_err(|refusal| malformed(refusal.detail))?;
         let refusal = match self.place_addressed(receiver, &envelope, &parcel, state) {
-            Ok(placed) => return Ok(Some(placed)),
+            Ok(placed) => {
+                receiver.is_staging = self.send_or_stage(link, placed, state);
+                return Ok(());
+            }
             Err(refusal) => refusal,
         };
 
@@ -249,8 +253,18 @@ impl Leader {
             return Err(Obstacle::Passing(refusal));
         }
         let address = (envelope.queue, envelope.queue_manager);
-        let set_aside = self.undeliverable(&parcel, &refusal, address, receiver.settings.dead_letters, state);
-        set_aside.map(|()| None).map_err(Obstacle::Lasting)
+        self.undeliverable(&parcel, &refusal, address, receiver.settings.dead_letters, state).map_err(Obstacle::Lasting)
+    }
+
+    /// Returns whether it is being staged.
+    fn send_or_stage(&mut self, link: LinkId, placed: Placed, state: &State) -> bool {
+        let Some(messages) = large_messages([&placed].into_iter()) else {
+            self.send_placed(placed, state);
+            return false;
+        };
+        self.reserve(&placed);
+        self.stage(Work::Arrival(link, placed), messages);
+        true
     }
 
     fn place_addressed(
