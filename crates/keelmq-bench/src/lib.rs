@@ -18,6 +18,7 @@ mod payload;
 #[cfg(feature = "peers")]
 pub mod peers;
 mod plan;
+mod process;
 mod replies;
 mod report;
 mod roundtrip;

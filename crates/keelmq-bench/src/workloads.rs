@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail};
 use crate::arguments::Plan;
 use crate::broker::{Broker, Cluster, NODES, persist};
 use crate::crew::Crew;
+use crate::process::memory_mib;
 use crate::report::{Backlog, Report, Restart, milliseconds, rate};
 use crate::{Disturbance, Fault, Workload, failover, progress, timed};
 
@@ -109,11 +110,8 @@ async fn restart(crew: &Crew<'_, impl Broker>, cluster: &impl Cluster) -> Result
 /// The kernel's high-water mark of resident memory ends with each process, so it is read before a kill too.
 async fn raise_peaks(cluster: &impl Cluster, peaks: &mut [u64; NODES]) -> Result<()> {
     for (node, peak) in peaks.iter_mut().enumerate() {
-        let path = format!("/proc/{}/status", cluster.process_id(node).await?);
-        let status = std::fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))?;
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-        let kibibytes: u64 = line.with_context(|| format!("node {node} has ended"))?.trim().parse()?;
-        *peak = kibibytes.div_ceil(1024).max(*peak);
+        let mebibytes = memory_mib(cluster.process_id(node).await?, "VmHWM")?;
+        *peak = (mebibytes.ceil() as u64).max(*peak);
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use keelmq_client::{Options, Session};
-use rustix::process::{Resource, getrlimit, setrlimit};
+use rustix::process::{Resource, getrlimit};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
@@ -101,9 +101,8 @@ async fn get_one_each(
 }
 
 fn allow_files(needed: u64) -> Result<()> {
-    let mut limit = getrlimit(Resource::Nofile);
-    let most = limit.maximum.unwrap_or(u64::MAX);
-    ensure!(most >= needed, "the clients need {needed} open files, and the hard limit is {most}");
-    limit.current = limit.maximum;
-    setrlimit(Resource::Nofile, limit).context("cannot raise the limit on open files")
+    crate::allow_many_connections();
+    let most = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    ensure!(most >= needed, "the clients need {needed} open files, and may have only {most}");
+    Ok(())
 }

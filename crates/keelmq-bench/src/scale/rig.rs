@@ -12,6 +12,7 @@ use crate::arguments::Plan;
 use crate::broker::NODES;
 use crate::keelmq::KeelMq;
 use crate::members::{Members, data_directory, unplanned_exit};
+use crate::process::memory_mib;
 use crate::report::Report;
 use crate::workloads;
 
@@ -72,16 +73,16 @@ impl Rig {
     }
 
     pub(super) fn resident_mib(&self) -> Result<Each> {
-        self.each(|member| usage::memory_mib(process(member)?, "VmRSS"))
+        self.each(|member| memory_mib(process(member)?, "VmRSS"))
     }
 
     /// The part of resident memory that is not the program's own file, or any other.
     pub(super) fn anonymous_mib(&self) -> Result<Each> {
-        self.each(|member| usage::memory_mib(process(member)?, "RssAnon"))
+        self.each(|member| memory_mib(process(member)?, "RssAnon"))
     }
 
     pub(super) fn peak_mib(&self) -> Result<Each> {
-        self.each(|member| usage::memory_mib(process(member)?, "VmHWM"))
+        self.each(|member| memory_mib(process(member)?, "VmHWM"))
     }
 
     pub(super) fn disk_mib(&self) -> Result<Each> {

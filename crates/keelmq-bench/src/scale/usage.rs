@@ -6,12 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-/// A line of `/proc/PID/status`, such as `VmRSS`.
-pub(super) fn memory_mib(process: u32, field: &str) -> Result<f64> {
-    let status = read(process, "status")?;
-    let line = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')?.strip_suffix("kB"));
-    Ok(line.with_context(|| format!("process {process} has ended"))?.trim().parse::<f64>()? / 1024.0)
-}
+use crate::process::read;
 
 /// In user and kernel mode, of all threads.
 pub(super) fn processor_seconds(process: u32) -> Result<f64> {
@@ -30,9 +25,4 @@ pub(super) fn disk_mib(directory: &Path) -> f64 {
         Err(_) => 0.0,
     };
     fs::read_dir(directory).into_iter().flatten().flatten().map(size).sum()
-}
-
-fn read(process: u32, file: &str) -> Result<String> {
-    let path = format!("/proc/{process}/{file}");
-    fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))
 }
