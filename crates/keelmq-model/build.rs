@@ -18,6 +18,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .boxed(".keelmq.v1.Put.key")
         .boxed(".keelmq.v1.Put.target")
         .boxed(".keelmq.v1.Open.target")
+        .boxed(".keelmq.v1.ChannelFrame.proof")
         .compile_fds(protox::compile(files, ["../../proto"])?)?;
     Ok(())
 }

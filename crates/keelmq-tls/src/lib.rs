@@ -1,0 +1,1 @@
+//! Certificates, and TLS at both ends of a connection.
