@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::{Stream, StreamExt, stream};
 use keelmq_framing::{Frames, Incoming};
-use keelmq_model::WatchRequest;
+use keelmq_model::{Proof, Standing, WatchRequest};
 use keelmq_proto::Connection;
 use prost::Message;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -23,6 +23,12 @@ const ELECTION_WAIT: Duration = Duration::from_millis(300);
 pub(crate) struct Approach<'a> {
     pub(crate) unreachable: &'a str,
     pub(crate) peer: &'a mut String,
+    pub(crate) proof: &'a mut Proof,
+}
+
+/// Of anyone who reaches a member that has no certificate.
+pub(crate) fn local_proof() -> Proof {
+    Proof { standing: Standing::Local.into(), ..Proof::default() }
 }
 
 /// A frame that comes in through a door.
@@ -52,7 +58,8 @@ pub(crate) async fn serve<F: Inbound>(
     let first = timeout(FIRST_FRAME_TIMEOUT, rest.message()).await;
     let first = first.map_err(|_| Status::deadline_exceeded("no first frame came"))?;
     let mut first = first.map_err(blame)?.unwrap_or_default();
-    let Approach { unreachable, peer } = first.approach()?;
+    let Approach { unreachable, peer, proof } = first.approach()?;
+    *proof = local_proof();
     if peer.is_empty() || !is_from_a_member(member, source).await {
         *peer = source.map(|source| source.to_string()).unwrap_or_default();
     }

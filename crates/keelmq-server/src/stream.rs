@@ -18,7 +18,11 @@ impl Inbound for ClientFrame {
 
     fn approach(&mut self) -> Result<Approach<'_>, Status> {
         let hello = self.hello.as_mut().ok_or_else(|| Status::invalid_argument("a session must begin with a hello"))?;
-        Ok(Approach { unreachable: &hello.unreachable, peer: &mut hello.peer })
+        Ok(Approach {
+            unreachable: &hello.unreachable,
+            peer: &mut hello.peer,
+            proof: hello.proof.get_or_insert_default(),
+        })
     }
 
     fn redirect(address: &str) -> ServerFrame {

@@ -75,6 +75,7 @@ impl Dial {
             watcher.spawn(self.await_successor(members, &address, &active));
         }
         answer.peer.clone_from(&address);
+        answer.proof = Some(Box::new(crate::door::local_proof()));
         tokio::select! {
             biased;
             () = inlet.take_in(answer, rest) => {}

@@ -48,7 +48,7 @@ impl Inbound for ChannelFrame {
         if !matches!(self.body, Some(Body::Offer(_) | Body::Request(_) | Body::Ping(_))) {
             return Err(Status::invalid_argument("a channel must begin with an offer, a request or a ping"));
         }
-        Ok(Approach { unreachable: &self.unreachable, peer: &mut self.peer })
+        Ok(Approach { unreachable: &self.unreachable, peer: &mut self.peer, proof: self.proof.get_or_insert_default() })
     }
 
     fn redirect(address: &str) -> Self {

@@ -51,6 +51,7 @@ impl LocalSession {
             secret: bytes(secret),
             application: "gRPC".into(),
             retention_seconds: RETENTION_SECONDS,
+            proof: Some(crate::door::local_proof()),
             ..hello
         };
         let (requests, responses) = router.connect();
