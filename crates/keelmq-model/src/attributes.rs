@@ -7,6 +7,7 @@ mod manager;
 mod parameters;
 mod queues;
 mod rows;
+mod security;
 mod statuses;
 mod tables;
 #[cfg(test)]
@@ -17,7 +18,8 @@ mod values;
 use std::fmt;
 
 pub use filter::Condition;
-pub use parameters::{group, parameter, parameters};
+pub use parameters::{group, parameter, parameters, sets_attributes};
+pub use security::{AUTHORITIES, SECRETS, is_secret};
 pub use tables::table;
 
 use crate::{Object, ObjectKind, Reason, Refusal, check_name};
@@ -33,6 +35,10 @@ pub const CHANNEL_INITIATION_QUEUE: &str = "SYSTEM.CHANNEL.INITQ";
 pub const FILE_STATE_QUEUE: &str = "SYSTEM.KEELMQ.FILE.STATE";
 /// The default of `DEADQ`.
 pub const DEAD_LETTER_QUEUE: &str = "SYSTEM.DEAD.LETTER.QUEUE";
+/// The default of `CONNAUTH`.
+pub const DEFAULT_AUTHINFO: &str = "SYSTEM.DEFAULT.AUTHINFO.IDPWOS";
+/// The longest of [`Type::Items`].
+const ITEM_BYTES: usize = 80;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Attribute {
@@ -63,6 +69,10 @@ pub enum Type {
         words: &'static [&'static str],
         most: usize,
     },
+    /// Up to `most` users, groups or addresses, with commas between them.
+    Items {
+        most: usize,
+    },
     /// `YES` or `NO`, which MQSC writes as the bare keyword, or the keyword after `NO`.
     Flag,
 }
@@ -79,8 +89,6 @@ pub enum Standing {
     NoMeaning(&'static str),
     /// Any value but the default is refused.
     Unsupported(&'static str),
-    /// A restriction that KeelMQ lacks. Turning it on is refused, and turning it off gets a notice.
-    Unrestricted(&'static str),
 }
 
 /// A borrowed [`Value`](crate::Value).
@@ -126,7 +134,7 @@ impl Attribute {
             (Type::Integer { words, .. }, Setting::Text(text)) => words.iter().any(|word| word.0 == text),
             (Type::Choice(words), Setting::Text(text)) => words.contains(&text),
             (Type::Flag, _) => setting == Setting::flag(true) || setting == Setting::flag(false),
-            (Type::Text { .. } | Type::Name | Type::List { words: [], .. }, Setting::Text(text))
+            (Type::Text { .. } | Type::Name | Type::List { words: [], .. } | Type::Items { .. }, Setting::Text(text))
                 if text.bytes().all(|byte| byte == b' ') =>
             {
                 return Ok(Setting::Text(""));
@@ -140,7 +148,10 @@ impl Attribute {
                 }
                 true
             }
-            (Type::List { most, .. }, Setting::Text(text)) if text.split(',').nth(most).is_some() => false,
+            (Type::List { most, .. } | Type::Items { most }, Setting::Text(text)) if text.split(',').nth(most).is_some() => false,
+            (Type::Items { .. }, Setting::Text(text)) => text
+                .split(',')
+                .all(|item| (1..=ITEM_BYTES).contains(&item.len()) && item.bytes().all(|byte| byte.is_ascii_graphic())),
             (Type::List { words: [], .. }, Setting::Text(text)) => {
                 text.split(',').try_for_each(check_name).map_err(|cause| InvalidValue::Name(keyword, cause))?;
                 true
@@ -163,21 +174,37 @@ impl Attribute {
         }
         let setting = self.check(setting).map_err(|invalid| Reason::ATTR_VALUE_ERROR.because(invalid.to_string()))?;
         match self.standing {
-            Standing::Unsupported(why) | Standing::Unrestricted(why) if setting != self.default => {
+            Standing::Unsupported(why) if setting != self.default => {
                 let detail = format!("{why}, so only {} is supported", self.default_parameter());
                 Err(Reason::FUNCTION_NOT_SUPPORTED.because(detail))
+            }
+            Standing::Enforced if keyword == "SSLCIPH" && needs_tls_13(setting.text()) => {
+                let detail = "a channel cannot insist on TLS 1.3, though it is preferred; use SSLCIPH(ANY_TLS12_OR_HIGHER)";
+                Err(Reason::FUNCTION_NOT_SUPPORTED.because(detail))
+            }
+            _ if keyword == "PUTAUT" && ["ONLYMCA", "ALTMCA"].contains(&setting.text()) => {
+                Err(Reason::FUNCTION_NOT_SUPPORTED.because("ONLYMCA and ALTMCA are for z/OS; use PUTAUT(DEF) or PUTAUT(CTX)"))
             }
             _ => Ok(setting),
         }
     }
 
-    /// What to tell someone who has set this attribute.
-    pub fn notice(&self) -> Option<String> {
-        match self.standing {
-            Standing::NoMeaning(why) => Some(format!("{} is stored but has no meaning here: {why}", self.keyword)),
-            Standing::Unrestricted(why) => Some(format!("{} is off already: {why}", self.keyword)),
-            _ => None,
-        }
+    /// What to tell someone who has given this attribute this value.
+    pub fn notice(&self, setting: Setting<'_>) -> Option<String> {
+        const SIGN_IN: &str = "a member that has a certificate still needs a certificate or a password from every caller";
+        let keyword = self.keyword;
+        Some(match (self.standing, keyword, setting.text()) {
+            (Standing::NoMeaning(why), ..) => format!("{keyword} is stored but has no meaning here: {why}"),
+            (Standing::Enforced, "CHLAUTH", "DISABLED") | (Standing::Enforced, "CONNAUTH", "") | (Standing::Enforced, "CHCKCLNT" | "CHCKLOCL", "NONE") => {
+                format!("{keyword} does not turn sign-in off: {SIGN_IN}, and a password that is offered is checked")
+            }
+            (Standing::Enforced, "MCAUSER", user) if !user.is_empty() => format!("MCAUSER does not replace sign-in: {SIGN_IN}"),
+            (Standing::Enforced, "SSLCIPH", "") => "a blank SSLCIPH does not turn TLS off at a member that has a certificate".into(),
+            (Standing::Enforced, "SSLCIPH", _) => {
+                "SSLCIPH means TLS 1.2 or better, whichever cipher it names; the channel runs only at a member that has a certificate".into()
+            }
+            _ => return None,
+        })
     }
 
     /// The value that a stored object has.
@@ -211,6 +238,11 @@ impl Attribute {
     }
 }
 
+fn needs_tls_13(cipher: &str) -> bool {
+    let cipher = cipher.trim().to_ascii_uppercase();
+    ["ANY_TLS13", "TLS_AES_", "TLS_CHACHA20_"].iter().any(|start| cipher.starts_with(start))
+}
+
 impl fmt::Display for Type {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
@@ -223,6 +255,9 @@ impl fmt::Display for Type {
                 })
             }
             Self::List { words: [], most } => write!(formatter, "up to {most} names"),
+            Self::Items { most: 1 } => formatter.write_str("one word"),
+            Self::Items { most } => write!(formatter, "up to {most} words"),
+            Self::List { words, .. } if words == AUTHORITIES => formatter.write_str("a list of authorities, such as PUT,GET"),
             Self::List { words, most } => write!(formatter, "up to {most} of {}", words.join(", ")),
             Self::Text { longest } => write!(formatter, "text of up to {longest} bytes"),
             Self::Name => formatter.write_str("a name"),

@@ -5,6 +5,7 @@ pub mod attributes;
 mod builders;
 mod call;
 mod codes;
+pub mod distinguished;
 mod idempotency;
 pub mod limits;
 mod message;
@@ -14,18 +15,20 @@ mod properties;
 mod reason;
 pub mod storage;
 mod transmission;
+mod user;
 
 pub use address::{InvalidAddress, connection_name, parse_address, parse_connection_list, split_address};
 pub use attributes::kinds::Namespace;
 pub use codes::{feedback, message_flags, message_type, report};
 pub use message::{Id, InvalidId, MalformedMessage, PackedMessage};
-pub use name::{QUEUE_MANAGER_INSERT, check_name};
+pub use name::{CLASS_PROFILE, QUEUE_MANAGER_INSERT, check_name};
 pub use part::{Part, Place};
 pub use properties::{
     canonical_property_name, check_properties, check_property_name, is_reserved_word, is_word_character,
 };
 pub use reason::Reason;
 pub use transmission::{Envelope, TRANSMISSION_FORMAT};
+pub use user::{ADMINISTRATORS, PARTNER_PREFIX, PARTNERS, check_principal, fold_user};
 pub use v1::property::Value as PropertyValue;
 pub use v1::*;
 

@@ -4,6 +4,9 @@ use crate::limits::TOPIC_BYTES;
 /// In the name of a manual cluster sender, this stands for the name of the full repository that answers.
 pub const QUEUE_MANAGER_INSERT: &str = "+QMNAME+";
 
+/// The profile whose `CRT` allows objects of any name to be defined.
+pub const CLASS_PROFILE: &str = "@class";
+
 /// Checks the name of a queue or a queue manager. The error says what is wrong with it.
 pub fn check_name(name: &str) -> Result<(), String> {
     check_word(name, 48)
@@ -21,6 +24,10 @@ impl ObjectKind {
             Self::ClusterSenderChannel | Self::Channel | Self::ChannelStatus => {
                 check_word(&name.replacen(QUEUE_MANAGER_INSERT, "_", 1), CHANNEL)
             }
+            Self::User | Self::Group => crate::user::check_user(name),
+            Self::ChannelRule => check_characters(name, CHANNEL, ". / _ % *"),
+            Self::AuthorityRecord if name.eq_ignore_ascii_case(CLASS_PROFILE) => Ok(()),
+            Self::AuthorityRecord => check_profile(name),
             _ if self.is_channel() => check_word(name, CHANNEL),
             _ => check_name(name),
         }
@@ -28,7 +35,7 @@ impl ObjectKind {
 
     /// Checks a name in which a final `*` matches any ending.
     pub fn check_generic_name(self, name: &str) -> Result<(), String> {
-        match name.strip_suffix('*').filter(|_| self != Self::Route) {
+        match name.strip_suffix('*').filter(|_| !matches!(self, Self::Route | Self::AuthorityRecord)) {
             Some("") => Ok(()),
             Some(prefix) => self.check_name(prefix),
             _ => self.check_name(name),
@@ -44,11 +51,25 @@ fn check_length(length: usize, longest: usize, unit: &str) -> Result<(), String>
     }
 }
 
+fn check_profile(profile: &str) -> Result<(), String> {
+    check_characters(profile, 48, ". / _ % * ?")?;
+    let mut double = profile.split('.').filter(|qualifier| qualifier.contains("**"));
+    match (double.next(), double.next()) {
+        (None | Some("**"), None) => Ok(()),
+        _ => Err("a profile may have ** once, as a whole part between dots".into()),
+    }
+}
+
 fn check_word(name: &str, longest: usize) -> Result<(), String> {
+    check_characters(name, longest, ". / _ %")
+}
+
+/// `signs` has blanks between them.
+pub(crate) fn check_characters(name: &str, longest: usize, signs: &str) -> Result<(), String> {
     check_length(name.chars().count(), longest, "characters")?;
-    match name.chars().find(|character| !character.is_ascii_alphanumeric() && !"./_%".contains(*character)) {
+    match name.chars().find(|character| *character == ' ' || !(character.is_ascii_alphanumeric() || signs.contains(*character))) {
         Some(character) => {
-            Err(format!("the name {name:?} contains {character:?}; only letters, digits and . / _ % are allowed"))
+            Err(format!("the name {name:?} contains {character:?}; only letters, digits and {signs} are allowed"))
         }
         None => Ok(()),
     }

@@ -149,10 +149,10 @@ fn done(command: &Command, objects: &[Object]) -> String {
 }
 
 fn notices(command: &Command) -> String {
-    if !matches!(command.verb(), Verb::Define | Verb::Alter) {
+    if !attributes::sets_attributes(command.verb(), command.kind()) {
         return String::new();
     }
-    let notices = command.attributes.keys().filter_map(|keyword| attributes::find(command.kind(), keyword)?.notice());
+    let notices = command.attributes.iter().filter_map(|(keyword, value)| attributes::find(command.kind(), keyword)?.notice(Setting::of(value)?));
     notices.map(|notice| message(NOTICE, &notice)).collect()
 }
 

@@ -19,6 +19,8 @@ pub(crate) fn done(verb: Verb, kind: ObjectKind) -> (&'static str, String) {
         (Verb::Suspend, _) => ("AMQ8557I", "SUSPEND QUEUE MANAGER accepted"),
         (Verb::Resume, _) => ("AMQ8556I", "RESUME QUEUE MANAGER accepted"),
         (Verb::Refresh, _) => ("AMQ8558I", "REFRESH CLUSTER accepted"),
+        (Verb::Set, ChannelRule) => ("AMQ8877I", "KeelMQ channel authentication record set"),
+        (Verb::Set, _) => ("AMQ8862I", "KeelMQ authority record set"),
         (Verb::Define | Verb::Alter | Verb::Delete | Verb::Display | Verb::Unspecified, _) => {
             return defined(verb, kind);
         }
@@ -34,6 +36,9 @@ fn defined(verb: Verb, kind: ObjectKind) -> (&'static str, String) {
         Some(Namespace::Process) => (kind, ["AMQ8010I", "AMQ8012I", "AMQ8011I"]),
         Some(Namespace::Topic) => (kind, ["AMQ8690I", "AMQ8691I", "AMQ8692I"]),
         Some(Namespace::Subscription) => (kind, ["AMQ8094I", "AMQ8098I", "AMQ8095I"]),
+        Some(Namespace::AuthInfo) => (kind, ["AMQ8563I", "AMQ8567I", "AMQ8564I"]),
+        Some(Namespace::AuthorityRecord | Namespace::ChannelRule) => (kind, ["AMQ8862I", "AMQ8862I", "AMQ8863I"]),
+        Some(Namespace::User | Namespace::Group) => (kind, ["KMQ0004I", "KMQ0005I", "KMQ0006I"]),
     };
     let (id, participle) = match verb {
         Verb::Define => (created, "created"),
@@ -57,6 +62,12 @@ pub(crate) fn heading(kind: ObjectKind) -> (&'static str, &'static str, &'static
         TopicStatus => ("AMQ8754I", "Display topic status details", "TOPICSTR"),
         SubscriptionStatus => ("AMQ8099I", "KeelMQ subscription status inquired", "SUB"),
         Route => ("KMQ0003I", "Display route details", "QUEUE"),
+        User => ("KMQ0007I", "Display user details", "USER"),
+        Group => ("KMQ0008I", "Display group details", "GROUP"),
+        AuthInfo => ("AMQ8566I", "Display authentication information details", "AUTHINFO"),
+        ChannelRule => ("AMQ8878I", "Display channel authentication record details", "CHLAUTH"),
+        AuthorityRecord => ("AMQ8864I", "Display authority record details", "PROFILE"),
+        EntityAuthority => ("AMQ8866I", "Display entity authority details", "OBJNAME"),
         _ if kind.is_channel() => ("AMQ8414I", "Display Channel details", "CHANNEL"),
         _ => ("AMQ8409I", "Display Queue details", "QUEUE"),
     }

@@ -42,8 +42,8 @@ pub(super) const EVERY: &[Attribute] = &[
     text("SCYEXIT", 128, EXITS, "The security exit"),
     text("SENDDATA", 999, EXIT_DATA, "Data for the send exit"),
     text("SENDEXIT", 999, EXITS, "The send exit"),
-    text("SSLCIPH", 32, TLS, "The TLS cipher"),
-    text("SSLPEER", 1024, TLS, "The name that the partner's certificate must have"),
+    text("SSLCIPH", 64, Enforced, "Any name means that the channel runs only over TLS, 1.2 or better"),
+    text("SSLPEER", 1024, Enforced, "The name that the partner's certificate must have"),
     choice("TRPTYPE", &["TCP", "LU62", "NETBIOS", "SPX"], Unsupported("KeelMQ has no other transport"),
         "The transport"),
 ];
@@ -89,8 +89,8 @@ pub(super) const RECEIVING: &[Attribute] = &[
     text("MREXIT", 128, EXITS, "The message-retry exit"),
     integer("MRRTY", [0, MOST], 10, Enforced, "Retries of a put that may work later"),
     integer("MRTMR", [0, MOST], 1000, Enforced, "Milliseconds between those retries"),
-    choice("PUTAUT", &["DEF", "CTX", "ONLYMCA", "ALTMCA"], Unsupported("a channel puts as its MCAUSER"),
-        "Whose authority a put has"),
+    choice("PUTAUT", &["DEF", "CTX", "ONLYMCA", "ALTMCA"], Enforced,
+        "With CTX, a put needs the authority of the message's user too; ONLYMCA and ALTMCA are refused"),
 ];
 
 /// Channels that make a connection.
@@ -114,8 +114,8 @@ pub(super) const AGENT: &[Attribute] = &[
 pub(super) const ANSWERING: &[Attribute] = &[choice(
     "SSLCAUTH",
     &["REQUIRED", "OPTIONAL"],
-    NoMeaning("it applies only with SSLCIPH"),
-    "Whether the partner needs a certificate",
+    Enforced,
+    "With SSLCIPH, whether an application needs a certificate; a queue manager always does",
 )];
 
 pub(super) const CLUSTER_CHANNEL: &[Attribute] = &[

@@ -17,19 +17,22 @@ impl<'a> Condition<'a> {
         let attribute = lookup(kind, &filter.keyword)?;
         let keyword = attribute.keyword;
         let refuse = |detail: String| Err(Reason::FILTER_ERROR.because(detail));
+        if super::is_secret(keyword) {
+            return refuse(format!("{keyword} is secret, so it cannot be compared"));
+        }
         let Some(operand) = filter.value.as_ref().and_then(Setting::of) else {
             return refuse("the filter has no value".into());
         };
         let operator = filter.operator();
         let operand = match (operator, attribute.r#type, operand) {
             (Unspecified, ..) => return refuse("the filter has no known operator".into()),
-            (Ct | Ex, Type::List { .. }, Setting::Text(_)) => operand,
+            (Ct | Ex, Type::List { .. } | Type::Items { .. }, Setting::Text(_)) => operand,
             (Lk | Nl, Type::Text { .. } | Type::Name, Setting::Text(pattern))
-            | (Ctg | Exg, Type::List { .. }, Setting::Text(pattern)) => match pattern.strip_suffix('*') {
+            | (Ctg | Exg, Type::List { .. } | Type::Items { .. }, Setting::Text(pattern)) => match pattern.strip_suffix('*') {
                 Some(prefix) => Setting::Text(prefix),
                 None => return refuse("a pattern ends in *".into()),
             },
-            (_, Type::List { .. }, _) => return refuse(format!("{keyword} is a list, so it takes CT, EX, CTG or EXG")),
+            (_, Type::List { .. } | Type::Items { .. }, _) => return refuse(format!("{keyword} is a list, so it takes CT, EX, CTG or EXG")),
             (Ct | Ex | Ctg | Exg, ..) => return refuse(format!("{keyword} is not a list")),
             (Lk | Nl, ..) => return refuse(format!("LK and NL are for text, and {keyword} is not given text")),
             (Lt | Gt | Le | Ge, Type::Choice(_) | Type::Flag, _) => {

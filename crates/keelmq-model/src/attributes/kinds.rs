@@ -12,6 +12,11 @@ pub enum Namespace {
     Process,
     Topic,
     Subscription,
+    User,
+    Group,
+    AuthInfo,
+    ChannelRule,
+    AuthorityRecord,
 }
 
 impl ObjectKind {
@@ -36,6 +41,11 @@ impl ObjectKind {
             Process => Namespace::Process,
             Topic => Namespace::Topic,
             Subscription => Namespace::Subscription,
+            User => Namespace::User,
+            Group => Namespace::Group,
+            AuthInfo => Namespace::AuthInfo,
+            ChannelRule => Namespace::ChannelRule,
+            AuthorityRecord => Namespace::AuthorityRecord,
             _ => return None,
         })
     }
@@ -53,7 +63,16 @@ impl ObjectKind {
         }
     }
 
-    /// The object that gives DEFINE its defaults. Exactly the kinds that can be defined have one.
+    pub fn can_be_defined(self) -> bool {
+        self.template().is_some() || matches!(self, User | Group)
+    }
+
+    /// Whether objects of this kind say who may come in, or what they may do.
+    pub fn is_security(self) -> bool {
+        matches!(self, User | Group | AuthInfo | ChannelRule | AuthorityRecord | EntityAuthority)
+    }
+
+    /// The object that gives DEFINE its defaults. Users and groups have none, so that a new one is given nothing.
     pub fn template(self) -> Option<&'static str> {
         Some(match self {
             LocalQueue => "SYSTEM.DEFAULT.LOCAL.QUEUE",
@@ -64,6 +83,7 @@ impl ObjectKind {
             Process => "SYSTEM.DEFAULT.PROCESS",
             Topic => "SYSTEM.DEFAULT.TOPIC",
             Subscription => "SYSTEM.DEFAULT.SUB",
+            AuthInfo => super::DEFAULT_AUTHINFO,
             SenderChannel => "SYSTEM.DEF.SENDER",
             ServerChannel => "SYSTEM.DEF.SERVER",
             ReceiverChannel => "SYSTEM.DEF.RECEIVER",
@@ -130,6 +150,12 @@ impl ObjectKind {
             Route => "route",
             Cluster => "cluster",
             TopicString => "topic string",
+            User => "user",
+            Group => "group",
+            AuthInfo => "authentication information object",
+            ChannelRule => "channel authentication record",
+            AuthorityRecord => "authority record",
+            EntityAuthority => "entity authority",
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Which verbs apply to which kinds, and what they take that is not an attribute.
 
 use super::rows::*;
+use super::security;
 use super::statuses::APPLICATION_TYPES;
 use crate::ObjectKind::{self, *};
 use crate::Verb;
@@ -76,6 +77,8 @@ const TOPIC_STATUSES: &[Attribute] = &[choice(
     Unsupported("DISPLAY SBSTATUS shows subscribers, and publishers have no status"),
     "What to show",
 )];
+const AUTHENTICATION_TYPES: &[Attribute] =
+    &[choice("AUTHTYPE", &["ALL", "IDPWOS", "IDPWLDAP", "CRLLDAP", "OCSP"], Enforced, "Only those of this type")];
 const ROUTES: &[Attribute] = &[name("RQMNAME", Enforced, "The queue manager that the put names")];
 
 /// What a command takes in `Command::attributes`, apart from the attributes that DEFINE and ALTER set. `None` if the
@@ -83,7 +86,13 @@ const ROUTES: &[Attribute] = &[name("RQMNAME", Enforced, "The queue manager that
 pub fn parameters(verb: Verb, kind: ObjectKind) -> Option<&'static [Attribute]> {
     Some(match (verb, kind) {
         (Verb::Alter | Verb::Delete, Subscription) => &[SUBID],
-        (Verb::Define | Verb::Alter | Verb::Delete, _) if kind.template().is_some() => &[],
+        (Verb::Set, ChannelRule) => security::SET_RULE,
+        (Verb::Set, AuthorityRecord) => security::SET_AUTHORITY,
+        (Verb::Delete, AuthorityRecord) => security::DELETE_AUTHORITY,
+        (Verb::Delete, LocalQueue | AliasQueue | RemoteQueue | ModelQueue | Topic | Namelist | Process | AuthInfo) => {
+            &[security::KEEP_RECORDS]
+        }
+        (Verb::Define | Verb::Alter | Verb::Delete, _) if kind.can_be_defined() => &[],
         (Verb::Alter | Verb::Ping, QueueManager) | (Verb::Delete, Channel) | (Verb::Clear, LocalQueue) => &[],
         (Verb::Clear, TopicString) => CLEAR_TOPIC,
         (Verb::Start, Channel) => &[IGNSTATE],
@@ -105,11 +114,20 @@ pub fn parameters(verb: Verb, kind: ObjectKind) -> Option<&'static [Attribute]> 
             ApplicationStatus => APPLICATIONS,
             TopicStatus => TOPIC_STATUSES,
             Route => ROUTES,
+            AuthInfo => AUTHENTICATION_TYPES,
+            ChannelRule => security::DISPLAY_RULES,
+            AuthorityRecord => security::DISPLAY_AUTHORITY,
+            EntityAuthority => security::DISPLAY_ENTITY,
             _ if kind.is_channel() => &[CHLTYPE],
             _ => &[],
         },
         _ => return None,
     })
+}
+
+/// Whether a command sets the attributes of its kind.
+pub fn sets_attributes(verb: Verb, kind: ObjectKind) -> bool {
+    matches!((verb, kind), (Verb::Define | Verb::Alter, _) | (Verb::Set, ChannelRule))
 }
 
 /// One of [`parameters`].
@@ -130,7 +148,7 @@ pub fn group(kind: ObjectKind, keyword: &str) -> Option<impl Iterator<Item = &'s
         }
         (QueueManager, "PUBSUB") => "PARENT PSCLUS PSMODE PSNPMSG PSNPRES PSRTYCNT PSSYNCPT TREELIFE",
         (QueueManager, "SYSTEM") => {
-            "ACCTQ CCSID CMDLEVEL COMMANDQ CONNAUTH CUSTOM DEADQ DEFXMITQ DESCR DISTL MARKINT MAXHANDS MAXMSGL \
+            "ACCTQ AUDITRET CCSID CMDLEVEL COMMANDQ CONNAUTH CUSTOM DEADQ DEFXMITQ DESCR DISTL MARKINT MAXHANDS MAXMSGL \
              MAXPROPL MAXPRTY MAXUMSGS MONQ PLATFORM SCMDSERV STATQ SYNCPT TRIGINT VERSION"
         }
         (ChannelStatus, "MONITOR") => "XQMSGSA",

@@ -2,7 +2,7 @@
 //!
 //! Stored objects leave out default values, so changing a default changes objects that already exist.
 
-pub(super) use super::Standing::{Enforced, NoMeaning, Status, Stored, Unrestricted, Unsupported};
+pub(super) use super::Standing::{Enforced, NoMeaning, Status, Stored, Unsupported};
 pub(super) use super::{Attribute, Setting, Standing, Type};
 use crate::limits::MESSAGE_BYTES;
 
@@ -26,11 +26,11 @@ pub(super) const CONTROL: &[Word] = &["QMGR", "MANUAL"];
 pub(super) const CUSTOM: Standing = Unsupported("KeelMQ has no custom attributes");
 pub(super) const EVENTS: Standing = Unsupported("KeelMQ writes no event messages");
 pub(super) const EXITS: Standing = Unsupported("KeelMQ runs no exits");
-pub(super) const PASSWORDS: Standing = Unsupported("KeelMQ stores no passwords");
+pub(super) const PASSWORDS: Standing = Unsupported("only a USER has a password");
 pub(super) const RECORDS: Standing = Unsupported("KeelMQ writes no accounting, statistics or trace records");
 pub(super) const SHARING: Standing = Unsupported("a queue belongs to one queue manager");
 pub(super) const STREAMING: Standing = Unsupported("KeelMQ has no streaming queues");
-pub(super) const TLS: Standing = Unsupported("KeelMQ has no TLS");
+pub(super) const TLS: Standing = Unsupported("TLS is set up with the --tls options of each member");
 
 pub(super) const CLIENT: Standing = NoMeaning("each application chooses for itself");
 pub(super) const IMAGES: Standing = NoMeaning("members recover from each other, not from media images");

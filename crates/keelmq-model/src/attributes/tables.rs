@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use super::rows::*;
-use super::{channels, manager, queues, statuses, topics};
+use super::{channels, manager, queues, security, statuses, topics};
 use crate::ObjectKind::{self, *};
 
 /// The attributes of a kind of object, sorted by keyword. `Queue` and `Channel` have those of all their types.
@@ -48,6 +48,12 @@ fn rows(kind: ObjectKind) -> Vec<Attribute> {
         Process => [DEFINED, queues::PROCESS].concat(),
         Topic => [DEFINED, topics::TOPIC].concat(),
         Subscription => [topics::SUBSCRIBED, topics::SUBSCRIPTION].concat(),
+        User => [DEFINED, security::USER].concat(),
+        Group => DEFINED.into(),
+        AuthInfo => [DEFINED, security::AUTHENTICATION].concat(),
+        ChannelRule => [DEFINED, security::CHANNEL_RULE].concat(),
+        AuthorityRecord => [security::GRANT, &[security::PROFILE]].concat(),
+        EntityAuthority => security::GRANT.into(),
 
         SenderChannel => channel(&[MESSAGE, SENDING, CALLING, AGENT, &[XMITQ]]),
         ServerChannel => channel(&[MESSAGE, SENDING, CALLING, AGENT, ANSWERING, &[XMITQ]]),

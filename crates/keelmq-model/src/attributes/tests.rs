@@ -27,8 +27,11 @@ fn only_the_default_of_an_unsupported_attribute_is_admitted() {
     assert_eq!(admit(QUEUE, "CRDATE", "2020-01-01"), Err(Reason::ATTR_VALUE_ERROR));
     assert_eq!(admit(QUEUE, "DESCR", "two\nlines"), Err(Reason::ATTR_VALUE_ERROR));
     assert_eq!(admit(MANAGER, "CONNAUTH", " "), Ok(Setting::Text("")));
-    assert_eq!(admit(MANAGER, "CONNAUTH", "PASSWORDS"), Err(Reason::FUNCTION_NOT_SUPPORTED));
-    assert_eq!(admit(MANAGER, "CHLAUTH", "ENABLED"), Err(Reason::FUNCTION_NOT_SUPPORTED));
+    assert_eq!(admit(MANAGER, "SSLFIPS", "YES"), Err(Reason::FUNCTION_NOT_SUPPORTED));
+    assert_eq!(admit(ObjectKind::AuthInfo, "AUTHTYPE", "OCSP"), Err(Reason::FUNCTION_NOT_SUPPORTED));
+    for cipher in ["ANY_TLS13", "any_tls13_or_higher", "TLS_AES_128_GCM_SHA256"] {
+        assert_eq!(admit(ObjectKind::SenderChannel, "SSLCIPH", cipher), Err(Reason::FUNCTION_NOT_SUPPORTED));
+    }
 }
 
 #[test]

@@ -11,7 +11,6 @@ const ASPARENT: (Word, i64) = ("ASPARENT", -1);
 
 const MULTICAST: Standing = NoMeaning("KeelMQ has no multicast");
 const CONTEXT: Standing = Unsupported("a publication keeps its publisher's context");
-const OWNERS: Standing = Unsupported("subscriptions have no owners");
 const NO_TOKEN: Word = "0000000000000000000000000000000000000000000000000000000000000000";
 
 #[rustfmt::skip]
@@ -73,9 +72,9 @@ pub(super) const SUBSCRIPTION: &[Attribute] = &[
     text("SELECTOR", TOPIC_BYTES, Enforced, "The selector that publications must pass"),
     integer("SUBLEVEL", [0, 9], 1, Unsupported("publications cannot be intercepted"), "Level of interception"),
     choice("SUBSCOPE", &["ALL", "QMGR"], Enforced, "Whether it gets publications from other queue managers"),
-    text("SUBUSER", 1024, OWNERS, "The user that owns it"),
+    text("SUBUSER", 1024, Enforced, "The user that owns it"),
     name("TOPICOBJ", Enforced, "The topic object whose string comes before TOPICSTR"),
     text("USERDATA", TOPIC_BYTES, Enforced, "Text that is added to each publication, as a property"),
-    choice("VARUSER", &["ANY", "FIXED"], OWNERS, "Whether another user may take it over"),
+    choice("VARUSER", &["ANY", "FIXED"], Enforced, "Whether another user may take it over"),
     choice("WSCHEMA", &["TOPIC", "CHAR"], Enforced, "The scheme of wildcards"),
 ];
