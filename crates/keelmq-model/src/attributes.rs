@@ -134,9 +134,10 @@ impl Attribute {
             (Type::Integer { words, .. }, Setting::Text(text)) => words.iter().any(|word| word.0 == text),
             (Type::Choice(words), Setting::Text(text)) => words.contains(&text),
             (Type::Flag, _) => setting == Setting::flag(true) || setting == Setting::flag(false),
-            (Type::Text { .. } | Type::Name | Type::List { words: [], .. } | Type::Items { .. }, Setting::Text(text))
-                if text.bytes().all(|byte| byte == b' ') =>
-            {
+            (
+                Type::Text { .. } | Type::Name | Type::List { words: [], .. } | Type::Items { .. },
+                Setting::Text(text),
+            ) if text.bytes().all(|byte| byte == b' ') => {
                 return Ok(Setting::Text(""));
             }
             (Type::Text { longest }, Setting::Text(text)) => {
@@ -148,7 +149,11 @@ impl Attribute {
                 }
                 true
             }
-            (Type::List { most, .. } | Type::Items { most }, Setting::Text(text)) if text.split(',').nth(most).is_some() => false,
+            (Type::List { most, .. } | Type::Items { most }, Setting::Text(text))
+                if text.split(',').nth(most).is_some() =>
+            {
+                false
+            }
             (Type::Items { .. }, Setting::Text(text)) => text
                 .split(',')
                 .all(|item| (1..=ITEM_BYTES).contains(&item.len()) && item.bytes().all(|byte| byte.is_ascii_graphic())),
@@ -179,11 +184,13 @@ impl Attribute {
                 Err(Reason::FUNCTION_NOT_SUPPORTED.because(detail))
             }
             Standing::Enforced if keyword == "SSLCIPH" && needs_tls_13(setting.text()) => {
-                let detail = "a channel cannot insist on TLS 1.3, though it is preferred; use SSLCIPH(ANY_TLS12_OR_HIGHER)";
+                let detail =
+                    "a channel cannot insist on TLS 1.3, though it is preferred; use SSLCIPH(ANY_TLS12_OR_HIGHER)";
                 Err(Reason::FUNCTION_NOT_SUPPORTED.because(detail))
             }
             _ if keyword == "PUTAUT" && ["ONLYMCA", "ALTMCA"].contains(&setting.text()) => {
-                Err(Reason::FUNCTION_NOT_SUPPORTED.because("ONLYMCA and ALTMCA are for z/OS; use PUTAUT(DEF) or PUTAUT(CTX)"))
+                Err(Reason::FUNCTION_NOT_SUPPORTED
+                    .because("ONLYMCA and ALTMCA are for z/OS; use PUTAUT(DEF) or PUTAUT(CTX)"))
             }
             _ => Ok(setting),
         }
@@ -191,7 +198,8 @@ impl Attribute {
 
     /// What to tell someone who has given this attribute this value.
     pub fn notice(&self, setting: Setting<'_>) -> Option<String> {
-        const SIGN_IN: &str = "a member that has a certificate still needs a certificate or a password from every caller";
+        const SIGN_IN: &str =
+            "a member that has a certificate still needs a certificate or a password from every caller";
         let keyword = self.keyword;
         Some(match (self.standing, keyword, setting.text()) {
             (Standing::NoMeaning(why), ..) => format!("{keyword} is stored but has no meaning here: {why}"),
@@ -257,7 +265,9 @@ impl fmt::Display for Type {
             Self::List { words: [], most } => write!(formatter, "up to {most} names"),
             Self::Items { most: 1 } => formatter.write_str("one word"),
             Self::Items { most } => write!(formatter, "up to {most} words"),
-            Self::List { words, .. } if words == AUTHORITIES => formatter.write_str("a list of authorities, such as PUT,GET"),
+            Self::List { words, .. } if words == AUTHORITIES => {
+                formatter.write_str("a list of authorities, such as PUT,GET")
+            }
             Self::List { words, most } => write!(formatter, "up to {most} of {}", words.join(", ")),
             Self::Text { longest } => write!(formatter, "text of up to {longest} bytes"),
             Self::Name => formatter.write_str("a name"),

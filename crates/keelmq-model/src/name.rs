@@ -67,7 +67,10 @@ fn check_word(name: &str, longest: usize) -> Result<(), String> {
 /// `signs` has blanks between them.
 pub(crate) fn check_characters(name: &str, longest: usize, signs: &str) -> Result<(), String> {
     check_length(name.chars().count(), longest, "characters")?;
-    match name.chars().find(|character| *character == ' ' || !(character.is_ascii_alphanumeric() || signs.contains(*character))) {
+    match name
+        .chars()
+        .find(|character| *character == ' ' || !(character.is_ascii_alphanumeric() || signs.contains(*character)))
+    {
         Some(character) => {
             Err(format!("the name {name:?} contains {character:?}; only letters, digits and {signs} are allowed"))
         }

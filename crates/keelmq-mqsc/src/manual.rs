@@ -56,9 +56,7 @@ fn row(attribute: &Attribute) -> (usize, String) {
         Standing::Stored => (1, settable),
         Standing::Status => (2, format!("| `{keyword}` | {description} |")),
         Standing::NoMeaning(why) => (3, format!("| `{keyword}` | {description} | {why} |")),
-        Standing::Unsupported(why) => {
-            (4, format!("| `{written}` | {description} | {why} |"))
-        }
+        Standing::Unsupported(why) => (4, format!("| `{written}` | {description} | {why} |")),
     }
 }
 

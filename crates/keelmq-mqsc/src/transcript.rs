@@ -152,7 +152,10 @@ fn notices(command: &Command) -> String {
     if !attributes::sets_attributes(command.verb(), command.kind()) {
         return String::new();
     }
-    let notices = command.attributes.iter().filter_map(|(keyword, value)| attributes::find(command.kind(), keyword)?.notice(Setting::of(value)?));
+    let notices = command
+        .attributes
+        .iter()
+        .filter_map(|(keyword, value)| attributes::find(command.kind(), keyword)?.notice(Setting::of(value)?));
     notices.map(|notice| message(NOTICE, &notice)).collect()
 }
 

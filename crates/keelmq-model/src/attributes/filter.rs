@@ -28,11 +28,15 @@ impl<'a> Condition<'a> {
             (Unspecified, ..) => return refuse("the filter has no known operator".into()),
             (Ct | Ex, Type::List { .. } | Type::Items { .. }, Setting::Text(_)) => operand,
             (Lk | Nl, Type::Text { .. } | Type::Name, Setting::Text(pattern))
-            | (Ctg | Exg, Type::List { .. } | Type::Items { .. }, Setting::Text(pattern)) => match pattern.strip_suffix('*') {
-                Some(prefix) => Setting::Text(prefix),
-                None => return refuse("a pattern ends in *".into()),
-            },
-            (_, Type::List { .. } | Type::Items { .. }, _) => return refuse(format!("{keyword} is a list, so it takes CT, EX, CTG or EXG")),
+            | (Ctg | Exg, Type::List { .. } | Type::Items { .. }, Setting::Text(pattern)) => {
+                match pattern.strip_suffix('*') {
+                    Some(prefix) => Setting::Text(prefix),
+                    None => return refuse("a pattern ends in *".into()),
+                }
+            }
+            (_, Type::List { .. } | Type::Items { .. }, _) => {
+                return refuse(format!("{keyword} is a list, so it takes CT, EX, CTG or EXG"));
+            }
             (Ct | Ex | Ctg | Exg, ..) => return refuse(format!("{keyword} is not a list")),
             (Lk | Nl, ..) => return refuse(format!("LK and NL are for text, and {keyword} is not given text")),
             (Lt | Gt | Le | Ge, Type::Choice(_) | Type::Flag, _) => {
