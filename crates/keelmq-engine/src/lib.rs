@@ -22,6 +22,7 @@ use prost::Message;
 use leader::Leader;
 pub use output::{ConnectionId, LinkId, LinkOrder, Outgoing, Output, Ticket};
 use state::State;
+pub use state::level::highest_format_level;
 pub use state::{Outline, StateError, queues_in, restore_row};
 
 /// Puts wait while this much is on its way into the log.
@@ -149,7 +150,12 @@ impl Engine {
         if answers {
             keelmq_faults::reach(Point::LoggedOnMajority);
         }
-        for effect in batch.records.into_iter().filter_map(|record| record.effect) {
+        for record in batch.records {
+            let effect = match record.effect {
+                Some(effect) => effect,
+                None if keelmq_faults::is_next_release() => continue,
+                None => return Err(StateError::Unknown("a kind of effect")),
+            };
             if let Role::Active(leader) = &mut self.role {
                 if let Effect::Enqueue(mut enqueue) = effect {
                     self.state.unstage(&mut enqueue)?;
@@ -218,6 +224,11 @@ impl Engine {
         self.with_leader(|leader, _| leader.set_members(addresses));
     }
 
+    /// Says which format level all members can read, or why that is not known.
+    pub fn set_common_level(&mut self, level: Result<u32, String>) {
+        self.with_leader(|leader, _| leader.common_level = level);
+    }
+
     /// Takes a frame from another queue manager, on a stream that began in this incarnation.
     pub fn link_frame(&mut self, link: LinkId, frame: ChannelFrame) {
         self.with_leader(|leader, state| leader.link_frame(link, frame, state));
@@ -237,9 +248,19 @@ impl Engine {
         self.with_leader(|leader, state| leader.fetched(ticket, page, state));
     }
 
-    /// Runs a start-up script as one atomic change. Returns `None` if one with this digest has run before.
+    /// The digests of the latest start-up scripts, oldest first.
+    pub fn scripts_run(&self) -> &[Bytes] {
+        &self.state.root.scripts
+    }
+
+    /// Whether any user has ever been defined.
+    pub fn has_had_users(&self) -> bool {
+        self.state.root.has_had_users
+    }
+
+    /// Runs a start-up script as one atomic change. Returns `None` unless this member is active.
     pub fn run_script(&mut self, digest: Bytes, commands: &[Command]) -> Option<Vec<Result<(), Refusal>>> {
-        self.with_leader(|leader, state| leader.run_script(digest, commands, state)).flatten()
+        self.with_leader(|leader, state| leader.run_script(digest, commands, state))
     }
 
     /// Does all that is due, and hands over what the driver must do. Call it after each group of events.

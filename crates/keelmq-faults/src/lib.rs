@@ -17,6 +17,7 @@
 
 mod control;
 
+use std::sync::LazyLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
@@ -24,6 +25,7 @@ use crate::control::STATE;
 
 pub const ORDERS_VARIABLE: &str = "KEELMQ_FAULT_ORDERS";
 pub const SOCKET_VARIABLE: &str = "KEELMQ_FAULT_SOCKET";
+pub const NEXT_RELEASE_VARIABLE: &str = "KEELMQ_FAULT_NEXT_RELEASE";
 /// Starts the line that a member writes to standard error as a fault strikes. The fault's name follows.
 pub const EVIDENCE: &str = "injected fault: ";
 
@@ -140,6 +142,12 @@ pub fn is_armed(point: Point) -> bool {
 #[inline]
 pub fn is_mutant(mutant: Mutant) -> bool {
     ENABLED && STATE.mutants.load(SeqCst) & (1 << mutant as u32) != 0
+}
+
+/// Whether this process plays the next release, which can read one more format level. Debug builds can, too.
+pub fn is_next_release() -> bool {
+    static IS_SET: LazyLock<bool> = LazyLock::new(|| std::env::var_os(NEXT_RELEASE_VARIABLE).is_some());
+    (ENABLED || cfg!(debug_assertions)) && *IS_SET
 }
 
 /// To be added to the wall clock.

@@ -252,6 +252,8 @@ impl Member {
             free_bytes: *self.free_bytes.lock(),
             preferred: self.settings.preferred.clone().unwrap_or_default(),
             yielded: self.yielded.load(Relaxed),
+            version: env!("CARGO_PKG_VERSION").into(),
+            format_level: self.settings.tuning.format_level,
             formation: self.formation.get().map(Into::into),
             active: matches!(*self.leadership.borrow(), Leadership::Leading(_)),
             elected: metrics.as_ref().is_some_and(|metrics| metrics.state.is_leader()),

@@ -117,6 +117,15 @@ impl<M: Machine> Replica<M> {
         others.filter_map(|it| it.sound()?.free_bytes).fold(own, u64::min)
     }
 
+    /// The format level that every member could read when it was last asked, or what is wrong with one, in words.
+    pub fn common_format_level(&self) -> Result<u32, String> {
+        let (own, sightings) = (self.member.settings.tuning.format_level, self.member.sightings.borrow());
+        if sightings.is_empty() {
+            return Err("the other members have not been asked yet".into());
+        }
+        sightings.iter().try_fold(own, |lowest, it| Ok(lowest.min(it.answer.as_ref()?.format_level)))
+    }
+
     /// Ends the replica, soon, with [`Failure::Damaged`].
     pub fn report_damage(&self, cause: &str) {
         self.member.log.damage.get_or_init(|| cause.to_owned());

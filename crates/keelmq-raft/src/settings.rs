@@ -45,6 +45,8 @@ pub struct Tuning {
     pub preferred_steady: Duration,
     /// How long after an append the thread stays awake.
     pub busy_wait: Duration,
+    /// The highest that the machine can read, which the others are told.
+    pub format_level: u32,
     pub log: keelmq_log::Options,
     /// Where connections to the other members run, if not beside Raft.
     pub network_runtime: Option<tokio::runtime::Handle>,
@@ -69,6 +71,7 @@ impl Default for Tuning {
                 1 => Duration::ZERO,
                 _ => Duration::from_micros(400),
             },
+            format_level: 0,
             log: keelmq_log::Options::default(),
             network_runtime: None,
         }

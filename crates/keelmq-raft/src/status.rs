@@ -33,6 +33,10 @@ pub struct MemberStatus {
     pub free_bytes: Option<u64>,
     /// Whether it is the one that the settings here prefer.
     pub preferred: bool,
+    /// Of its program. Empty if it does not answer.
+    pub version: String,
+    /// The highest that it can read.
+    pub format_level: u32,
     /// Why it takes no part.
     pub problem: Option<String>,
 }
@@ -89,6 +93,8 @@ fn describe(member: &Member, sighting: &Sighting, votes: bool) -> MemberStatus {
         applied_index: it.applied_index,
         id: sighting.id,
         free_bytes: it.free_bytes,
+        version: it.version,
+        format_level: it.format_level,
         preferred: member.settings.preferred.as_ref() == Some(name),
         problem,
     }

@@ -6,6 +6,7 @@ use std::io::{self, BufRead, Read, Write};
 use std::time::SystemTime;
 
 use bytes::Bytes;
+use keelmq_engine::StateError;
 use keelmq_model::storage::{Checkpoint, Key, Position, Queued};
 use keelmq_model::{CopyChunk, CopySummary, PackedMessage, limits};
 use keelmq_store::Store;
@@ -98,7 +99,10 @@ fn read(
     loop {
         let chunk = read_chunk(&mut input)?;
         summing.add(&chunk);
-        chunk.rows.iter().try_for_each(|row| outline.add(&row.key, &row.value)).map_err(|_| BackupError::Damaged)?;
+        chunk.rows.iter().try_for_each(|row| outline.add(&row.key, &row.value)).map_err(|error| match error {
+            StateError::NewerLevel(_) => CopyError::from(error).into(),
+            _ => BackupError::Damaged,
+        })?;
         let Some(summary) = chunk.summary.clone() else {
             take(chunk)?;
             continue;

@@ -27,7 +27,7 @@ use crate::connection::DoorEvent;
 use crate::machine::{EngineMachine, Order};
 use crate::routing::{Active, Router};
 use crate::space::{self, Space};
-use crate::{Error, Script};
+use crate::{Error, Scripts};
 use clients::Clients;
 use copies::Copies;
 pub(crate) use copies::CopyOrder;
@@ -55,7 +55,7 @@ enum Finished {
 pub(crate) struct Driver {
     engine: Engine,
     store: Arc<RocksStore>,
-    script: Option<Script>,
+    scripts: Scripts,
     orders: mpsc::Receiver<Order>,
     events: mpsc::UnboundedReceiver<DoorEvent>,
     clients: Clients,
@@ -84,7 +84,7 @@ impl Driver {
         engine: Engine,
         store: Arc<RocksStore>,
         orders: mpsc::Receiver<Order>,
-        script: Option<Script>,
+        scripts: Scripts,
         data: &std::path::Path,
         free_bytes: watch::Receiver<u64>,
         network: tokio::runtime::Handle,
@@ -95,7 +95,7 @@ impl Driver {
         let driver = Self {
             engine,
             store,
-            script,
+            scripts,
             orders,
             events,
             clients: Clients::default(),
@@ -160,6 +160,9 @@ impl Driver {
                 _ = chores_due.tick() => {
                     self.links.note_members(replica.voters(), &mut self.engine);
                     self.clients.take_back_windows(&mut self.engine);
+                    self.engine.set_common_level(replica.common_format_level());
+                    self.read_clock();
+                    self.scripts.tend(&mut self.engine);
                 }
                 Ok(()) = rejections.changed() => self.restart_incarnation(),
                 Some(finished) = self.background.join_next() => self.finish(finished)?,
@@ -295,9 +298,7 @@ impl Driver {
     }
 
     fn became_active(&mut self) {
-        if let Some(script) = &self.script {
-            script.run(&mut self.engine);
-        }
+        self.scripts.run(&mut self.engine);
         self.publish(self.term().map_or(Active::Unknown, |term| Active::Here { term: term.number() }));
     }
 

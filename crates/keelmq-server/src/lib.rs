@@ -24,5 +24,5 @@ mod unary;
 pub use copy::CopyError;
 pub use keelmq_raft::{Settings as ReplicaSettings, Tuning};
 pub use member::{Error, Settings, serve};
-pub use script::{Script, ScriptError, UniformCluster};
+pub use script::{Script, ScriptError, Scripts, UniformCluster};
 pub use status::status_json;

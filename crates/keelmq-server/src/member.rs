@@ -17,7 +17,7 @@ use crate::driver::Driver;
 use crate::machine::EngineMachine;
 use crate::routing::Router;
 use crate::space::Space;
-use crate::{ReplicaSettings, Script, grpc, http, memory, scrub};
+use crate::{ReplicaSettings, Scripts, grpc, http, memory, scrub};
 
 /// The threads for file work, which each run of the member has to itself.
 const BLOCKING_THREADS: usize = 16;
@@ -31,7 +31,7 @@ pub struct Settings {
     pub http: Option<String>,
     /// Allows addresses other than loopback, although nothing is encrypted and nobody signs in.
     pub insecure: bool,
-    pub script: Option<Script>,
+    pub scripts: Scripts,
     /// Threads for sockets and decoding. With none, the engine's thread does that too.
     pub network_threads: usize,
 }
@@ -51,7 +51,7 @@ pub enum Error {
     Store(#[from] StoreError),
     #[error("cannot reserve space in the data directory: {0}")]
     Space(io::Error),
-    #[error("the stored state is not valid: {0}")]
+    #[error("the stored state cannot be used: {0}")]
     State(#[from] StateError),
     #[error(transparent)]
     Start(#[from] StartError),
@@ -174,8 +174,9 @@ async fn run(
     let engine = Engine::load(queue_manager, store.load()?.rows)?;
     let (machine, orders) = EngineMachine::new(store.clone());
     let (mut driver, router) =
-        Driver::new(engine, store.clone(), orders, settings.script.clone(), data, free_bytes, network.clone());
+        Driver::new(engine, store.clone(), orders, settings.scripts.clone(), data, free_bytes, network.clone());
     let mut replica_settings = settings.replica.clone();
+    replica_settings.tuning.format_level = keelmq_engine::highest_format_level();
     replica_settings.tuning.network_runtime = Some(network.clone());
     // Starting may apply entries, so the driver must be taking them already.
     let replica = tokio::select! {

@@ -1,5 +1,6 @@
-//! The MQSC script that a member is started with. It runs once per content, whichever member is active.
+//! The MQSC script that a member is started with.
 
+mod schedule;
 mod uniform;
 
 use std::collections::BTreeMap;
@@ -11,6 +12,7 @@ use keelmq_mqsc::{Action, Statement, substitute};
 use prost::Message;
 use sha2::{Digest, Sha256};
 
+pub use schedule::Scripts;
 pub use uniform::UniformCluster;
 
 /// A script is one log entry.
@@ -33,6 +35,12 @@ pub struct Script {
 pub struct ScriptError {
     line: Option<usize>,
     cause: String,
+}
+
+impl PartialEq for Script {
+    fn eq(&self, other: &Self) -> bool {
+        self.digest == other.digest
+    }
 }
 
 impl Script {
@@ -80,7 +88,7 @@ impl Script {
         Ok(())
     }
 
-    pub(crate) fn run(&self, engine: &mut Engine) {
+    fn run(&self, engine: &mut Engine) {
         let Some(results) = engine.run_script(self.digest.clone(), &self.commands) else { return };
         for (line, result) in self.lines.iter().zip(&results) {
             if let Err(refusal) = result {

@@ -25,6 +25,8 @@ pub(crate) async fn status(member: &Member) -> StatusResponse {
         id: member.id,
         free_bytes: member.free_bytes,
         preferred: member.preferred,
+        version: member.version,
+        format_level: member.format_level,
         problem: member.problem.unwrap_or_default(),
     };
     StatusResponse {
@@ -43,6 +45,7 @@ pub fn status_json(status: &StatusResponse) -> serde_json::Value {
             "name": it.name, "address": it.address, "role": it.role, "in_sync": it.in_sync,
             "term": it.term, "last_index": it.last_index, "applied_index": it.applied_index,
             "id": format!("{:016x}", it.id), "free_bytes": it.free_bytes, "preferred": it.preferred,
+            "version": unless_empty(&it.version), "format_level": it.format_level,
             "problem": unless_empty(&it.problem),
         })
     };
@@ -52,6 +55,7 @@ pub fn status_json(status: &StatusResponse) -> serde_json::Value {
         "awaiting": unless_empty(&status.awaiting),
         "quiescing": status.mode.unwrap_or_default().quiescing,
         "delivery_held": status.mode.unwrap_or_default().delivery_held,
+        "format_level": status.mode.unwrap_or_default().format_level,
         "members": status.members.iter().map(member).collect::<Vec<_>>(),
     })
 }

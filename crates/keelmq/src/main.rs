@@ -20,6 +20,7 @@ mod table;
 mod text;
 mod topic;
 mod trigger;
+mod upgrade;
 mod verify;
 
 use std::process::ExitCode;
@@ -61,6 +62,8 @@ enum Command {
     Resume(Connect),
     /// Hold or release the delivery of all messages
     Delivery(operate::DeliveryArguments),
+    /// Show where a rolling upgrade stands, or finalize it
+    Upgrade(upgrade::Arguments),
     /// Check that every member has the same state
     Verify(verify::Arguments),
     /// Write a consistent copy of the queue manager to a file, or check one
@@ -132,6 +135,7 @@ fn main() -> ExitCode {
         Command::Resume(connect) => block_on(operate::resume(connect)),
         Command::Delivery(arguments) => block_on(operate::delivery(arguments)),
         Command::TriggerMonitor(arguments) => block_on(trigger::run(arguments)),
+        Command::Upgrade(arguments) => block_on(upgrade::run(arguments)),
         Command::Verify(arguments) => block_on(verify::run(arguments)),
         Command::Member(arguments) => block_on(member::run(arguments)),
         Command::Backup(arguments) => block_on(backup::run(arguments)),

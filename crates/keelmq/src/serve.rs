@@ -50,7 +50,10 @@ pub(crate) struct Arguments {
     /// The member that is active whenever it can be [default: none]
     #[arg(long, env = "KEELMQ_PREFERRED", value_name = "NAME")]
     preferred: Option<String>,
-    /// An MQSC script that runs once for each new content
+    /// The first user, who is defined in group mqm unless the queue manager has ever had one [default: none]
+    #[arg(long, env = "KEELMQ_ADMINISTRATOR", value_name = "USER")]
+    administrator: Option<String>,
+    /// An MQSC script that runs once for each new content. The file is watched
     #[arg(long, env = "KEELMQ_MQSC", value_name = "FILE")]
     mqsc: Option<PathBuf>,
     /// An IBM MQ ini file, for its AutoCluster and Variables stanzas. The settings below go before it
@@ -182,6 +185,7 @@ impl Arguments {
             members: self.members.or(file.members),
             join: self.join.or(file.join),
             preferred: self.preferred.or(file.preferred),
+            administrator: self.administrator.or(file.administrator),
             mqsc: self.mqsc.or(file.mqsc.map(beside_file)),
             ini: self.ini.or(file.ini.map(beside_file)),
             uniform_cluster: self.uniform_cluster.or(file.uniform_cluster),
@@ -228,6 +232,7 @@ impl Arguments {
         let knows_all = members.is_some() || is_alone;
         let members = members.unwrap_or_else(|| vec![(name.clone(), listen.clone())]);
         let start_up = StartUp {
+            administrator: self.administrator,
             mqsc: self.mqsc,
             ini: self.ini,
             cluster: self.uniform_cluster,
@@ -235,7 +240,7 @@ impl Arguments {
             repository_connames: [self.repository1_conname, self.repository2_conname],
             conname: self.conname,
         };
-        let script = start_up.script(&queue_manager, if knows_all { &members } else { &[] })?;
+        let scripts = start_up.scripts(&queue_manager, if knows_all { &members } else { &[] })?;
         Ok(Settings {
             replica: ReplicaSettings {
                 queue_manager,
@@ -249,7 +254,7 @@ impl Arguments {
             listen,
             http: self.http.as_deref().map(parse_address).transpose().context("bad http")?,
             insecure: self.insecure.unwrap_or(false),
-            script,
+            scripts,
             network_threads: self.network_threads.map_or_else(default_network_threads, usize::from),
         })
     }

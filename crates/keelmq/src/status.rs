@@ -46,7 +46,7 @@ pub(crate) async fn switch_over(arguments: SwitchoverArguments) -> Result<()> {
 pub(crate) fn table(status: &StatusResponse) -> String {
     let state = match status.mode.unwrap_or_default() {
         _ if !status.awaiting.is_empty() => format!("waiting for {}", status.awaiting),
-        Mode { quiescing: true, delivery_held: true } => "quiescing, with delivery held".into(),
+        Mode { quiescing: true, delivery_held: true, .. } => "quiescing, with delivery held".into(),
         Mode { quiescing: true, .. } => "quiescing, until `keelmq resume`".into(),
         Mode { delivery_held: true, .. } => "serving, with delivery held until `keelmq delivery release`".into(),
         _ => "serving".into(),

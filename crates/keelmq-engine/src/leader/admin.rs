@@ -147,15 +147,12 @@ impl Leader {
         digest: Bytes,
         commands: &[Command],
         state: &State,
-    ) -> Option<Vec<Result<(), Refusal>>> {
-        if state.root.scripts.contains(&digest) {
-            return None;
-        }
+    ) -> Vec<Result<(), Refusal>> {
         self.journal.record(Effect::ScriptRan(digest));
         let run = |command: &Command| {
             if matches!(command.verb(), Verb::Display | Verb::Ping) { Ok(()) } else { self.run(command, state) }
         };
-        Some(commands.iter().map(run).collect())
+        commands.iter().map(run).collect()
     }
 
     fn run(&mut self, command: &Command, state: &State) -> Result<(), Refusal> {

@@ -118,6 +118,11 @@ impl Journal {
         self.open.records.push(Record { effect: Some(effect) });
     }
 
+    pub(super) fn record_unknown(&mut self) {
+        self.open.bytes += OVERHEAD_BYTES;
+        self.open.records.push(Record { effect: None });
+    }
+
     /// Does this once all records so far are applied.
     pub(super) fn then(&mut self, followup: Followup) {
         self.open.bytes += OVERHEAD_BYTES;

@@ -41,6 +41,7 @@ mod table;
 mod topic;
 mod trigger;
 mod unit;
+mod upgrade;
 mod view;
 mod waiting;
 
@@ -89,6 +90,8 @@ pub(crate) struct Leader {
     manager_id: u64,
     settings: ManagerSettings,
     mode: Mode,
+    /// The format level that all members can read, or why that is not known.
+    pub(crate) common_level: Result<u32, String>,
     pub(crate) room: Room,
     /// Idempotency keys whose records are in the journal.
     keys_in_flight: HashSet<u128>,
@@ -148,6 +151,7 @@ impl Leader {
             manager: Object::default(),
             manager_id: 0,
             mode: state.root.mode.unwrap_or_default(),
+            common_level: Err("the other members have not been asked yet".into()),
             room,
             keys_in_flight: HashSet::default(),
             last_object_id: state.root.last_object_id,
@@ -185,6 +189,7 @@ impl Leader {
             log_time_ms,
             output: Output::default(),
         };
+        leader.inherit_level();
         leader.inherit_objects(queue_manager, state);
         leader.inherit_sessions(state);
         leader.inherit_channels(state);

@@ -14,6 +14,10 @@ impl Leader {
             Some(Action::SetQuiescing(quiescing)) => self.mode.quiescing = quiescing,
             Some(Action::SetDeliveryHeld(held)) => self.mode.delivery_held = held,
             Some(Action::Mark(mark)) => self.journal.record(Effect::Mark(mark)),
+            Some(Action::RaiseFormatLevel(level)) => {
+                let raised = self.raise_level(level);
+                return self.settle(caller, raised);
+            }
             Some(Action::Inquire(_)) => {
                 let open = self.sessions.values().filter(|session| session.has_open_unit());
                 let condition = Some(Condition { mode: Some(self.mode), open_units: open.count() as u64 });

@@ -3,6 +3,7 @@
 mod arrival;
 mod expiries;
 mod keys;
+pub(crate) mod level;
 mod queue;
 mod rows;
 mod staged;
@@ -49,6 +50,11 @@ pub enum StateError {
     Message(#[from] MalformedMessage),
     #[error("a record names {0} that does not exist")]
     Unknown(&'static str),
+    #[error(
+        "the queue manager has format level {0}, and this version reads only up to {highest}; run a newer keelmq",
+        highest = level::highest_format_level()
+    )]
+    NewerLevel(u32),
 }
 
 #[derive(Default)]
@@ -180,7 +186,10 @@ impl State {
                 self.sessions.remove(&id);
                 self.changed.insert(Row::Session(id));
             }
-            Effect::SetMode(mode) => self.root.mode = Some(mode),
+            Effect::SetMode(mode) => {
+                level::check(Some(mode))?;
+                self.root.mode = Some(mode);
+            }
             Effect::RememberKey(key) => {
                 let digest = wide_id(&key.digest).ok_or(StateError::Unknown("a key"))?;
                 self.keys.remember(digest, key.until_ms);
@@ -189,6 +198,7 @@ impl State {
             Effect::SetRow(row) => self.tables.set(&row.key, row.value.as_deref()),
             Effect::Mark(_) => {}
             Effect::ScriptRan(digest) => {
+                self.root.scripts.retain(|earlier| *earlier != digest);
                 if self.root.scripts.len() == SCRIPTS_REMEMBERED {
                     self.root.scripts.remove(0);
                 }

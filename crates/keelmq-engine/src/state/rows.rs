@@ -53,6 +53,10 @@ impl Row {
 
 impl State {
     pub(crate) fn load(rows: Vec<(Bytes, Bytes)>) -> Result<Self, StateError> {
+        // First, because a later release's other rows may not even parse.
+        if let Some((_, root)) = rows.iter().find(|(key, _)| Row::parse(key) == Some(Row::Root)) {
+            root_row(root)?;
+        }
         let mut state = Self::default();
         for (key, value) in rows {
             if key.starts_with(TABLE) {
@@ -127,6 +131,11 @@ impl State {
     }
 }
 
+fn root_row(value: &[u8]) -> Result<RootRow, StateError> {
+    let root = RootRow::decode(value)?;
+    super::level::check(root.mode).map(|()| root)
+}
+
 /// The ids of the queues among these rows that have ever had a message, each with its lanes.
 pub fn queues_in(rows: &[(Bytes, Bytes)]) -> Result<Vec<(u64, QueueRow)>, StateError> {
     let queue = |(key, value): &(Bytes, Bytes)| match Row::parse(key)? {
@@ -147,8 +156,9 @@ pub fn restore_row(key: &[u8], value: Bytes, now_ms: u64) -> Result<Option<Bytes
     Ok(match Row::parse(key).ok_or(StateError::Unknown("a kind of row"))? {
         Row::Session(_) | Row::Part(..) => None,
         Row::Root => {
-            let mode = Some(Mode { quiescing: false, delivery_held: true });
-            Some(RootRow { mode, ..RootRow::decode(value)? }.encode_to_vec().into())
+            let root = root_row(&value)?;
+            let mode = Some(Mode { quiescing: false, delivery_held: true, ..root.mode.unwrap_or_default() });
+            Some(RootRow { mode, ..root }.encode_to_vec().into())
         }
         Row::Object(_) => match Object::decode(value.clone())? {
             manager if manager.kind() == ObjectKind::QueueManager => {
@@ -174,7 +184,7 @@ impl Outline {
             return Ok(());
         }
         match Row::parse(key).ok_or(StateError::Unknown("a kind of row"))? {
-            Row::Root => self.time_ms = RootRow::decode(value)?.time_ms,
+            Row::Root => self.time_ms = root_row(value)?.time_ms,
             Row::Object(_) => match Object::decode(value)? {
                 manager if manager.kind() == ObjectKind::QueueManager => self.queue_manager = manager.name,
                 other => self.queues += usize::from(other.kind() == ObjectKind::LocalQueue),

@@ -120,7 +120,8 @@ fn a_script_runs_once_unless_its_entry_is_lost() {
     let (mut world, session) = World::with_queues();
     let commands = ["CLEAR QLOCAL(A)", "DEFINE QLOCAL(A)"].map(|text| keelmq_mqsc::command(text).unwrap());
     for (surviving, runs) in [(0, true), (1, true), (0, false)] {
-        let results = world.engine().run_script("digest".into(), &commands);
+        let is_new = world.engine().scripts_run().is_empty();
+        let results = is_new.then(|| world.engine().run_script("digest".into(), &commands).unwrap());
         let succeeded = results.map(|results| results.iter().map(Result::is_ok).collect::<Vec<_>>());
         assert_eq!(succeeded, runs.then(|| vec![true, false]));
         world.poll();

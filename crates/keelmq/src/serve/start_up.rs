@@ -1,16 +1,21 @@
 //! The start-up script, with its inserts and the settings of a uniform cluster.
 
 use std::net::SocketAddr;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow, bail};
 use keelmq_model::{check_name, connection_name, parse_connection_list};
-use keelmq_server::{Script, UniformCluster};
+use keelmq_server::{Script, Scripts, UniformCluster};
 
 use super::ini::Ini;
 use crate::text;
 
+const WATCH_INTERVAL: Duration = Duration::from_secs(1);
+
 pub(super) struct StartUp {
+    pub(super) administrator: Option<String>,
     pub(super) mqsc: Option<PathBuf>,
     pub(super) ini: Option<PathBuf>,
     pub(super) cluster: Option<String>,
@@ -20,7 +25,39 @@ pub(super) struct StartUp {
 }
 
 impl StartUp {
-    pub(super) fn script(self, queue_manager: &str, members: &[(String, String)]) -> Result<Option<Script>> {
+    /// Reads the script, and goes on watching its file.
+    pub(super) fn scripts(self, queue_manager: &str, members: &[(String, String)]) -> Result<Scripts> {
+        let administrator = self.administrator.as_ref().map(|user| {
+            let command = format!("DEFINE USER('{}') GROUPS('mqm')", user.replace('\'', "''"));
+            Script::parse(&command, queue_manager, Default::default(), None).context("bad administrator")
+        });
+        let mut read = self.mqsc.as_deref().and_then(stamp);
+        let (scripts, sender) = Scripts::new(administrator.transpose()?, self.script(queue_manager, members)?);
+        let Some(path) = self.mqsc.clone() else { return Ok(scripts) };
+        let (queue_manager, members, mut seen) = (queue_manager.to_owned(), members.to_vec(), read);
+        let watch = move || {
+            while !sender.is_closed() {
+                std::thread::sleep(WATCH_INTERVAL);
+                // A file that is still being written is left for the next look.
+                if std::mem::replace(&mut seen, stamp(&path)) != seen || seen == read {
+                    continue;
+                }
+                let script = self.script(&queue_manager, &members);
+                if stamp(&path) != seen {
+                    continue;
+                }
+                read = seen;
+                match script {
+                    Ok(script) => _ = sender.send_if_modified(|old| std::mem::replace(old, script) != *old),
+                    Err(error) => tracing::error!("the changed start-up script is not run: {error:#}"),
+                }
+            }
+        };
+        std::thread::Builder::new().name("script".into()).spawn(watch)?;
+        Ok(scripts)
+    }
+
+    fn script(&self, queue_manager: &str, members: &[(String, String)]) -> Result<Option<Script>> {
         let ini = self.ini.as_deref().map(read_ini).transpose()?.unwrap_or_default();
         let cluster = self.uniform_cluster(&ini)?;
         if self.mqsc.is_none() && cluster.is_none() {
@@ -67,6 +104,12 @@ impl StartUp {
             None => bail!("a full repository is set, but uniform-cluster is not"),
         }
     }
+}
+
+/// Changes when the file is written or replaced, or a link to it is turned elsewhere.
+fn stamp(path: &Path) -> Option<(u64, u64, SystemTime)> {
+    let metadata = path.metadata().ok()?;
+    Some((metadata.ino(), metadata.len(), metadata.modified().ok()?))
 }
 
 fn read_ini(path: &Path) -> Result<Ini> {

@@ -1,0 +1,52 @@
+//! Start-up scripts whose file changes.
+
+use std::os::unix::fs::symlink;
+use std::path::Path;
+
+use keelmq_client::Session;
+
+use crate::support::*;
+
+/// As Kubernetes changes a ConfigMap's files.
+fn swap_in(link: &Path, script: &str) {
+    let [file, new_link] =
+        ["mqsc", "link"].map(|ending| link.with_extension(format!("{}.{ending}", fastrand::u64(..))));
+    std::fs::write(&file, script).unwrap();
+    symlink(&file, &new_link).unwrap();
+    std::fs::rename(new_link, link).unwrap();
+}
+
+fn script(depth: i64) -> String {
+    format!("DEFINE QLOCAL(WATCHED) MAXDEPTH({depth}) REPLACE")
+}
+
+async fn await_limit(session: &Session, depth: i64) {
+    until("the script to run", async || attribute(session, "WATCHED", "MAXDEPTH").await == depth).await;
+}
+
+#[tokio::test]
+async fn a_script_runs_again_when_its_file_changes_and_not_at_a_failover() {
+    let mut fixture = Fixture::new(3);
+    let path = fixture.directory.path().join("start.mqsc");
+    swap_in(&path, &script(1));
+    fixture.flags = vec!["--mqsc".into(), path.display().to_string()];
+    let active = fixture.start_all().await.unwrap();
+    let session = fixture.connect().await;
+    await_limit(&session, 1).await;
+
+    swap_in(&path, "DEFINE QLOCAL(WATCHED) MAXDEPTH(");
+    until("the complaint", async || fixture.log(active).contains("changed start-up script is not run")).await;
+    for depth in [2, 1, 3] {
+        swap_in(&path, &script(depth));
+        await_limit(&session, depth).await;
+    }
+
+    mqsc(&session, "ALTER QLOCAL(WATCHED) MAXDEPTH(4)").await;
+    fixture.kill_active().await;
+    assert_eq!(attribute(&session, "WATCHED", "MAXDEPTH").await, 4);
+    // Members that start with a copy that has run before do not undo what came after it.
+    fixture.kill_all();
+    swap_in(&path, &script(2));
+    fixture.start_all().await.unwrap();
+    assert_eq!(attribute(&session, "WATCHED", "MAXDEPTH").await, 4);
+}
