@@ -1,24 +1,26 @@
 //! The gRPC services for clients and channels, and the transport settings that both of their ends use.
 
+mod connection;
+mod dialer;
+mod operator;
+mod socket;
 mod status;
 mod successor;
 
 use std::time::Duration;
 
-use futures_util::Stream;
-use keelmq_model::{ChannelFrame, ClientFrame, ServerFrame, limits};
-use tonic::transport::{Channel, Endpoint};
-use tonic::{Request, Status};
-
 include!(concat!(env!("OUT_DIR"), "/keelmq.v1.rs"));
 
 pub use channels_server::{Channels, ChannelsServer};
+pub use connection::Connection;
+pub use dialer::{DialError, Dialer};
 pub use keelmq_framing::{HTTP2_FRAME_BYTES, Incoming};
+pub use operator::{OPERATOR_SOCKET, SocketPath, operator_socket};
 pub use queue_manager_server::{QueueManager, QueueManagerServer};
 pub use status::{NoAnswer, ask_status};
 pub use successor::await_successor;
 
-pub type QueueManagerClient = queue_manager_client::QueueManagerClient<Channel>;
+pub type QueueManagerClient = queue_manager_client::QueueManagerClient<Connection>;
 
 // The methods that carry messages.
 pub const PUT_PATH: &str = "/keelmq.v1.QueueManager/Put";
@@ -31,6 +33,11 @@ pub const FILE_DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/de
 /// The metadata key under which a refused unary call has its reason code.
 pub const REASON_KEY: &str = "keelmq-reason";
 
+/// The metadata key that names the server-connection channel of a call outside a session.
+pub const CHANNEL_KEY: &str = "keelmq-channel";
+/// The metadata key of a session's id and secret, for a call that belongs to a session which is signed in.
+pub const SESSION_KEY: &str = "keelmq-session-bin";
+
 // HTTP/2's default window costs a quarter of the throughput.
 pub const WINDOW_BYTES: u32 = 8 << 20;
 
@@ -38,45 +45,16 @@ pub const WINDOW_BYTES: u32 = 8 << 20;
 pub const PING_INTERVAL: Duration = Duration::from_secs(1);
 pub const PING_TIMEOUT: Duration = Duration::from_secs(4);
 
-/// A connection to one member, for either service.
-#[derive(Clone)]
-pub struct Connection(Channel);
-
 impl Connection {
-    /// Connects to the member at `host:port`.
-    pub async fn open(address: &str) -> Result<Self, tonic::transport::Error> {
-        let endpoint = Endpoint::from_shared(format!("http://{address}"))?
-            .tcp_nodelay(true)
-            .initial_stream_window_size(WINDOW_BYTES)
-            .initial_connection_window_size(WINDOW_BYTES)
-            .max_frame_size(HTTP2_FRAME_BYTES)
-            .http2_keep_alive_interval(PING_INTERVAL)
-            .keep_alive_timeout(PING_TIMEOUT);
-        endpoint.connect().await.map(Self)
-    }
-
-    pub fn queue_manager(&self) -> QueueManagerClient {
-        QueueManagerClient::new(self.0.clone()).max_decoding_message_size(limits::FRAME_BYTES)
-    }
-
-    pub async fn session(
-        &self,
-        frames: impl Stream<Item = ClientFrame> + Send + 'static,
-    ) -> Result<Incoming<ServerFrame>, Status> {
-        keelmq_framing::call(self.0.clone(), SESSION_PATH, Request::new(frames), limits::FRAME_BYTES).await
-    }
-
-    pub async fn channel(
-        &self,
-        frames: impl Stream<Item = ChannelFrame> + Send + 'static,
-    ) -> Result<Incoming<ChannelFrame>, Status> {
-        keelmq_framing::call(self.0.clone(), CHANNEL_PATH, Request::new(frames), limits::FRAME_BYTES).await
+    /// Connects to the member at `host:port`, in plain text.
+    pub async fn open(address: &str) -> Result<Self, DialError> {
+        Dialer::default().open(address).await
     }
 }
 
-/// Connects to the member at `host:port`, as a client.
-pub async fn connect(address: &str) -> Result<QueueManagerClient, tonic::transport::Error> {
-    Ok(Connection::open(address).await?.queue_manager())
+/// Connects to a member on this machine that has no certificate.
+pub async fn connect(address: &str) -> Result<QueueManagerClient, DialError> {
+    Dialer::default().connect(address).await
 }
 
 /// What went wrong, in words: the outer layers of a transport error say only "transport error".

@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use keelmq_proto::Dialer;
 use parking_lot::Mutex;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Status};
@@ -19,9 +20,10 @@ pub(crate) type Client = ReplicationClient<Channel>;
 
 /// Bounds a question that a frozen member would never answer.
 const DESCRIBE_TIMEOUT: Duration = Duration::from_millis(500);
+/// It covers the TLS handshake too.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 /// Addresses that were tried once and forgotten would otherwise pile up.
 const MOST_REMEMBERED: usize = 64;
-const WINDOW_BYTES: u32 = 8 << 20;
 
 pub(crate) struct Peer {
     pub name: String,
@@ -51,21 +53,18 @@ pub(crate) fn endpoint(name: &str, address: &str) -> Result<Endpoint, String> {
         let uri = endpoint.uri();
         uri.host().zip(uri.port()).is_some_and(|(host, port)| !host.is_empty() && format!("{host}:{port}") == address)
     };
-    let endpoint = Endpoint::from_shared(format!("http://{address}")).ok().filter(is_plain);
+    let endpoint = Dialer::endpoint(address).ok().filter(is_plain);
     let endpoint = endpoint.ok_or_else(|| format!("the address {address:?} of member {name} is not host:port"))?;
     Ok(endpoint
-        .tcp_nodelay(true)
-        .initial_stream_window_size(WINDOW_BYTES)
-        .initial_connection_window_size(WINDOW_BYTES)
-        .connect_timeout(Duration::from_secs(1))
+        .connect_timeout(CONNECT_TIMEOUT)
         .http2_keep_alive_interval(Duration::from_secs(1))
         .keep_alive_timeout(Duration::from_secs(3)))
 }
 
 impl Peer {
-    fn new(name: &str, address: &str, caller: DescribeRequest) -> Result<Self, String> {
+    fn new(name: &str, address: &str, dialer: &Dialer, caller: DescribeRequest) -> Result<Self, String> {
         let endpoint = endpoint(name, address)?;
-        let connect = || endpoint.connect_lazy();
+        let connect = || dialer.open_lazily(&endpoint);
         Ok(Self {
             name: name.to_owned(),
             address: address.to_owned(),
@@ -124,6 +123,7 @@ pub(crate) fn is_wildcard(address: &str) -> bool {
 pub(crate) struct Peers {
     listed: Vec<(String, String)>,
     join: Vec<String>,
+    dialer: Dialer,
     caller: DescribeRequest,
     runtime: Option<tokio::runtime::Handle>,
     connected: Mutex<HashMap<(String, String), Arc<Peer>>>,
@@ -136,6 +136,7 @@ impl Peers {
         Self {
             listed: settings.members.clone(),
             join: settings.join.clone(),
+            dialer: Dialer::new(settings.tls.clone()).to_members(),
             caller: DescribeRequest { id, address: settings.own_address().to_owned() },
             runtime: settings.tuning.network_runtime.clone(),
             connected: Mutex::default(),
@@ -154,7 +155,7 @@ impl Peers {
         }
         // A connection runs where it was made.
         let _there = self.runtime.as_ref().map(tokio::runtime::Handle::enter);
-        let peer = Arc::new(Peer::new(name, address, self.caller.clone())?);
+        let peer = Arc::new(Peer::new(name, address, &self.dialer, self.caller.clone())?);
         connected.insert(key, peer.clone());
         Ok(peer)
     }

@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, future};
 use keelmq_framing::{Framed, Frames, Incoming};
+use keelmq_tls::Peer;
 use openraft::raft::{TransferLeaderRequest, VoteRequest};
 use parking_lot::Mutex;
 use prost::Message;
 use tonic::metadata::MetadataMap;
-use tonic::{Request, Response, Status, Streaming};
+use tonic::{Extensions, Request, Response, Status, Streaming};
 
 use crate::machine::is_damage;
 use crate::member::Member;
@@ -44,7 +45,7 @@ impl Handler {
         self: Arc<Self>,
         request: Request<Incoming<proto::AppendRequest>>,
     ) -> Result<Frames<proto::AppendResponse>, Status> {
-        let raft = self.enter(request.metadata()).await?;
+        let raft = self.enter(request.metadata(), request.extensions()).await?;
         let refusal = Arc::new(Mutex::new(None));
         let tripwire = Tripwire(self.member.clone());
         let requests = request.into_inner().into_stream().scan((refusal.clone(), tripwire), |(refusal, _), request| {
@@ -57,8 +58,28 @@ impl Handler {
         Ok(responses.chain(refusal).boxed())
     }
 
+    /// A member without TLS serves only its own machine, and believes it.
+    fn check_caller(&self, extensions: &Extensions) -> Result<(), Status> {
+        let (settings, peer) = (&self.member.settings, extensions.get::<Arc<Peer>>());
+        if settings.tls.as_ref().is_none_or(|tls| peer.is_some_and(|peer| tls.is_member(peer))) {
+            return Ok(());
+        }
+        let refusal = "replication needs a certificate of this queue manager";
+        self.complain(peer.map_or("a caller without a certificate", |peer| &peer.subject), refusal);
+        Err(Status::permission_denied(refusal))
+    }
+
+    fn complain(&self, caller: &str, cause: &str) {
+        let mut last = self.last_complaint.lock();
+        if last.is_none_or(|last| last.elapsed() >= COMPLAINT_INTERVAL) {
+            *last = Some(Instant::now());
+            tracing::warn!("refusing replication from {caller:?}: {cause}");
+        }
+    }
+
     /// The only way to Raft: the call must be meant for this very data directory, in this very queue manager.
-    async fn enter(&self, metadata: &MetadataMap) -> Result<&Raft, Status> {
+    async fn enter(&self, metadata: &MetadataMap, extensions: &Extensions) -> Result<&Raft, Status> {
+        self.check_caller(extensions)?;
         let route = metadata.get_bin(wire::ROUTE_KEY).and_then(|value| value.to_bytes().ok());
         let route = route.and_then(|route| proto::Route::decode(route).ok());
         let route = route.ok_or_else(|| Status::invalid_argument("the call does not say which member it is for"))?;
@@ -85,11 +106,7 @@ impl Handler {
             }
             return member.raft().ok_or_else(|| unavailable("it has stopped"));
         };
-        let mut last = self.last_complaint.lock();
-        if last.is_none_or(|last| last.elapsed() >= COMPLAINT_INTERVAL) {
-            *last = Some(Instant::now());
-            tracing::warn!("refusing replication from {:?}: {mismatch}", route.sender);
-        }
+        self.complain(&route.sender, &mismatch);
         Err(Status::failed_precondition(mismatch))
     }
 }
@@ -110,6 +127,7 @@ impl Drop for Tripwire {
 #[tonic::async_trait]
 impl Replication for Handler {
     async fn describe(&self, request: Request<proto::DescribeRequest>) -> Result<Response<proto::Description>, Status> {
+        self.check_caller(request.extensions())?;
         let caller = request.into_inner();
         if self.member.metrics().is_some_and(|metrics| metrics.membership_config.get_node(&caller.id).is_some()) {
             self.member.peers.note_claim(caller);
@@ -118,13 +136,14 @@ impl Replication for Handler {
     }
 
     async fn admit(&self, request: Request<proto::AdmitRequest>) -> Result<Response<proto::AdmitResponse>, Status> {
+        self.check_caller(request.extensions())?;
         // A task of its own, so that a caller that gives up cannot leave it half done.
         let admitted = tokio::spawn(formation::be_admitted(self.member.clone(), request.into_inner())).await;
         admitted.map_err(unavailable)?.map(|()| Response::new(proto::AdmitResponse {}))
     }
 
     async fn vote(&self, request: Request<proto::VoteRequest>) -> Result<Response<proto::VoteResponse>, Status> {
-        let raft = self.enter(request.metadata()).await?;
+        let raft = self.enter(request.metadata(), request.extensions()).await?;
         let proto::VoteRequest { ballot, last, invited_by, trial } = request.into_inner();
         let request = VoteRequest::<Types> {
             vote: wire::vote(ballot)?,
@@ -149,7 +168,7 @@ impl Replication for Handler {
         &self,
         request: Request<proto::TransferRequest>,
     ) -> Result<Response<proto::TransferResponse>, Status> {
-        let raft = self.enter(request.metadata()).await?;
+        let raft = self.enter(request.metadata(), request.extensions()).await?;
         let proto::TransferRequest { from, to, last } = request.into_inner();
         let request = TransferLeaderRequest::new(wire::leader_vote(from)?, to, last.map(Into::into));
         let outcome = raft.handle_transfer_leader(request).await.map_err(unavailable)?;
@@ -161,7 +180,7 @@ impl Replication for Handler {
         &self,
         request: Request<Streaming<proto::SnapshotPart>>,
     ) -> Result<Response<proto::SnapshotResponse>, Status> {
-        let raft = self.enter(request.metadata()).await?;
+        let raft = self.enter(request.metadata(), request.extensions()).await?;
         let _only_one = self.member.receiving.try_lock().map_err(|_| unavailable("another snapshot is arriving"))?;
         tracing::info!("receiving a snapshot from the active member");
         let parts = Box::pin(request.into_inner().take_until(self.member.until_stopped()));

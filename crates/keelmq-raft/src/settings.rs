@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use keelmq_tls::Tls;
 use openraft::{Config, SnapshotPolicy};
 
 /// Five, and one more while a member moves.
@@ -18,6 +19,8 @@ pub struct Settings {
     pub join: Vec<String>,
     /// The member that should be active whenever it can be.
     pub preferred: Option<String>,
+    /// Without it, members call and trust each other in plain text, on this machine only.
+    pub tls: Option<Tls>,
     pub tuning: Tuning,
 }
 

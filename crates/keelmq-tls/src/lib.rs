@@ -1,1 +1,25 @@
 //! Certificates, and TLS at both ends of a connection.
+//!
+//! A [`Tls`] follows its files as they change. A [`Stream`] checks its peer again when the CA or the revocation list
+//! has changed, and fails if the peer is no longer trusted.
+
+mod expiry;
+mod files;
+mod handshake;
+mod identity;
+mod material;
+mod read_ahead;
+mod reload;
+mod stream;
+mod template;
+mod trust;
+mod wording;
+
+pub use expiry::Expiry;
+pub use files::{FileError, Files};
+pub use handshake::{Expected, Protocol};
+pub use identity::Peer;
+pub use reload::Tls;
+pub use stream::Stream;
+pub use template::Template;
+pub use wording::{Distrust, looks_like_tls};

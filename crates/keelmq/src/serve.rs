@@ -249,6 +249,7 @@ impl Arguments {
                 name,
                 join,
                 preferred: self.preferred.as_deref().map(member_name).transpose().context("bad preferred")?,
+                tls: None,
                 tuning,
             },
             listen,

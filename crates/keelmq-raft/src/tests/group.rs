@@ -91,6 +91,7 @@ impl Group {
             members: members.clone(),
             join: Vec::new(),
             preferred: None,
+            tls: None,
             tuning: Tuning { log: log.clone(), ..Tuning::default() },
         });
         let (running, settings) = (settings.clone().map(|_| None).collect(), settings.collect());
