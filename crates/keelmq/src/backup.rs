@@ -1,9 +1,12 @@
 //! `keelmq backup` and `keelmq restore`.
 
+mod series;
+
 use std::fs::File;
 use std::io::{BufReader, BufWriter, Write};
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, bail};
 use keelmq_proto::ask_status;
@@ -17,8 +20,11 @@ const CHUNK_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// The backup file
+    /// The backup file, or with --keep a directory
     file: PathBuf,
+    /// Name the backup by its time, and then delete all but this many of the queue manager's backups there
+    #[arg(long, value_name = "N", conflicts_with_all = ["verify", "force"])]
+    keep: Option<NonZeroUsize>,
     /// Check an existing backup, without restoring it
     #[arg(long, conflicts_with_all = ["data", "force"])]
     verify: bool,
@@ -50,12 +56,14 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
         println!("{} is whole: {}.", path.display(), describe(&verify(path)?));
         return Ok(());
     }
-    if path.exists() && !arguments.force {
-        bail!("{} exists; pass --force to replace it", path.display());
-    }
+    let directory = match arguments.keep {
+        Some(_) => path,
+        None if path.is_dir() => bail!("{} is a directory; name a file, or pass --keep", path.display()),
+        None if path.exists() && !arguments.force => bail!("{} exists; pass --force to replace it", path.display()),
+        None => path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new(".")),
+    };
     // The file gets its name only once it is whole, so a failure never spoils an earlier backup.
-    let directory = path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
-    let partial = tempfile::Builder::new().prefix(".keelmq-backup-").tempfile_in(directory);
+    let partial = tempfile::Builder::new().prefix(series::PARTIAL_PREFIX).tempfile_in(directory);
     let partial = partial.with_context(|| format!("cannot write in {}", directory.display()))?;
     let mut output = BufWriter::new(partial.as_file());
     backup::write_header(&mut output)?;
@@ -68,9 +76,16 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
     }
     output.into_inner().map_err(|error| error.into_error())?.sync_all()?;
     let contents = verify(partial.path())?;
+    let name = series::name(&contents.queue_manager, time_of(contents.time_ms));
+    let path = if arguments.keep.is_some() { &directory.join(&name) } else { path };
     partial.persist(path)?;
     File::open(directory)?.sync_all()?;
     println!("Wrote {}: {}.", path.display(), describe(&contents));
+    if let Some(keep) = arguments.keep {
+        for deleted in series::prune(directory, &name, keep).context("cannot delete the older backups")? {
+            println!("Deleted {}.", deleted.display());
+        }
+    }
     Ok(())
 }
 
@@ -128,6 +143,10 @@ fn verify(path: &Path) -> Result<Contents> {
 }
 
 fn describe(Contents { queue_manager, time_ms, queues, summary }: &Contents) -> String {
-    let time = humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(*time_ms));
+    let time = humantime::format_rfc3339_seconds(time_of(*time_ms));
     format!("{queue_manager} as of {time}, with {} messages on {queues} queues", summary.messages)
+}
+
+fn time_of(milliseconds: u64) -> SystemTime {
+    UNIX_EPOCH + Duration::from_millis(milliseconds)
 }
