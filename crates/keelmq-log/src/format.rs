@@ -44,6 +44,10 @@ impl Blocks {
         Self { memory, start }
     }
 
+    pub(crate) fn count(&self) -> u64 {
+        (self.memory.len() / BLOCK) as u64 - 1
+    }
+
     pub(crate) fn get(&self, first: u64, count: u64) -> &[u8] {
         &self.memory[self.start + bytes_in(first) as usize..][..bytes_in(count) as usize]
     }

@@ -15,6 +15,8 @@ use crate::state::{Phase, Shared, State, Waiter};
 
 /// The quiet time before the marker is written. Were it written at once, most appends would queue behind its sync.
 const IDLE: Duration = Duration::from_millis(5);
+/// The buffer has this many blocks until a batch needs more, and again after so long without a write.
+const SMALL_BUFFER: (u64, Duration) = (16, Duration::from_secs(5));
 
 pub(crate) struct Writer {
     shared: Arc<Shared>,
@@ -34,7 +36,7 @@ pub(crate) struct Writer {
 impl Writer {
     pub(crate) fn new(shared: Arc<Shared>, marker: Marker) -> Self {
         let synced = shared.state.lock().synced;
-        let buffer = Blocks::new(WRITE_BLOCKS);
+        let buffer = Blocks::new(SMALL_BUFFER.0);
         let (segment, ready) = (None, Vec::new());
         Self { shared, marker, buffer, synced, sealed: 0, used: 0, fresh: true, has_vote: false, segment, ready }
     }
@@ -62,6 +64,11 @@ impl Writer {
                 state.phase = Phase::Closed;
                 shared.wake_keeper.notify_one();
                 return;
+            } else if is_sound && self.buffer.count() > SMALL_BUFFER.0 {
+                if shared.wake_writer.wait_for(&mut state, SMALL_BUFFER.1).timed_out() {
+                    self.buffer = Blocks::new(SMALL_BUFFER.0);
+                }
+                Ok(())
             } else {
                 shared.wake_writer.wait(&mut state);
                 Ok(())
@@ -118,6 +125,9 @@ impl Writer {
                 let shared = self.shared.clone();
                 self.collect_ready(&mut shared.state.lock());
                 self.answer();
+            } else if self.sealed == self.buffer.count() {
+                let small = std::mem::replace(&mut self.buffer, Blocks::new((self.sealed * 4).min(WRITE_BLOCKS)));
+                self.buffer.get_mut(0, self.sealed).copy_from_slice(small.get(0, self.sealed));
             }
             let (part, rest) = data.split_at(data.len().min(BLOCK_DATA - self.used));
             self.buffer.get_mut(self.sealed, 1)[BLOCK_HEADER + self.used..][..part.len()].copy_from_slice(part);

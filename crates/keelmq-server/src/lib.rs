@@ -24,5 +24,6 @@ mod unary;
 pub use copy::CopyError;
 pub use keelmq_raft::{Settings as ReplicaSettings, Tuning};
 pub use member::{Error, Settings, serve};
+pub use memory::allow_huge_pages;
 pub use script::{Script, ScriptError, Scripts, UniformCluster};
 pub use status::status_json;

@@ -16,7 +16,7 @@ const BUSY: Duration = Duration::from_millis(100);
 const IDLE_INTERVALS: u32 = 10;
 
 /// For the whole process.
-pub(crate) fn allow_huge_pages(is_allowed: bool) {
+pub fn allow_huge_pages(is_allowed: bool) {
     // Only speed or size depends on it.
     #[cfg(target_os = "linux")]
     let _ = rustix::thread::disable_transparent_huge_pages(!is_allowed);

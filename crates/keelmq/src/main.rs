@@ -8,6 +8,7 @@ mod demo;
 mod dev;
 mod file;
 mod get;
+mod huge_pages;
 mod member;
 mod mqsc;
 mod operate;
@@ -114,6 +115,7 @@ fn main() -> ExitCode {
     let command = Arguments::parse().command;
     let failure = if matches!(command, Command::Mqsc(_)) { keelmq_mqsc::EXIT_COULD_NOT_RUN } else { 1 };
     let is_member = matches!(command, Command::Serve(_));
+    keelmq_server::allow_huge_pages(!is_member);
     let result = match command {
         // These block on their input or output, so the session needs the client's own thread.
         Command::Mqsc(arguments) => mqsc::run(&arguments),

@@ -143,6 +143,7 @@ impl State {
                 if object.kind() == ObjectKind::LocalQueue {
                     self.queues.entry(set.id).or_default();
                 }
+                self.root.has_had_users |= object.kind() == ObjectKind::User;
                 self.root.last_object_id = self.root.last_object_id.max(set.id);
                 self.objects.insert(set.id, object);
                 self.changed.insert(Row::Object(set.id));
