@@ -26,8 +26,10 @@ compile() {
 configuration() {
     echo "# Written by scripts/setup.sh."
     if [[ -e $PREBUILT/complete ]]; then
-        printf '[env]\nROCKSDB_LIB_DIR = "%s"\n' "$PREBUILT/lib"
-        printf '[build]\nrustflags = ["-C", "link-arg=-Wl,-rpath,%s"]\n' "$PREBUILT/lib"
+        printf '[env]\nROCKSDB_LIB_DIR = "%s"\nROCKSDB_STATIC = "1"\n' "$PREBUILT/lib"
+        # Linked statically, the unused parts are left out, and take no memory. This build needs its compressors.
+        printf '[build]\nrustflags = ["-C", "link-args=-Wl,-rpath,%s -L%s %s"]\n' "$PREBUILT/lib" "$PREBUILT/lib" \
+            "-l:libz.so.1 -llz4 -lsnappy -lzstd"
     else
         printf '[env]\nROCKSDB_LIB_DIR = "%s"\nROCKSDB_STATIC = "1"\n' "$COMPILED"
     fi
