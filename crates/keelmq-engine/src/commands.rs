@@ -12,11 +12,9 @@ pub(crate) use define::MAX_OBJECTS;
 pub(crate) use display::{display, stamp, with_time};
 pub(crate) use initial::initial_objects;
 use keelmq_model::attributes::BASE_TOPIC;
+pub(crate) use keelmq_model::attributes::RESOLVED_TOPIC;
 use keelmq_model::{Command, Namespace, Object, ObjectKind, Reason, Refusal, Verb};
 pub(crate) use settings::{Defaults, ManagerSettings, QueueSettings, Trigger, dead_letter_queue};
-
-/// Where a stored subscription has its whole topic string, which outlasts the topic object that it began with.
-pub(crate) const RESOLVED_TOPIC: &str = "RESOLVED";
 
 /// What is happening on an object.
 #[derive(Clone, Copy, Debug, Default)]

@@ -37,6 +37,8 @@ pub const FILE_STATE_QUEUE: &str = "SYSTEM.KEELMQ.FILE.STATE";
 pub const DEAD_LETTER_QUEUE: &str = "SYSTEM.DEAD.LETTER.QUEUE";
 /// The default of `CONNAUTH`.
 pub const DEFAULT_AUTHINFO: &str = "SYSTEM.DEFAULT.AUTHINFO.IDPWOS";
+/// Where a stored subscription has its whole topic string, which outlasts the topic object that it began with.
+pub const RESOLVED_TOPIC: &str = "RESOLVED";
 /// The longest of [`Type::Items`].
 const ITEM_BYTES: usize = 80;
 
