@@ -42,7 +42,7 @@ pub(crate) struct Client {
 }
 
 pub(crate) fn options(connection_list: &str) -> Result<Options> {
-    Ok(Options::new(connection_list)?.connect_timeout(CONNECT_TIMEOUT))
+    Ok(Options::new(connection_list)?.with_dialer(crate::security::dialer()).connect_timeout(CONNECT_TIMEOUT))
 }
 
 impl Client {

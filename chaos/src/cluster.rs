@@ -12,10 +12,12 @@ use anyhow::{Context, Result, bail, ensure};
 use keelmq_faults::{EVIDENCE, Mutant, ORDERS_VARIABLE, SOCKET_VARIABLE};
 use keelmq_local::{LocalQueueManager, Member, Signal, free_addresses};
 use keelmq_model::StatusResponse;
+use keelmq_tls::Authority;
 
 use crate::network::{Cut, Network};
 use crate::proxy::Proxy;
 use crate::runtime::{POLL, block_on};
+use crate::security;
 
 /// Places for members. Those that are not listed wait for a change of membership.
 pub(crate) const PLACES: usize = 6;
@@ -148,7 +150,6 @@ impl Cluster {
         if setup.small_log {
             local.flags.extend(["--checkpoint-mib=1".into(), "--keep-log-mib=1".into()]);
         }
-        local.flags.extend(network.is_some().then(|| "--insecure".into()));
         let mut proxies = Vec::new();
         for (place, member) in local.members.iter_mut().enumerate() {
             member.is_listed = place < setup.members;
@@ -159,6 +160,7 @@ impl Cluster {
                 proxies.push(proxy);
             }
         }
+        local.secure_with(&Authority::open(security::directory()?)?)?;
         Ok(Self {
             hosts,
             local,
@@ -314,7 +316,7 @@ impl Cluster {
     pub(crate) fn status(&self) -> Option<StatusResponse> {
         let awake = self.listed().into_iter().filter(|it| self.is_running(*it) && !self.conditions[*it].is_frozen);
         let addresses: Vec<_> = awake.map(|place| self.local.members[place].address.clone()).collect();
-        Some(block_on(keelmq_proto::ask_status(&addresses)).ok()?.1)
+        Some(block_on(self.local.dialer().ask_status(&addresses)).ok()?.1)
     }
 
     /// The active member and its term.
@@ -337,6 +339,7 @@ impl Cluster {
     pub(crate) fn keelmq(&self, words: &[&str]) -> tokio::process::Command {
         let mut command = Command::new(&self.bench.program);
         command.args(words).args(["--conn", &self.local.connection_list()]);
+        command.arg("--client-config").args(self.local.client_config());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut command = tokio::process::Command::from(command);
         command.kill_on_drop(true);

@@ -13,6 +13,7 @@ mod report;
 mod run;
 mod runtime;
 mod scenarios;
+mod security;
 mod suite;
 mod workloads;
 
@@ -82,6 +83,9 @@ struct Arguments {
     /// Be the client that gets killed
     #[arg(long, hide = true, group = "work")]
     mover: Option<String>,
+    /// The suite's CA, for that client
+    #[arg(long, hide = true, requires = "mover")]
+    ca: Option<PathBuf>,
 }
 
 fn main() -> ExitCode {
@@ -97,6 +101,7 @@ fn main() -> ExitCode {
 fn run(arguments: &Arguments) -> Result<bool> {
     let seed = arguments.seed.unwrap_or_else(|| fastrand::u64(..1_000_000));
     if let Some(assignment) = &arguments.mover {
+        security::adopt(arguments.ca.as_deref().context("a mover needs --ca")?)?;
         return runtime::block_on(workloads::ChildMover::serve(assignment, seed)).map(|()| true);
     }
     let Some(program) = arguments.program.as_ref().filter(|_| !arguments.list) else {
@@ -110,6 +115,7 @@ fn run(arguments: &Arguments) -> Result<bool> {
                 eprintln!("no partitions, packet loss or real full disks, for want of namespaces: {why:#}")
             })
             .is_ok();
+    let _keys = security::create()?;
     let mut bench = Bench {
         program: program.canonicalize().with_context(|| format!("cannot find {}", program.display()))?,
         output: std::path::absolute(arguments.output.clone().unwrap_or_else(std::env::temp_dir))?,

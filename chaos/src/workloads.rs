@@ -185,6 +185,7 @@ impl ChildMover {
         // Unlike the program's path, this survives a rebuild.
         let mut command = Command::new("/proc/self/exe");
         command.args(["--mover", &format!("{id}@{connection_list}"), "--seed", &seed.to_string()]);
+        command.arg("--ca").arg(crate::security::directory()?);
         let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let lines = BufReader::new(process.stdout.take().context("the mover has no output")?).lines();
         // The last line may be cut short, in which case what it announced never began.

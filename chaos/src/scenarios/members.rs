@@ -41,7 +41,7 @@ pub(super) fn isolate_active(run: &mut Run) -> Result<()> {
     for _ in 0..2 {
         let active = run.active()?;
         let address = run.cluster.member(active).address.clone();
-        let mut pinned = run.wait("connecting", keelmq_proto::connect(&address))?;
+        let mut pinned = run.wait("connecting", crate::security::dialer().connect(&address))?;
         run.inject(Fault::Isolate, active)?;
         let request = PutRequest { queue: SCRATCH.into(), message: Some(Message::text("x")), ..PutRequest::default() };
         ensure!(within(AMPLE, "a put", pinned.put(request)).is_err(), "the minority acknowledged a put");

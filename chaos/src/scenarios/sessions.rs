@@ -31,7 +31,7 @@ fn open_unit(run: &Run, client: &mut Client) -> Result<Item> {
 
 fn unary(run: &mut Run, place: usize) -> Result<QueueManagerClient> {
     let address = run.cluster.member(place).address.clone();
-    run.wait("connecting", keelmq_proto::connect(&address))
+    run.wait("connecting", crate::security::dialer().connect(&address))
 }
 
 fn get_request() -> GetRequest {

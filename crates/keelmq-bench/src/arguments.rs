@@ -140,6 +140,9 @@ pub struct Arguments {
     /// Starts three throwaway members in the temporary directory, and measures those
     #[arg(long)]
     pub local: bool,
+    /// Throwaway members use mutual TLS, with their clients and with each other
+    #[arg(long, conflicts_with = "to")]
+    pub tls: bool,
     /// Prints the result as JSON
     #[arg(long)]
     pub json: bool,
@@ -202,11 +205,14 @@ impl Arguments {
             warm_up: self.warm_up.unwrap_or(defaults.warm_up),
             messages: self.messages.or(self.backlog).or(self.subscriptions).unwrap_or(defaults.messages),
             temporary: self.temporary,
+            tls: self.tls,
             fault: self.fault.unwrap_or(defaults.fault),
             runs: self.runs.unwrap_or(defaults.runs),
             delay: self.delay.unwrap_or(defaults.delay),
             ..defaults
         };
+        let is_throwaway = self.local || self.workload == Channel || plan.harms_members();
+        ensure!(!self.tls || is_throwaway, "--tls is for throwaway members; add --local, or use --client-config");
         plan.check()
     }
 }

@@ -64,6 +64,7 @@ pub(crate) async fn measure_throwaway(program: &Path, plan: &Plan) -> Result<Rep
     let directory = data_directory()?;
     let mut cluster = LocalCluster::at_free_addresses(program, directory.path(), 2, NODES)?;
     progress(format_args!("starting two queue managers of three members in {}", directory.path().display()));
+    plan.tls.then(|| cluster.secure(directory.path())).transpose()?;
     until_interrupted(cluster.start_all()).await?;
     let [sender, receiver] = [0, 1].map(|index| &cluster.queue_managers[index]);
     let far_away = receiver.addresses().into_iter().filter(|_| !plan.delay.is_zero());
@@ -73,7 +74,7 @@ pub(crate) async fn measure_throwaway(program: &Path, plan: &Plan) -> Result<Rep
     } else {
         proxies.iter().map(|proxy| proxy.address.clone()).collect()
     };
-    let (sender, receiver) = (Options::new(&sender.connection_list())?, Options::new(&receiver.connection_list())?);
+    let (sender, receiver) = (sender.options()?, receiver.options()?);
     let crash = async {
         loop {
             tokio::time::sleep(Members::CHECK_INTERVAL).await;

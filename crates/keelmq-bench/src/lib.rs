@@ -57,7 +57,8 @@ pub async fn run(arguments: Arguments, options: Options) -> Result<()> {
         report
     } else if let Some(list) = &arguments.to {
         let path = keelmq_model::parse_connection_list(list).context("bad --to")?;
-        channel::measure(&plan, options, Options::new(list)?, &path).await?
+        let receiver = Options::new(list)?.with_dialer(options.dialer()?);
+        channel::measure(&plan, options, receiver, &path).await?
     } else if plan.workload == Workload::Channel {
         channel::measure_throwaway(&program()?, &plan).await?
     } else if arguments.local || plan.harms_members() {

@@ -4,7 +4,6 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use keelmq_client::Options;
 use keelmq_local::{LocalQueueManager, Signal, free_addresses};
 use keelmq_model::SwitchoverRequest;
 use tempfile::TempDir;
@@ -23,9 +22,10 @@ impl Members {
     /// Runs a workload on new members, started from the `keelmq` binary at `program`.
     pub(crate) async fn measure(program: &Path, plan: &Plan) -> Result<Report> {
         let directory = data_directory()?;
-        let local = LocalQueueManager::new(program, "BENCH", directory.path(), free_addresses(NODES)?);
+        let mut local = LocalQueueManager::new(program, "BENCH", directory.path(), free_addresses(NODES)?);
         progress(format_args!("starting three members in {}", directory.path().display()));
-        let options = Options::new(&local.connection_list())?;
+        plan.tls.then(|| local.secure()).transpose()?;
+        let options = local.options()?;
         let members = Self(Mutex::new(local));
         let work = async {
             members.start().await?;
@@ -66,7 +66,8 @@ impl Cluster for Members {
     }
 
     async fn inflict(&self, node: usize, fault: Fault) -> Result<()> {
-        let member = &mut self.0.lock().await.members[node];
+        let mut local = self.0.lock().await;
+        let (dialer, member) = (local.dialer().clone(), &mut local.members[node]);
         match fault {
             // `kill` would block the clients, which share this thread, until the process is gone.
             Fault::Kill => {
@@ -75,7 +76,7 @@ impl Cluster for Members {
             }
             Fault::Stop => member.stop().await.map(drop),
             Fault::Switchover => {
-                keelmq_proto::connect(&member.address).await?.switchover(SwitchoverRequest::default()).await?;
+                dialer.connect(&member.address).await?.switchover(SwitchoverRequest::default()).await?;
                 Ok(())
             }
             Fault::Freeze => member.signal(Signal::STOP),

@@ -40,6 +40,8 @@ pub(crate) struct Plan {
     pub(crate) standby: bool,
     pub(crate) runs: u32,
     pub(crate) delay: Duration,
+    /// Throwaway members take only TLS.
+    pub(crate) tls: bool,
 }
 
 impl Plan {
@@ -78,6 +80,7 @@ impl Plan {
             standby: false,
             runs: 20,
             delay: Duration::ZERO,
+            tls: false,
         }
     }
 

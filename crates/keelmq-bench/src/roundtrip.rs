@@ -126,6 +126,7 @@ pub(crate) async fn run(plan: &Plan, arguments: &Arguments, options: Options) ->
     let mut responder = None;
     if probing.echo {
         let far = arguments.to.as_deref().map(Options::new).transpose().context("bad --to")?;
+        let far = far.map(|far| options.dialer().map(|dialer| far.with_dialer(dialer))).transpose()?;
         let (options, queue) = (far.unwrap_or_else(|| options.clone()), probing.echo_queue.as_deref().unwrap_or(queue));
         responder = Some(Responder::open(options, queue).await?);
     }

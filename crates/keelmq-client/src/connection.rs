@@ -82,12 +82,12 @@ fn tell(link: &Link, event: Event) {
 }
 
 /// Takes in frames until the stream is no good.
-async fn converse(link: &Link, Connected { frames, welcome, .. }: Connected) -> Ending {
+async fn converse(link: &Link, Connected { frames, dialer, .. }: Connected) -> Ending {
     let address = &link.place.address;
     // On a task of its own, so that it is not polled with every frame.
     let mut watcher = tokio::task::JoinSet::new();
-    if let Some(fellows) = link.fellows.clone().filter(|_| !welcome.standbys.is_empty()) {
-        watcher.spawn(async move { fellows.await_successor().await });
+    if let Some(fellows) = link.fellows.clone().filter(|_| !link.standbys.is_empty()) {
+        watcher.spawn(async move { fellows.await_successor(dialer).await });
     }
     tokio::select! {
         biased;

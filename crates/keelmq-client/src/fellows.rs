@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Weak};
 
 use keelmq_model::Welcome;
+use keelmq_proto::Dialer;
 use parking_lot::Mutex;
 use tokio::runtime;
 use tokio::sync::{Semaphore, SemaphorePermit, watch};
@@ -26,12 +27,14 @@ pub(crate) struct Seat {
     term: u64,
     /// Where the queue manager may be, ending with the member in use.
     addresses: Vec<String>,
+    /// What one has learned under its CAs and its name is not for those who have others.
+    credentials: Dialer,
 }
 
 impl Seat {
-    pub(crate) fn new(welcome: &Welcome, addresses: Vec<String>) -> Self {
+    pub(crate) fn new(welcome: &Welcome, addresses: Vec<String>, credentials: Dialer) -> Self {
         let (runtime, queue_manager) = (runtime::Handle::current().id(), welcome.queue_manager.clone());
-        Self { runtime, queue_manager, identity: welcome.identity, term: welcome.term, addresses }
+        Self { runtime, queue_manager, identity: welcome.identity, term: welcome.term, addresses, credentials }
     }
 }
 
@@ -73,9 +76,9 @@ impl Fellows {
     }
 
     /// Waits until a standby or a fellow knows of an active member in a later term.
-    pub(crate) async fn await_successor(&self) -> String {
+    pub(crate) async fn await_successor(&self, dialer: Dialer) -> String {
         let Seat { addresses, queue_manager, term, .. } = &self.seat;
-        self.await_news(|| keelmq_proto::await_successor(addresses.clone(), queue_manager.clone(), *term)).await
+        self.await_news(|| dialer.await_successor(addresses.clone(), queue_manager.clone(), *term)).await
     }
 
     async fn await_news<F: Future<Output = String>>(&self, listen: impl FnOnce() -> F) -> String {
@@ -149,7 +152,7 @@ mod tests {
     use super::*;
 
     fn seat(term: u64) -> Seat {
-        Seat::new(&Welcome { term, ..Welcome::default() }, vec!["a".into()])
+        Seat::new(&Welcome { term, ..Welcome::default() }, vec!["a".into()], Dialer::default())
     }
 
     #[tokio::test]
@@ -178,6 +181,8 @@ mod tests {
         assert_eq!(fellows.successor(), None);
         fellows.resumed("b", 2);
         assert_eq!([1, 2].map(|term| Fellows::at(seat(term)).successor()), [Some("b".into()), None]);
+        let other = Seat { credentials: Dialer::default().signed_in("app", "secret"), ..seat(1) };
+        assert_eq!(Fellows::at(other).successor(), None);
         drop(fellows);
         assert!(!ALL.lock().contains_key(&seat(1)));
     }

@@ -17,6 +17,7 @@
 
 mod background;
 pub mod blocking;
+mod config;
 mod connection;
 mod consumers;
 mod dynamic;
@@ -34,6 +35,7 @@ mod shared;
 mod table;
 mod topic;
 
+pub use config::ClientConfig;
 pub use consumers::{Commits, Consumer, ConsumerOptions, Consumers, HandlerError, Notice};
 pub use get_options::{Browse, GetOptions, OpenOptions, Properties};
 pub use input::Input;
@@ -43,6 +45,8 @@ pub use keelmq_model::{
     message_type,
 };
 pub use keelmq_model::{Context, Disposal, feedback, report};
+pub use keelmq_proto::Dialer;
+pub use keelmq_tls::Files as TlsFiles;
 pub use options::{DEV_ADDRESSES, Event, Options};
 pub use output::{Destination, Output};
 pub use protocol::Place;

@@ -6,8 +6,9 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 use keelmq_model::response::Event as Reply;
 use keelmq_model::{ClientFrame, Hello, Move, Reason, Refusal, ServerFrame, Welcome, parse_address};
-use keelmq_proto::{Connection, Incoming, root_cause};
+use keelmq_proto::{DialError, Dialer, Incoming};
 use tokio::time::{Instant, sleep, timeout};
+use tonic::Code;
 
 use crate::fellows::{Fellows, Seat};
 use crate::protocol::Newcomer;
@@ -19,8 +20,12 @@ use crate::{Options, Result};
 /// How often a long search looks for changes to the channel table.
 const REFRESH_EVERY: Duration = Duration::from_secs(2);
 
+/// How long a session puts up with being distrusted everywhere, since new certificates do not reach all at once.
+const DISTRUST_PATIENCE: Duration = Duration::from_secs(5);
+
 /// Refusals of a new session that another queue manager may not repeat.
-const TRY_ELSEWHERE: [Reason; 6] = [
+const TRY_ELSEWHERE: [Reason; 7] = [
+    Reason::SSL_INITIALIZATION_ERROR,
     Reason::MAX_CONNS_LIMIT_REACHED,
     Reason::Q_MGR_NAME_ERROR,
     Reason::Q_MGR_NOT_AVAILABLE,
@@ -44,6 +49,8 @@ pub(crate) struct Connected {
     pub(crate) welcome: Welcome,
     /// It is a new session, and not a resumed one.
     pub(crate) is_new: bool,
+    /// Makes calls in this session's name.
+    pub(crate) dialer: Dialer,
 }
 
 pub(crate) struct Link {
@@ -52,7 +59,7 @@ pub(crate) struct Link {
     /// The member that last welcomed the session.
     pub(crate) place: Place,
     /// The other members of its queue manager, as it named them.
-    standbys: Vec<String>,
+    pub(crate) standbys: Vec<String>,
     relayed: bool,
     /// Those whom that member has welcomed too.
     pub(crate) fellows: Option<Arc<Fellows>>,
@@ -91,7 +98,7 @@ impl Link {
         let near = match goal {
             Goal::Connect => Vec::new(),
             Goal::Resume(active) => {
-                search.relayed = self.relayed;
+                (search.relayed, search.is_resume) = (self.relayed, true);
                 search.hint = active.clone().filter(|_| !self.relayed).map(|active| self.place.at(active));
                 self.own_places()
             }
@@ -182,7 +189,8 @@ impl Link {
             return Place::all_of(table::order(table.select(name, &self.options.channel).unwrap_or_default(), seed));
         }
         let addresses = request.addresses.iter().filter_map(|address| parse_address(address).ok()).collect();
-        Place::all_of([Arc::new(Entry { channel: self.place.entry.channel.clone(), addresses, ..Entry::default() })])
+        let Entry { channel, needs_tls, peer_name, .. } = Entry::clone(&self.place.entry);
+        Place::all_of([Arc::new(Entry { channel, addresses, needs_tls, peer_name, ..Entry::default() })])
     }
 
     /// How long the search may still take, or why it is over.
@@ -200,7 +208,9 @@ impl Link {
                 (Some(limit), reason, waited || search.is_exhausted())
             }
             _ => {
-                let hopeless = !self.is_movable() && search.is_refused_everywhere();
+                let is_distrusted = search.refusal().is_some_and(|it| it.reason() == Reason::SSL_INITIALIZATION_ERROR);
+                let is_due = if is_distrusted { elapsed >= DISTRUST_PATIENCE } else { !self.is_movable() };
+                let hopeless = is_due && search.is_refused_everywhere();
                 (self.options.reconnect_deadline, Reason::RECONNECT_TIMED_OUT, hopeless)
             }
         };
@@ -219,7 +229,9 @@ impl Link {
         let reason = refusal.reason();
         match goal {
             // The list may have the members of other queue managers too.
-            Goal::Resume(_) if !self.is_movable() => reason != Reason::Q_MGR_NAME_ERROR,
+            Goal::Resume(_) if !self.is_movable() => {
+                ![Reason::Q_MGR_NAME_ERROR, Reason::SSL_INITIALIZATION_ERROR].contains(&reason)
+            }
             // The application did not ask to go there, and must not suffer for it.
             Goal::Rebalance(_) => false,
             _ => !TRY_ELSEWHERE.contains(&reason) && !FORGOTTEN.contains(&reason),
@@ -240,23 +252,37 @@ impl Link {
     }
 
     async fn greet(&self, place: &Place, search: &Search, newcomer: Option<Newcomer>) -> Result<Connected, Miss> {
-        let connection = Connection::open(&place.address).await.map_err(|error| Miss::Down(root_cause(&error)))?;
+        let failed = |error| match error {
+            DialError::Unreachable(cause) => Miss::Down(cause),
+            DialError::Untrusted(cause) => {
+                Miss::Refused(Reason::SSL_INITIALIZATION_ERROR.because(format!("{}: {cause}", place.address)))
+            }
+        };
+        let dialer = self.options.dialer_for(&place.entry).map_err(Miss::Refused)?;
+        let connection = dialer.open(&place.address).await.map_err(failed)?;
         let (stream, is_new) = (self.shared.next_stream(), newcomer.is_some());
         let hello = self.shared.with(|state| match newcomer {
             Some(newcomer) => state.hello_as(newcomer),
             None => state.hello(),
         });
-        let hello = Hello { unreachable: search.unreachable.clone(), ..hello };
+        let hello = Hello { unreachable: search.unreachable.clone(), password: dialer.password().into(), ..hello };
+        let dialer = dialer.of_session(&hello.session, &hello.secret);
+        let connection = if is_new { connection } else { connection.on_behalf_of(&dialer).map_err(failed)? };
         let hello = ClientFrame { hello: Some(Box::new(hello)), ..ClientFrame::default() };
         let shared = self.shared.clone();
         let requests = stream::iter([hello]).chain(stream::poll_fn(move |context| shared.poll_frame(stream, context)));
-        let failed = |status: tonic::Status| Miss::Down(root_cause(&status));
+        let failed = |status: tonic::Status| match status.code() {
+            Code::Unauthenticated | Code::PermissionDenied => {
+                Miss::Refused(Reason::NOT_AUTHORIZED.because(status.message()))
+            }
+            _ => failed(DialError::of(&status)),
+        };
         let mut frames = connection.session(requests).await.map_err(failed)?;
         let frame = frames.message().await.map_err(failed)?.unwrap_or_default();
         match frame.responses.first().and_then(|response| response.event.clone()) {
             Some(Reply::Welcome(welcome)) => {
                 self.shared.receive(frame);
-                Ok(Connected { frames, welcome, is_new })
+                Ok(Connected { frames, welcome, is_new, dialer })
             }
             Some(Reply::Rejected(refusal)) => Err(Miss::Refused(refusal)),
             Some(Reply::Redirect(redirect)) => Err(Miss::Standby(redirect.address)),
@@ -264,14 +290,16 @@ impl Link {
         }
     }
 
-    fn arrive(&mut self, place: Place, Connected { welcome, is_new, .. }: &Connected, search: &Search, goal: &Goal) {
+    fn arrive(&mut self, place: Place, connected: &Connected, search: &Search, goal: &Goal) {
+        let Connected { welcome, is_new, dialer, .. } = connected;
         let unreachable = &search.unreachable;
         let relayed =
             !unreachable.is_empty() && *unreachable != place.address && !welcome.standbys.contains(unreachable);
         // After a move, what was unreachable may be a member of the queue manager that is gone.
         let moved = *is_new && matches!(goal, Goal::Resume(_));
         self.relayed = !moved && (relayed || search.relayed);
-        self.standbys.clone_from(&welcome.standbys);
+        // An operator has only its own member, which follows a failover for it.
+        self.standbys = if dialer.is_operator() { Vec::new() } else { welcome.standbys.clone() };
         if *is_new {
             search.failed_entries().filter(|entry| **entry != place.entry).for_each(|entry| table::note_failure(entry));
             self.place = place;
@@ -281,7 +309,8 @@ impl Link {
         }
         let address = &self.place.address;
         let others = self.own_places().into_iter().map(|place| place.address).filter(|other| other != address);
-        self.fellows = Some(Fellows::at(Seat::new(welcome, others.chain([address.clone()]).collect())));
+        let credentials = dialer.clone().of_session(&[], &[]);
+        self.fellows = Some(Fellows::at(Seat::new(welcome, others.chain([address.clone()]).collect(), credentials)));
     }
 }
 

@@ -3,9 +3,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use keelmq_model::{ObjectKind, connection_name};
+use keelmq_proto::Dialer;
 
 use crate::table::{Entry, Table, path_of_url};
-use crate::{Result, Session};
+use crate::{ClientConfig, Result, Session, TlsFiles, config};
 
 /// Where `keelmq dev` listens.
 pub const DEV_ADDRESSES: &str = "127.0.0.1:1414,127.0.0.1:1415,127.0.0.1:1416";
@@ -46,6 +47,7 @@ impl std::fmt::Display for Event {
 #[derive(Clone)]
 pub struct Options {
     pub(crate) table: Table,
+    dialer: Dialer,
     /// Those of the entries that the other options select.
     addresses: Vec<String>,
     /// A queue manager, or with `any` a group.
@@ -79,6 +81,7 @@ impl Options {
         let program = std::env::current_exe().unwrap_or_default();
         let options = Self {
             table,
+            dialer: Dialer::default(),
             addresses: Vec::new(),
             name: String::new(),
             any: false,
@@ -98,8 +101,29 @@ impl Options {
         options.with_addresses()
     }
 
-    /// Uses the first that is set of `MQSERVER`, `MQCCDTURL`, and `MQCHLLIB` with `MQCHLTAB`, or else `keelmq dev`.
+    /// Connects by the socket in a member's data directory, as its operator, who may do anything.
+    pub fn operator(directory: impl Into<PathBuf>) -> Self {
+        let directory = directory.into();
+        Self::with_table(Table::of_operator(&directory)).with_dialer(Dialer::operator(directory))
+    }
+
+    /// [`Self::from_config`] of the `KEELMQ_` variables, and the file that `KEELMQ_CLIENT_CONFIG` names.
     pub fn from_environment() -> Result<Self> {
+        Self::from_config(&ClientConfig::from_environment()?)
+    }
+
+    /// If that names no members, it uses the first that is set of `MQSERVER`, `MQCCDTURL`, and `MQCHLLIB` with
+    /// `MQCHLTAB`, or else `keelmq dev`.
+    pub fn from_config(config: &ClientConfig) -> Result<Self> {
+        let options = match (&config.operator, &config.conn) {
+            (Some(directory), _) => Self::operator(directory),
+            (None, Some(list)) => Self::new(list)?,
+            (None, None) => Self::from_ibm_variables()?,
+        };
+        Ok(options.with_dialer(config.dialer()?))
+    }
+
+    fn from_ibm_variables() -> Result<Self> {
         match ["MQSERVER", "MQCCDTURL", "MQCHLLIB", "MQCHLTAB"].map(variable) {
             [Some(server), ..] => Self::new(&server),
             [_, Some(url), ..] => Self::channel_table(path_of_url(&url)?),
@@ -108,6 +132,51 @@ impl Options {
                 Path::new(&directory.unwrap_or_default()).join(file.as_deref().unwrap_or("AMQCLCHL.TAB")),
             ),
         }
+    }
+
+    /// Uses TLS, and checks each member's certificate against the host that it is called at. The files are read
+    /// again when they change. Without TLS, only this machine's members can be reached.
+    pub fn tls(self, files: TlsFiles) -> Result<Self> {
+        Ok(Self { dialer: self.dialer.with_tls(Some(config::load(files)?)), ..self })
+    }
+
+    /// The name that members' certificates must have, in place of the host that each is called at.
+    pub fn tls_server_name(self, name: impl Into<String>) -> Self {
+        Self { dialer: self.dialer.server_name(name), ..self }
+    }
+
+    /// Signs in by password.
+    pub fn user(self, user: impl Into<String>, password: impl Into<String>) -> Self {
+        Self { dialer: self.dialer.signed_in(user, password), ..self }
+    }
+
+    /// Takes its TLS and credentials from `dialer`.
+    pub fn with_dialer(self, dialer: Dialer) -> Self {
+        Self { dialer, ..self }
+    }
+
+    /// For calls to [`Self::addresses`] outside a session. It keeps to the strictest of the channel table's entries.
+    pub fn dialer(&self) -> Result<Dialer> {
+        let entries = self.entries()?;
+        let strictest = entries.iter().rev().max_by_key(|entry| (!entry.peer_name.is_empty(), entry.needs_tls));
+        strictest.map_or_else(|| Ok(self.dialer.clone()), |entry| self.dialer_for(entry))
+    }
+
+    /// An entry that asks for TLS gets it, if need be with the CAs of the system.
+    pub(crate) fn dialer_for(&self, entry: &Entry) -> Result<Dialer> {
+        let mut dialer = self.dialer.clone().channel(&entry.channel).peer_name(&entry.peer_name);
+        if entry.needs_tls && dialer.tls().is_none() {
+            dialer = dialer.with_tls(Some(config::load(TlsFiles::default())?));
+        }
+        Ok(dialer)
+    }
+
+    /// The name that a session gives. Only a password or a certificate proves one.
+    pub(crate) fn user_name(&self) -> String {
+        Some(self.dialer.user().into())
+            .filter(|user: &String| !user.is_empty())
+            .or(variable("USER"))
+            .unwrap_or_default()
     }
 
     /// The members to try, as `host:port`. There are none if [`Self::check`] fails.
@@ -223,6 +292,6 @@ impl Options {
     }
 }
 
-fn variable(name: &str) -> Option<String> {
+pub(crate) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.trim().is_empty())
 }

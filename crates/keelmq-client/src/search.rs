@@ -68,6 +68,8 @@ pub(crate) struct Search {
     pub(crate) unreachable: String,
     /// A standby has had to relay for us, so the members' own addresses are probably out of reach.
     pub(crate) relayed: bool,
+    /// A session that is under way goes round an active member that it cannot trust. A new one reports it.
+    pub(crate) is_resume: bool,
     places: Vec<Place>,
     turn: usize,
     attempts: usize,
@@ -121,7 +123,13 @@ impl Search {
                 }
             }
             Miss::Refused(refusal) => {
-                redirected_by.inspect(|standby| self.record(standby, &miss));
+                match redirected_by {
+                    Some(standby) if self.is_resume && refusal.reason() == Reason::SSL_INITIALIZATION_ERROR => {
+                        (self.unreachable, self.hint) = (place.address, Some(standby));
+                    }
+                    Some(standby) => self.record(&standby, &miss),
+                    None => {}
+                }
                 // That the wrong queue manager is there says the least.
                 if self.refusal.is_none() || refusal.reason() != Reason::Q_MGR_NAME_ERROR {
                     self.refusal = Some(refusal.clone());

@@ -36,7 +36,7 @@ impl Session {
 
     pub(crate) async fn connect_with(options: Options) -> Result<Self> {
         let hello = Hello {
-            user: std::env::var("USER").unwrap_or_default(),
+            user: options.user_name(),
             application: options.application.clone(),
             administrative: options.administrative,
             ..Hello::default()

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use keelmq_client::{Event, Options, Reason, Session};
 use keelmq_local::{LocalQueueManager, free_addresses};
 use keelmq_model::StatusResponse;
-use keelmq_proto::ask_status;
+use keelmq_proto::Dialer;
 use parking_lot::Mutex;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::{Instant, sleep, timeout};
@@ -27,6 +27,7 @@ const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
 /// What the clients, the faults and the observer share.
 pub(crate) struct Drill {
     began: Instant,
+    pub(crate) dialer: Dialer,
     pub(crate) addresses: Vec<String>,
     pub(crate) recorder: Mutex<Recorder>,
     pub(crate) ledger: Mutex<Ledger>,
@@ -78,7 +79,7 @@ pub(crate) async fn run(arguments: &Arguments, options: Options, started: String
     let directory = tempfile::Builder::new().prefix("keelmq-drill-").tempdir()?;
     let mut local = LocalQueueManager::new(&std::env::current_exe()?, "QM.LOCAL", directory.path(), free_addresses(3)?);
     interrupts.or(local.start_all()).await?;
-    let options = Options::new(&local.connection_list())?;
+    let options = local.options()?;
     let (report, cleaned) = run_on(arguments, options, started, Some(&mut local), &mut interrupts).await?;
     if report.messages.faults().next().is_some() {
         progress(format_args!("The members' data and logs are kept in {}", directory.keep().display()));
@@ -93,9 +94,10 @@ async fn run_on(
     local: Option<&mut LocalQueueManager>,
     interrupts: &mut Interrupts,
 ) -> Result<(Report, Result<()>)> {
-    let mut status = interrupts.or(async { Ok(ask_status(options.addresses()).await?.1) }).await?;
+    let dialer = options.dialer()?;
+    let mut status = interrupts.or(async { Ok(dialer.ask_status(options.addresses()).await?.1) }).await?;
     if arguments.watch.is_none() && faults::check_fit(&status).is_err() {
-        let fit = interrupts.or(faults::await_fit(options.addresses(), Duration::from_secs(2))).await;
+        let fit = interrupts.or(faults::await_fit(&dialer, options.addresses(), Duration::from_secs(2))).await;
         status = fit.context("not starting the drill")?.1;
     }
     let waiting = || format!("not starting the drill: the queue manager is waiting for {}", status.awaiting);
@@ -166,7 +168,9 @@ async fn measure(
     let connected = async { Ok(tokio::try_join!(connect(), connect(), connect())?) };
     let sessions: [Session; 3] = interrupts.or_in_time(connected).await?.into();
     let recorder = Mutex::new(Recorder::new(first, setting.max_gap_ms, announce)?);
-    let drill = shared.get_or_init(|| Drill { began: Instant::now(), addresses, recorder, ledger: Mutex::default() });
+    let dialer = options.dialer()?;
+    let drill =
+        shared.get_or_init(|| Drill { began: Instant::now(), dialer, addresses, recorder, ledger: Mutex::default() });
 
     let script = async {
         if let Some(duration) = arguments.watch {
@@ -211,7 +215,7 @@ async fn measure(
 async fn observe(drill: &Drill) -> Infallible {
     loop {
         let asked = drill.now();
-        if let Ok((_, status)) = ask_status(&drill.addresses).await
+        if let Ok((_, status)) = drill.dialer.ask_status(&drill.addresses).await
             && let Some(active) = faults::active(&status).filter(|_| status.awaiting.is_empty())
         {
             drill.recorder.lock().observe(asked, drill.now(), &active.name, active.term);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use keelmq_local::{LocalQueueManager, Signal};
 use keelmq_model::{MemberStatus, StatusResponse, SwitchoverRequest};
-use keelmq_proto::{ask_status, root_cause};
+use keelmq_proto::{Dialer, root_cause};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::drill::Drill;
@@ -37,10 +37,14 @@ pub(crate) fn check_fit(status: &StatusResponse) -> Result<()> {
 }
 
 /// Under load a sound member can lag for a moment, so one bad answer is not the last word.
-pub(crate) async fn await_fit(addresses: &[String], patience: Duration) -> Result<(String, StatusResponse)> {
+pub(crate) async fn await_fit(
+    dialer: &Dialer,
+    addresses: &[String],
+    patience: Duration,
+) -> Result<(String, StatusResponse)> {
     let deadline = Instant::now() + patience;
     loop {
-        let answer = ask_status(addresses).await.map_err(Into::into);
+        let answer = dialer.ask_status(addresses).await.map_err(Into::into);
         match answer.and_then(|answer| check_fit(&answer.1).map(|()| answer)) {
             Err(_) if Instant::now() < deadline => sleep(Duration::from_millis(100)).await,
             result => return result,
@@ -53,9 +57,9 @@ pub(crate) async fn switch_through_all(drill: &Drill, status: &StatusResponse) -
     let first = active(status).context("no member is active")?;
     sleep(BASELINE).await;
     for member in voters(status).filter(|member| member.name != first.name).chain([first]) {
-        let (answered, status) = await_fit(&drill.addresses, PATIENCE).await?;
+        let (answered, status) = await_fit(&drill.dialer, &drill.addresses, PATIENCE).await?;
         let direct = active(&status).map(|active| &active.address).filter(|address| drill.addresses.contains(address));
-        let mut client = keelmq_proto::connect(direct.unwrap_or(&answered)).await?;
+        let mut client = drill.dialer.connect(direct.unwrap_or(&answered)).await?;
         let switch = async {
             let answer = client.switchover(SwitchoverRequest { to: member.name.clone() }).await;
             answer.map_err(|status| anyhow!("the switchover to {} failed: {}", member.name, root_cause(&status)))?;
@@ -91,7 +95,7 @@ pub(crate) async fn break_members(drill: &Drill, local: &mut LocalQueueManager) 
                 Kind::Freeze => local.members[index].signal(Signal::CONT)?,
                 _ => local.start(index)?,
             }
-            await_fit(&drill.addresses, PATIENCE).await.map(drop)
+            await_fit(&drill.dialer, &drill.addresses, PATIENCE).await.map(drop)
         };
         inject(drill, if kind == Kind::Freeze { Kind::Thaw } else { Kind::Restart }, &name, repair).await?;
     }

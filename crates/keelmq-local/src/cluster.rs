@@ -5,8 +5,8 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use futures_util::future::try_join_all;
-use keelmq_client::Session;
 use keelmq_model::split_address;
+use keelmq_tls::Authority;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
@@ -41,6 +41,12 @@ impl LocalCluster {
         self.queue_managers.iter_mut().for_each(|local| local.flags.extend(flags.clone()));
     }
 
+    /// From their next start they take only TLS, under one CA, which is kept in `directory`.
+    pub fn secure(&mut self, directory: &Path) -> Result<()> {
+        let authority = Authority::open_or_create(&directory.join("tls/ca"))?;
+        self.queue_managers.iter_mut().try_for_each(|local| local.secure_with(&authority))
+    }
+
     /// Starts the members that are not running, and waits until all are in sync.
     pub async fn start_all(&mut self) -> Result<()> {
         try_join_all(self.queue_managers.iter_mut().map(LocalQueueManager::start_all)).await.map(drop)
@@ -69,7 +75,7 @@ impl LocalCluster {
         display: &str,
         name_in: impl Fn(&keelmq_model::Object) -> Option<String>,
     ) -> Result<()> {
-        let (session, command) = (Session::connect(&local.connection_list()).await?, keelmq_mqsc::command(display)?);
+        let (session, command) = (local.options()?.connect().await?, keelmq_mqsc::command(display)?);
         let deadline = Instant::now() + PATIENCE;
         loop {
             let answer = session.command(command.clone()).await;

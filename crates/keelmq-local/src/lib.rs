@@ -1,6 +1,7 @@
 //! A queue manager of child processes on this machine, for `keelmq dev`, the demo, benchmarks and tests.
 
 mod cluster;
+mod secured;
 
 use std::fs::{self, OpenOptions};
 use std::net::{Ipv4Addr, TcpListener};
@@ -12,7 +13,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 pub use cluster::LocalCluster;
 use keelmq_model::StatusResponse;
+use keelmq_proto::Dialer;
 pub use rustix::process::Signal;
+pub use secured::ADMINISTRATOR;
 use tokio::time::{Instant, sleep};
 
 /// How long any condition is waited for.
@@ -23,6 +26,9 @@ const POLL_INTERVAL: Duration = Duration::from_millis(10);
 pub struct LocalQueueManager {
     program: PathBuf,
     name: String,
+    directory: PathBuf,
+    dialer: Dialer,
+    client_config: Option<PathBuf>,
     pub members: Vec<Member>,
     /// Further flags for `keelmq serve`.
     pub flags: Vec<String>,
@@ -42,6 +48,7 @@ pub struct Member {
     /// A program and its arguments, such as `nsenter`, that replaces itself with the member.
     pub launcher: Vec<String>,
     pub environment: Vec<(String, String)>,
+    pub tls: Option<keelmq_tls::Files>,
     process: Option<Child>,
 }
 
@@ -67,10 +74,19 @@ impl LocalQueueManager {
             joins: false,
             launcher: Vec::new(),
             environment: Vec::new(),
+            tls: None,
             process: None,
         };
         let members = addresses.into_iter().zip('a'..).map(member).collect();
-        Self { program: program.into(), name: name.into(), members, flags: Vec::new() }
+        Self {
+            program: program.into(),
+            name: name.into(),
+            directory: directory.into(),
+            dialer: Dialer::default(),
+            client_config: None,
+            members,
+            flags: Vec::new(),
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -107,12 +123,19 @@ impl LocalQueueManager {
         command.args(["serve", "--qmgr", &self.name, "--name", &member.name, "--listen", &member.address]);
         let others: Vec<_> = self.addresses().into_iter().filter(|address| *address != member.address).collect();
         let (flag, list) = if member.joins && !others.is_empty() { ("--join", others) } else { ("--members", members) };
-        command.args([flag, &list.join(",")]).arg("--data").arg(&member.data).args(&self.flags);
+        command
+            .args([flag, &list.join(",")])
+            .arg("--data")
+            .arg(&member.data)
+            .args(member.tls_flags())
+            .args(&self.flags);
         // Settings meant for a real member, such as its HTTP address, would make these collide.
         let repositories = ["REPOSITORY1_NAME", "REPOSITORY1_CONNAME", "REPOSITORY2_NAME", "REPOSITORY2_CONNAME"];
+        let security = ["ADMINISTRATOR", "QMGR_SUBJECT", "TLS_CA", "TLS_CERT", "TLS_CRL", "TLS_KEY"];
         for name in ["CONFIG", "CONNAME", "HTTP", "INI", "JOIN", "MEMBERS", "MQSC", "UNIFORM_CLUSTER"]
             .iter()
             .chain(&repositories)
+            .chain(&security)
         {
             command.env_remove(format!("KEELMQ_{name}"));
         }
@@ -170,7 +193,7 @@ impl LocalQueueManager {
                     bail!("member {} ended ({exit}): {}", member.name, member.last_log_line());
                 }
             }
-            match keelmq_proto::ask_status(&self.addresses()).await {
+            match self.dialer.ask_status(&self.addresses()).await {
                 Ok((_, status)) if wanted(&status) => return Ok(status),
                 last if Instant::now() > deadline => bail!("the members did not get ready in time: {last:?}"),
                 _ => sleep(POLL_INTERVAL).await,

@@ -94,6 +94,7 @@ reasons! {
     2270 NO_DESTINATIONS_AVAILABLE "no instance of the cluster queue is left",
     2298 FUNCTION_NOT_SUPPORTED "KeelMQ does not support that",
     2362 BACKOUT_THRESHOLD_REACHED "the message was backed out too often",
+    2393 SSL_INITIALIZATION_ERROR "TLS could not be set up, or one end does not trust the other",
     2425 TOPIC_STRING_ERROR "the topic string is not valid",
     2428 NO_SUBSCRIPTION "there is no such subscription",
     2429 SUBSCRIPTION_IN_USE "another handle has the subscription",

@@ -17,7 +17,7 @@ use tower::BoxError;
 
 use crate::dialer::Terms;
 use crate::socket::Findings;
-use crate::{CHANNEL_KEY, CHANNEL_PATH, DialError, Incoming, QueueManagerClient, SESSION_KEY, SESSION_PATH};
+use crate::{CHANNEL_KEY, CHANNEL_PATH, DialError, Dialer, Incoming, QueueManagerClient, SESSION_KEY, SESSION_PATH};
 
 /// It serves either service.
 #[derive(Clone, Debug)]
@@ -46,6 +46,11 @@ impl Connection {
             credentials.insert("authorization", value);
         }
         Ok(Self { channel, findings, credentials: Arc::new(credentials) })
+    }
+
+    /// The same connection, with the credentials of another dialer.
+    pub fn on_behalf_of(self, dialer: &Dialer) -> Result<Self, DialError> {
+        Self::new(self.channel, &dialer.0, self.findings)
     }
 
     /// Who the member has proved to be, if it is reached by TLS. A connection that breaks is made again at the next

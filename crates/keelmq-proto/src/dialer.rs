@@ -7,6 +7,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use hyper_util::rt::TokioIo;
+use keelmq_model::distinguished::{InvalidName, Name, Pattern};
 use keelmq_model::split_address;
 use keelmq_tls::{Distrust, Expected, Tls};
 use tokio::net::{TcpStream, UnixStream, lookup_host};
@@ -31,6 +32,7 @@ pub(crate) struct Terms {
     tls: Option<Tls>,
     operator: Option<PathBuf>,
     server_name: Option<String>,
+    peer_name: String,
     to_members: bool,
     pub(crate) user: String,
     pub(crate) password: Secret<String>,
@@ -78,20 +80,21 @@ impl Dialer {
 
     /// Every connection goes to the socket in this data directory, whatever address is asked for.
     pub fn operator(directory: impl Into<PathBuf>) -> Self {
-        Self::default().with_operator(Some(directory.into()))
+        Self::default().change(|terms| terms.operator = Some(directory.into()))
     }
 
     pub fn with_tls(self, tls: Option<Tls>) -> Self {
         self.change(|terms| terms.tls = tls)
     }
 
-    pub fn with_operator(self, directory: Option<PathBuf>) -> Self {
-        self.change(|terms| terms.operator = directory)
-    }
-
     /// The name that servers' certificates must have, in place of the host that is dialed.
     pub fn server_name(self, name: impl Into<String>) -> Self {
         self.change(|terms| terms.server_name = Some(name.into()))
+    }
+
+    /// With TLS, the subjects of servers must match this `SSLPEER` pattern too, unless it is blank.
+    pub fn peer_name(self, pattern: impl Into<String>) -> Self {
+        self.change(|terms| terms.peer_name = pattern.into())
     }
 
     /// With TLS, servers must be members of our own queue manager, under any host name.
@@ -198,6 +201,11 @@ impl Dialer {
         let handshake = tls.connect(connect_tcp(address, false).await?, expected);
         let silent = |_| io::Error::new(io::ErrorKind::TimedOut, "no answer to the TLS handshake");
         let stream = timeout(HANDSHAKE_TIMEOUT, handshake).await.map_err(silent)??;
+        let (pattern, subject) = (&self.0.peer_name, stream.peer().map_or("", |peer| &peer.subject));
+        let is_match = || Ok::<_, InvalidName>(Pattern::parse(pattern)?.matches(&Name::parse(subject)?));
+        if !pattern.is_empty() && is_match() != Ok(true) {
+            return Err(Distrust::error(format!("its certificate is for {subject}, and SSLPEER is {pattern:?}")));
+        }
         findings.note_peer(stream.peer().cloned());
         Ok(Box::new(stream))
     }

@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, bail};
-use keelmq_proto::ask_status;
 use keelmq_server::backup::{self, Contents};
 
 use crate::verify::{Copy, log_mark};
@@ -91,21 +90,22 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
 
 async fn copy_online(connect: &Connect, output: &mut impl Write) -> Result<()> {
     let session = operate::session(connect).await?;
-    let (answered, status) = ask_status(&connect.addresses_of(&session.queue_manager()).await?).await?;
+    let dialer = connect.dialer()?;
+    let (answered, status) = dialer.ask_status(&connect.addresses_of(&session.queue_manager()).await?).await?;
     let mark = fastrand::u64(..);
     // A standby has more time to spare. Behind a load balancer, only the address that answered may be in reach.
     let mut members: Vec<_> = status.members.iter().filter(|member| member.in_sync).collect();
     members.sort_by_key(|member| member.role == "active");
     let mut prepared = None;
     for member in members {
-        prepared = Copy::prepare(&member.address, mark, false).await.ok();
+        prepared = Copy::prepare(&dialer, &member.address, mark, false).await.ok();
         if prepared.is_some() {
             break;
         }
     }
     let mut copy = match prepared {
         Some(copy) => copy,
-        None => Copy::prepare(&answered, mark, false).await?,
+        None => Copy::prepare(&dialer, &answered, mark, false).await?,
     };
     log_mark(session, mark).await?;
     loop {

@@ -1,11 +1,14 @@
 //! The flags of every command that is a client.
 
+mod sign_in;
+
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use futures_util::future::join_all;
-use keelmq_client::Options;
-use keelmq_proto::ask_status;
+use keelmq_client::{ClientConfig, Dialer, Options};
+
+use sign_in::SignIn;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -23,6 +26,8 @@ pub(crate) struct Connect {
     /// The server-connection channel
     #[arg(long = "channel", global = true, value_name = "NAME")]
     client_channel: Option<String>,
+    #[command(flatten)]
+    sign_in: SignIn,
 }
 
 impl Connect {
@@ -33,6 +38,17 @@ impl Connect {
     /// The options of a command that tells its user about reconnects.
     pub(crate) fn reporting_options(&self) -> Result<Options> {
         self.reporting_options_for(None)
+    }
+
+    /// What the flags, the file and the variables come to.
+    pub(crate) fn config(&self) -> Result<ClientConfig> {
+        let config = self.sign_in.config(self.conn.clone())?;
+        Ok(ClientConfig { operator: config.operator.filter(|_| self.ccdt.is_none()), ..config })
+    }
+
+    /// For a command that talks to members, and needs no session.
+    pub(crate) fn dialer(&self) -> Result<Dialer> {
+        Ok(self.options()?.dialer()?)
     }
 
     /// The addresses for a command that talks to members, and needs no session.
@@ -57,7 +73,8 @@ impl Connect {
     /// Where this queue manager answers, and whether any other does.
     async fn survey(&self, queue_manager: &str) -> Result<(Vec<String>, bool)> {
         let (mut own, mut others, mut is_mixed) = (Vec::new(), Vec::new(), false);
-        for answer in join_all(self.options()?.addresses().chunks(1).map(ask_status)).await {
+        let (options, dialer) = (self.options()?, self.dialer()?);
+        for answer in join_all(options.addresses().chunks(1).map(|address| dialer.ask_status(address))).await {
             match answer {
                 Ok((address, status)) if status.queue_manager == queue_manager => own.push(address),
                 Ok((address, status)) => {
@@ -72,12 +89,12 @@ impl Connect {
     }
 
     fn options_for(&self, queue_manager: Option<&str>) -> Result<Options> {
-        let variable = std::env::var("KEELMQ_CONN").ok().filter(|list| !list.is_empty());
-        let options = match (&self.ccdt, self.conn.as_ref().or(variable.as_ref())) {
-            (Some(path), _) => Options::channel_table(path)?,
-            (None, Some(list)) => Options::new(list)?,
-            (None, None) => Options::from_environment()?,
+        let config = self.config()?;
+        let options = match &self.ccdt {
+            Some(path) => Options::channel_table(path)?,
+            None => Options::from_config(&config)?,
         };
+        let options = options.with_dialer(self.sign_in.dialer(&config)?);
         let options = options.queue_manager(queue_manager.or(self.wanted_qmgr.as_deref()).unwrap_or_default());
         let options = options.channel(self.client_channel.as_deref().unwrap_or_default());
         options.check()?;

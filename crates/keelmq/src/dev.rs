@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use futures_util::future::try_join_all;
-use keelmq_client::Session;
 use keelmq_local::{LocalCluster, LocalQueueManager};
 
 use crate::status;
@@ -38,6 +37,9 @@ pub(crate) struct Arguments {
     /// An MQSC script that runs once for each new content
     #[arg(long, value_name = "FILE")]
     mqsc: Option<String>,
+    /// Take only TLS and signed-in users, as in production, under a throwaway CA
+    #[arg(long)]
+    tls: bool,
 }
 
 pub(crate) async fn run(arguments: Arguments) -> Result<()> {
@@ -104,13 +106,16 @@ impl Arguments {
         for local in &mut cluster.queue_managers {
             local.flags.extend(self.mqsc.iter().map(|script| format!("--mqsc={script}")));
         }
+        if self.tls {
+            cluster.secure(directory)?;
+        }
         Ok(cluster)
     }
 }
 
 /// What an earlier run or the user's script has defined is left alone.
 async fn define_objects(local: &LocalQueueManager, is_cluster: bool) -> Result<()> {
-    let session = Session::connect(&local.connection_list()).await?;
+    let session = local.options()?.connect().await?;
     let balanced = format!("CLUSTER({CLUSTER}) DEFBIND(NOTFIXED) CLWLUSEQ(ANY)");
     let objects = [
         ("QLOCAL", QUEUE, ""),
@@ -134,6 +139,9 @@ fn suggest_commands(cluster: &LocalCluster, table: &Path, is_at_default_port: bo
         _ => String::new(),
     };
     let (first, count) = (flag(0), cluster.queue_managers.len());
+    if let Some(config) = cluster.queue_managers[0].client_config() {
+        eprintln!("  export KEELMQ_CLIENT_CONFIG={}", crate::certificate::quoted(config));
+    }
     if count == 1 {
         return eprintln!("  echo hello | keelmq put {QUEUE}{first}\n  keelmq get {QUEUE}{first}");
     }

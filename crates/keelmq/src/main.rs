@@ -2,6 +2,7 @@
 
 mod backup;
 mod browse;
+mod certificate;
 mod compose;
 mod connect;
 mod demo;
@@ -9,6 +10,7 @@ mod dev;
 mod file;
 mod get;
 mod huge_pages;
+mod init;
 mod member;
 mod mqsc;
 mod operate;
@@ -47,6 +49,11 @@ struct Arguments {
 enum Command {
     /// Run one member of a queue manager
     Serve(Box<serve::Arguments>),
+    /// Make a CA, and the certificates and settings of members and an administrator
+    Init(init::Arguments),
+    /// Issue, renew, revoke or show certificates
+    #[command(subcommand)]
+    Certificate(certificate::Command),
     /// Run a queue manager on this machine, ready to use
     Dev(dev::Arguments),
     /// Kill the active member of a throwaway queue manager in mid-transaction, and count the orders
@@ -141,6 +148,8 @@ fn main() -> ExitCode {
         Command::Verify(arguments) => block_on(verify::run(arguments)),
         Command::Member(arguments) => block_on(member::run(arguments)),
         Command::Backup(arguments) => block_on(backup::run(arguments)),
+        Command::Init(arguments) => init::run(&arguments).map(|()| 0),
+        Command::Certificate(command) => certificate::run(command).map(|()| 0),
         Command::Restore(arguments) => backup::restore(&arguments).map(|()| 0),
         Command::Switchover(arguments) => block_on(status::switch_over(arguments)),
         Command::Drill { connect, arguments } => {

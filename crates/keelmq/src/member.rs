@@ -5,8 +5,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use keelmq_model::change_members_request::Action;
 use keelmq_model::{ChangeMembersRequest, Reason, StatusResponse, parse_address};
-use keelmq_proto::{REASON_KEY, ask_status, root_cause};
+use keelmq_proto::{Dialer, REASON_KEY, root_cause};
 use tokio::time::{Instant, sleep, timeout};
+use tonic::Code;
 
 use crate::Connect;
 use crate::serve::member_name;
@@ -47,10 +48,10 @@ enum Command {
 }
 
 pub(crate) async fn run(arguments: Arguments) -> Result<()> {
-    let mut addresses = arguments.connect.addresses().await?;
+    let (dialer, mut addresses) = (arguments.connect.dialer()?, arguments.connect.addresses().await?);
     let (action, member, outcome) = match &arguments.command {
         Command::List => {
-            for member in ask_status(&addresses).await?.1.members {
+            for member in dialer.ask_status(&addresses).await?.1.members {
                 println!("{}={} {}", member.name, member.address, member.role);
             }
             return Ok(());
@@ -64,13 +65,13 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
         None if action == Action::Add => bail!("{member:?} is not NAME=ADDRESS"),
         _ => (member_name(member)?, String::new()),
     };
-    let (_, before) = ask_status(&addresses).await?;
+    let (_, before) = dialer.ask_status(&addresses).await?;
     // The member that was asked may be the one that goes.
     addresses.extend(before.members.iter().map(|member| member.address.clone()));
     let mut request = ChangeMembersRequest { action: action.into(), name: name.clone(), address, old_id: 0 };
     let (started, mut reported) = (Instant::now(), String::new());
     loop {
-        let awaiting = timeout(STEP_TIMEOUT, step(&addresses, &mut request)).await;
+        let awaiting = timeout(STEP_TIMEOUT, step(&dialer, &addresses, &mut request)).await;
         let awaiting = awaiting.unwrap_or_else(|_| Ok("an answer".into()))?;
         if awaiting.is_empty() {
             break;
@@ -90,8 +91,8 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
 }
 
 /// Returns what is still awaited, which is nothing once the change is complete.
-async fn step(addresses: &[String], request: &mut ChangeMembersRequest) -> Result<String> {
-    let (address, status) = match ask_status(addresses).await {
+async fn step(dialer: &Dialer, addresses: &[String], request: &mut ChangeMembersRequest) -> Result<String> {
+    let (address, status) = match dialer.ask_status(addresses).await {
         Ok((_, status)) if !status.awaiting.is_empty() => return Ok(status.awaiting),
         Ok(answer) => answer,
         Err(error) => return Ok(format!("an answer: {error}")),
@@ -100,12 +101,13 @@ async fn step(addresses: &[String], request: &mut ChangeMembersRequest) -> Resul
         let old = status.members.iter().find(|member| member.name == request.name);
         request.old_id = old.with_context(|| format!("there is no member named {}", request.name))?.id;
     }
-    let Ok(mut client) = keelmq_proto::connect(&address).await else { return Ok("an answer".into()) };
+    let Ok(mut client) = dialer.connect(&address).await else { return Ok("an answer".into()) };
     match client.change_members(request.clone()).await {
         Ok(answer) => Ok(answer.into_inner().awaiting),
         Err(error) => {
             let reason = error.metadata().get(REASON_KEY).and_then(|value| value.to_str().ok()?.parse().ok());
-            if reason.map(Reason) == Some(Reason::COMMAND_FAILED) || error.code() == tonic::Code::Unimplemented {
+            let is_final = [Code::Unimplemented, Code::Unauthenticated, Code::PermissionDenied].contains(&error.code());
+            if is_final || reason.map(Reason) == Some(Reason::COMMAND_FAILED) {
                 bail!(root_cause(&error));
             }
             Ok("an active member".into())

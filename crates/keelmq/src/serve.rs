@@ -107,7 +107,7 @@ pub(crate) struct Arguments {
 
 #[derive(Clone, Deserialize)]
 #[serde(untagged, expecting = "members as \"a=ADDR,b=ADDR,c=ADDR\", a list of \"a=ADDR\", or a table of addresses")]
-enum Members {
+pub(crate) enum Members {
     Text(String),
     List(Vec<String>),
     Table(std::collections::BTreeMap<String, String>),
@@ -120,7 +120,7 @@ impl From<String> for Members {
 }
 
 impl Members {
-    fn parse(self) -> Result<Vec<(String, String)>> {
+    pub(crate) fn parse(self) -> Result<Vec<(String, String)>> {
         let entries = match self {
             Self::Text(text) => text.split(',').filter(|entry| !entry.trim().is_empty()).map(String::from).collect(),
             Self::List(entries) => entries,

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use anyhow::{Result, anyhow};
 use keelmq_model::{Mode, StatusResponse, SwitchoverRequest};
-use keelmq_proto::{ask_status, root_cause};
+use keelmq_proto::root_cause;
 
 use crate::Connect;
 
@@ -27,18 +27,18 @@ pub(crate) struct SwitchoverArguments {
 }
 
 pub(crate) async fn run(arguments: Arguments) -> Result<()> {
-    let (_, status) = ask_status(&arguments.connect.addresses().await?).await?;
+    let (_, status) = arguments.connect.dialer()?.ask_status(&arguments.connect.addresses().await?).await?;
     let text = if arguments.json { format!("{}\n", keelmq_server::status_json(&status)) } else { table(&status) };
     Ok(std::io::stdout().write_all(text.as_bytes())?)
 }
 
 pub(crate) async fn switch_over(arguments: SwitchoverArguments) -> Result<()> {
     let addresses = arguments.connect.addresses().await?;
-    let (address, status) = ask_status(&addresses).await?;
+    let (address, status) = arguments.connect.dialer()?.ask_status(&addresses).await?;
     let active = status.members.iter().find(|member| member.role == "active").map(|member| &member.address);
     let address = active.filter(|active| addresses.contains(active)).unwrap_or(&address);
     let request = SwitchoverRequest { to: arguments.to.unwrap_or_default() };
-    let answer = keelmq_proto::connect(address).await?.switchover(request).await;
+    let answer = arguments.connect.dialer()?.connect(address).await?.switchover(request).await;
     println!("{} is active", answer.map_err(|status| anyhow!(root_cause(&status)))?.into_inner().active);
     Ok(())
 }

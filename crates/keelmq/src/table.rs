@@ -87,13 +87,19 @@ mod tests {
             let channel = Object::new(ObjectKind::ClientConnectionChannel, "APP").with("QMNAME", name);
             channel.with("CONNAME", "a,::1(15)").with("DEFRECON", "QMGR").with("DESCR", "orders")
         };
-        let protected = ["SSLCIPH", "SSLPEER", "SCYEXIT", "SENDEXIT", "RCVEXIT"];
-        let channels = protected.map(|keyword| channel(keyword).with(keyword, "X")).into_iter().chain([channel("G")]);
+        let protected = ["SSLPEER", "SCYEXIT", "SENDEXIT", "RCVEXIT"];
+        let channels = protected
+            .map(|keyword| channel(keyword).with(keyword, "X"))
+            .into_iter()
+            .chain([channel("G"), channel("T").with("SSLCIPH", "ANY")]);
         let entries: Vec<_> = channels.map(|channel| entry(&channel).unwrap()).collect();
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, json!({"channel": entries}).to_string()).unwrap();
         let asking = |name| Options::channel_table(file.path()).unwrap().queue_manager(name);
         assert_eq!(asking("*G").addresses(), ["a:1414", "[::1]:15"]);
+        assert!(asking("*G").dialer().unwrap().tls().is_none());
+        // It fails on a system that trusts no CA.
+        assert!(asking("T").dialer().ok().is_none_or(|dialer| dialer.tls().is_some()));
         for name in protected {
             assert_eq!(asking(name).check().unwrap_err().reason(), Reason::CHANNEL_CONFIG_ERROR, "{name}");
         }

@@ -35,7 +35,7 @@ enum Stage<'a> {
 }
 
 pub(crate) async fn run(Arguments { step, connect }: Arguments) -> Result<()> {
-    let (_, status) = keelmq_proto::ask_status(&connect.addresses().await?).await?;
+    let (_, status) = connect.dialer()?.ask_status(&connect.addresses().await?).await?;
     let (name, level) = (&status.queue_manager, status.mode.unwrap_or_default().format_level);
     let next = match (stage(&status), step) {
         (Stage::Finalizable(higher), Step::Finalize) => {

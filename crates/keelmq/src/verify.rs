@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use keelmq_client::Session;
 use keelmq_model::operation::Action;
 use keelmq_model::{CopyChunk, CopyRequest, CopySummary};
-use keelmq_proto::{ask_status, root_cause};
+use keelmq_proto::{Dialer, root_cause};
 use serde_json::json;
 use tokio::time::timeout;
 use tonic::Streaming;
@@ -33,9 +33,9 @@ pub(crate) struct Copy(Streaming<CopyChunk>);
 
 impl Copy {
     /// Returns once the member awaits the mark.
-    pub(crate) async fn prepare(address: &str, mark: u64, summary_only: bool) -> Result<Self> {
+    pub(crate) async fn prepare(dialer: &Dialer, address: &str, mark: u64, summary_only: bool) -> Result<Self> {
         let prepared = async {
-            let mut client = keelmq_proto::connect(address).await.map_err(|error| anyhow!(root_cause(&error)))?;
+            let mut client = dialer.connect(address).await?;
             let chunks = client.copy(CopyRequest { mark, summary_only }).await;
             let mut copy = Self(chunks.map_err(|status| anyhow!(root_cause(&status)))?.into_inner());
             copy.next().await.map(|_| copy)
@@ -55,9 +55,11 @@ pub(crate) async fn log_mark(session: Session, mark: u64) -> Result<()> {
 
 pub(crate) async fn run(arguments: Arguments) -> Result<()> {
     let session = operate::session(&arguments.connect).await?;
-    let (_, status) = ask_status(&arguments.connect.addresses_of(&session.queue_manager()).await?).await?;
+    let dialer = arguments.connect.dialer()?;
+    let (_, status) = dialer.ask_status(&arguments.connect.addresses_of(&session.queue_manager()).await?).await?;
     let mark = fastrand::u64(..);
-    let copies = join_all(status.members.iter().map(|member| Copy::prepare(&member.address, mark, true))).await;
+    let copies =
+        join_all(status.members.iter().map(|member| Copy::prepare(&dialer, &member.address, mark, true))).await;
     log_mark(session, mark).await?;
     let summary = async |copy: Result<Copy>| -> Result<CopySummary> {
         let chunk = timeout(arguments.timeout, copy?.next()).await.context("no digest in time")??;

@@ -7,6 +7,7 @@ mod rabbit;
 mod rows;
 mod script;
 mod table;
+mod tls;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -70,6 +71,9 @@ pub struct Comparison {
     /// Measures KeelMQ alone, with a slow disk and network. The program must be built with `--features faults`
     #[arg(long, conflicts_with_all = ["only", "failover", "shapes", "products"])]
     cloud: bool,
+    /// Measures KeelMQ alone, in plain text and with TLS [default workloads: stream, rr]
+    #[arg(long, conflicts_with_all = ["cloud", "failover", "shapes", "products"])]
+    tls: bool,
     /// [default: all, but nats-no-fsync only for stream]
     #[arg(long, value_delimiter = ',')]
     products: Vec<Product>,
@@ -210,6 +214,10 @@ pub async fn compare(comparison: Comparison) -> Result<()> {
     crate::allow_many_connections();
     if comparison.cloud {
         let table = until_interrupted(cloud::measure(&comparison)).await?;
+        return Ok(write!(std::io::stdout(), "{table}")?);
+    }
+    if comparison.tls {
+        let table = until_interrupted(tls::measure(&comparison)).await?;
         return Ok(write!(std::io::stdout(), "{table}")?);
     }
     let mut results = Results::default();

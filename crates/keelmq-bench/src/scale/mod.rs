@@ -73,6 +73,9 @@ pub struct Settings {
     /// large, overload: the most resident memory that counts as bounded
     #[arg(long, default_value_t = 1024)]
     bound_mib: u32,
+    /// Members and clients use mutual TLS
+    #[arg(long)]
+    tls: bool,
     /// soak: how long
     #[arg(long, default_value = "30m", value_parser = parse_time)]
     duration: Duration,

@@ -33,8 +33,9 @@ impl Rig {
     pub(super) async fn run<T>(settings: &Settings, case: impl AsyncFnOnce(&Self) -> Result<T>) -> Result<T> {
         let directory = data_directory()?;
         let mut local = LocalQueueManager::new(&settings.program, "SCALE", directory.path(), free_addresses(NODES)?);
+        settings.tls.then(|| local.secure()).transpose()?;
         let active = local.start_all().await?;
-        let options = Options::new(&local.connection_list())?.on_callers_runtime();
+        let options = local.options()?.on_callers_runtime();
         let options = options.reconnect_deadline(Some(PATIENCE)).close_timeout(PATIENCE);
         let mut rig = Self { local, active, options };
         case(&rig).await.map_err(|error| match unplanned_exit(&mut rig.local) {
@@ -68,7 +69,7 @@ impl Rig {
     }
 
     pub(super) async fn term(&self) -> Result<u64> {
-        let (_, status) = keelmq_proto::ask_status(&self.local.addresses()).await?;
+        let (_, status) = self.local.dialer().ask_status(&self.local.addresses()).await?;
         status.members.iter().map(|member| member.term).max().context("the status lists no members")
     }
 

@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use keelmq_model::distinguished::Pattern;
 use keelmq_model::{Reason, parse_address};
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
@@ -71,12 +72,17 @@ fn entry(channel: &Value) -> Result<Option<Entry>, String> {
     }
     let (client, management) = (field(channel, "clientConnection"), field(channel, "connectionManagement"));
     let addresses: Result<Vec<_>, _> = list(client, "connection")?.iter().map(address).collect();
+    let security = field(channel, "transmissionSecurity");
+    let peer_name = text(security, "certificatePeerName")?;
     // These spoil only their own entry, so that a table shared with other clients still works.
     let obstacle = match &addresses {
-        _ if has_setting(field(channel, "transmissionSecurity"), "certificateLabel") => {
-            Some(r#"asks for TLS in "transmissionSecurity", and this client has only plain text"#.into())
+        _ if has_setting(security, &["certificateLabel", "certificatePeerName", "cipherSpecification"]) => {
+            Some(r#"has a setting for TLS in "transmissionSecurity" that this client does not know"#.into())
         }
-        _ if has_setting(field(channel, "exits"), "userData") => {
+        _ if let (false, Err(cause)) = (peer_name.is_empty(), Pattern::parse(peer_name)) => {
+            Some(format!(r#"has a bad "certificatePeerName": {cause}"#))
+        }
+        _ if has_setting(field(channel, "exits"), &["userData"]) => {
             Some("names an exit, and this client runs none".into())
         }
         Ok(addresses) if addresses.is_empty() => Some(r#"has no "connection""#.into()),
@@ -104,6 +110,8 @@ fn entry(channel: &Value) -> Result<Option<Entry>, String> {
                 ));
             }
         },
+        needs_tls: has_setting(security, &["certificateLabel"]),
+        peer_name: peer_name.into(),
         obstacle,
     }))
 }
@@ -116,15 +124,15 @@ fn address(connection: &Value) -> Result<String, String> {
 }
 
 /// Whether anything but `harmless` is set, so that a misspelt key cannot turn protection off.
-fn has_setting(value: &Value, harmless: &str) -> bool {
+fn has_setting(value: &Value, harmless: &[&str]) -> bool {
     match value {
         Value::Null | Value::Bool(false) | Value::Number(_) => false,
         Value::Bool(true) => true,
         Value::String(text) => !text.trim().is_empty(),
         Value::Array(items) => items.iter().any(|item| has_setting(item, harmless)),
-        Value::Object(fields) => {
-            fields.iter().any(|(key, value)| !key.eq_ignore_ascii_case(harmless) && has_setting(value, harmless))
-        }
+        Value::Object(fields) => fields.iter().any(|(key, value)| {
+            !harmless.iter().any(|known| key.eq_ignore_ascii_case(known)) && has_setting(value, harmless)
+        }),
     }
 }
 

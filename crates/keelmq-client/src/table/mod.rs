@@ -6,7 +6,7 @@ mod order;
 mod tests;
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use keelmq_model::{Reason, parse_connection_list};
@@ -26,6 +26,9 @@ pub(crate) struct Entry {
     /// AFFINITY(NONE): each session draws its own order.
     pub(crate) draws_anew: bool,
     pub(crate) reconnect: Reconnect,
+    pub(crate) needs_tls: bool,
+    /// SSLPEER: what the subject of a member's certificate must match, unless this is blank.
+    pub(crate) peer_name: String,
     /// Why no session may use it.
     pub(crate) obstacle: Option<String>,
 }
@@ -54,6 +57,12 @@ impl Table {
         // A channel's name may have slashes of its own.
         let channel = text.rsplitn(3, '/').nth(2).unwrap_or_default().trim().into();
         Ok(Self { path: None, entries: vec![Arc::new(Entry { channel, addresses, ..Entry::default() })] })
+    }
+
+    /// Its address is only for people to read.
+    pub(crate) fn of_operator(directory: &Path) -> Self {
+        let addresses = vec![directory.join(keelmq_proto::OPERATOR_SOCKET).display().to_string()];
+        Self { path: None, entries: vec![Arc::new(Entry { addresses, ..Entry::default() })] }
     }
 
     pub(crate) fn read(path: PathBuf) -> Result<Self> {

@@ -40,6 +40,8 @@ fn a_table_reads_the_same_however_it_was_saved() {
         weight: 7,
         draws_anew: true,
         reconnect: Reconnect::SameQueueManager,
+        needs_tls: false,
+        peer_name: String::new(),
         obstacle: None,
     };
     let marked = format!("\u{feff}{}", text.replace('\n', "\r\n"));
@@ -71,9 +73,19 @@ fn a_bad_table_is_refused_with_its_cause() {
 }
 
 #[test]
-fn an_entry_that_asks_for_protection_is_never_used() {
+fn a_cipher_or_a_peer_name_asks_for_tls() {
+    for (key, value, peer_name) in [("cipherSpecification", "ANY_TLS12", ""), ("certificatePeerName", "O=x", "O=x")] {
+        let mut protected = channel("G", 1, json!({}));
+        protected["transmissionSecurity"] = json!({key: value});
+        let entry = read(&[protected]).unwrap().select("G", "").unwrap().remove(0);
+        assert_eq!((entry.needs_tls, &*entry.peer_name), (true, peer_name));
+    }
+}
+
+#[test]
+fn an_entry_that_asks_for_other_protection_is_never_used() {
     for (key, value, cause) in [
-        ("transmissionSecurity", json!({"cipherSpecification": "ANY_TLS13"}), "TLS"),
+        ("transmissionSecurity", json!({"certificatePeerName": "nobody"}), "certificatePeerName"),
         ("TransmissionSecurity", json!({"cipherSpec": "ANY"}), "TLS"),
         ("exits", json!({"send": [{"name": "encrypt"}]}), "exit"),
     ] {

@@ -5,12 +5,15 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use keelmq_client::ClientConfig;
 
 pub(super) struct Launcher {
     /// As given. They are resolved at each start, since a link to the current release may be changed.
     pub(super) allowed: Vec<PathBuf>,
     /// The value of `MQSERVER` for the programs.
     pub(super) server: String,
+    /// They sign in as the monitor does.
+    pub(super) config: ClientConfig,
 }
 
 impl Launcher {
@@ -39,6 +42,12 @@ impl Launcher {
         let mut command = Command::new(&path);
         // Its own process group keeps a Ctrl-C that is meant for the monitor from it.
         command.arg0(program).args(arguments).stdin(input).process_group(0);
+        for (name, value) in self.config.variables() {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
         command.env("MQSERVER", &self.server).env_remove("KEELMQ_CONN");
         let mut child =
             tokio::process::Command::from(command).spawn().with_context(|| format!("cannot start {path:?}"))?;

@@ -46,7 +46,8 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
     let session = options.clone().connect().await?;
     // MQSERVER cannot name a queue manager, so it must lead to no other.
     let addresses = arguments.connect.addresses_only_of(&session.queue_manager()).await?;
-    let launcher = Launcher { allowed: arguments.allow, server: options.as_mqserver(&addresses)? };
+    let (server, config) = (options.as_mqserver(&addresses)?, arguments.connect.config()?);
+    let launcher = Launcher { allowed: arguments.allow, server, config };
     let (stop, mut programs) = (crate::stop_signal()?, Programs::new());
     let outcome = match &arguments.batch.batch {
         Some(queue) => tokio::select! {
