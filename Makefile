@@ -1,4 +1,6 @@
-.PHONY: build demo test chaos lint bench-peers bench-cloud bench-scale setup
+.PHONY: build demo test chaos lint release image compose test-deploy bench-peers bench-cloud bench-scale setup
+
+IMAGE ?= keelmq:$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 
 build: setup
 	cargo build --locked --release --package keelmq
@@ -15,6 +17,20 @@ chaos:
 
 lint: setup
 	scripts/lint.sh
+
+# BINARY=FILE packs a keelmq that is already built.
+release: $(if $(BINARY),setup,build)
+	scripts/release.sh $(BINARY)
+
+image: release
+	docker build --tag $(IMAGE) $(if $(BASE_IMAGE),--build-arg BASE_IMAGE=$(BASE_IMAGE)) --file deploy/Dockerfile target/dist/keelmq
+
+compose: image
+	KEELMQ_IMAGE=$(IMAGE) scripts/compose.sh up --detach
+
+# For example: make test-deploy STEPS='compose rolling-restart'
+test-deploy: release
+	deploy/test/run.sh $(STEPS)
 
 setup:
 	@scripts/setup.sh

@@ -1,9 +1,10 @@
 # shellcheck shell=bash
-# Helpers for the scripts that install things.
+# Helpers that the scripts share.
 # shellcheck disable=SC2034 # Used by the scripts that source this one.
 CACHE=${KEELMQ_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/keelmq}
 
 say() { echo "keelmq: $*" >&2; }
+die() { say "$@"; exit 1; }
 
 # Installs those of the named Debian packages that are missing.
 need_packages() {
@@ -24,4 +25,32 @@ conda_install() {
     local tool
     tool=$(command -v micromamba || command -v mamba || command -v conda) || return 1
     "$tool" create --quiet --yes --prefix "$1" --override-channels --channel conda-forge "${@:2}" >/dev/null
+}
+
+# need_program PROGRAM PACKAGE: puts a program on the PATH, from conda-forge if it is not there already.
+need_program() {
+    command -v "$1" >/dev/null && return
+    if [[ ! -x $CACHE/$1/bin/$1 ]]; then
+        say "installing $2"
+        rm -rf "${CACHE:?}/$1"
+        conda_install "$CACHE/$1" "$2" || die "install $1, or else micromamba, mamba or conda"
+    fi
+    PATH=$PATH:$CACHE/$1/bin
+}
+
+# wait_for SECONDS WHAT COMMAND...: polls until the command succeeds.
+wait_for() {
+    local deadline=$((SECONDS + $1)) what=$2 output
+    shift 2
+    until output=$("$@" 2>&1); do
+        ((SECONDS < deadline)) || die "timed out waiting for $what${output:+: $output}"
+        sleep 0.5
+    done
+}
+
+# fails_with TEXT COMMAND...: the command must fail, and say that.
+fails_with() {
+    local output
+    if output=$("${@:2}" 2>&1); then die "this should have failed: ${*:2}"; fi
+    [[ $output == *"$1"* ]] || die "${*:2} failed without saying \"$1\": $output"
 }

@@ -4,6 +4,9 @@ cd "$(dirname "$0")/.."
 . scripts/common.sh
 
 command -v shellcheck >/dev/null || need_packages shellcheck
+need_program cargo-deny cargo-deny
 cargo fmt --all --check
 cargo clippy --locked --workspace --all-targets --all-features -- --deny warnings
-find scripts -name '*.sh' -exec shellcheck --external-sources --source-path=SCRIPTDIR:. .ci/run {} +
+cargo-deny --locked check licenses sources
+find scripts deploy -name '*.sh' -exec shellcheck --external-sources --source-path=SCRIPTDIR:. .ci/run {} +
+scripts/lint-chart.sh

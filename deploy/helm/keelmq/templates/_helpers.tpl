@@ -1,0 +1,131 @@
+{{- define "keelmq.name" -}}
+{{- $name := .Values.fullnameOverride | default (ternary .Release.Name (printf "%s-%s" .Release.Name .Chart.Name) .Chart.IsRoot) -}}
+{{- if not (regexMatch "^[a-z]([-a-z0-9]{0,38}[a-z0-9])?$" $name) -}}
+{{- fail (printf "%q must be at most 40 lower-case letters, digits and hyphens, and start with a letter; set fullnameOverride" $name) -}}
+{{- end -}}
+{{- $name -}}
+{{- end }}
+
+{{- define "keelmq.domain" -}}
+{{ .Release.Namespace }}.svc.{{ .Values.clusterDomain }}
+{{- end }}
+
+{{- define "keelmq.address" -}}
+{{ include "keelmq.name" . }}.{{ include "keelmq.domain" . }}:{{ .Values.service.port }}
+{{- end }}
+
+{{- define "keelmq.releaseLabels" -}}
+app.kubernetes.io/name: keelmq
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "keelmq.memberLabels" -}}
+{{ include "keelmq.releaseLabels" . }}
+app.kubernetes.io/component: member
+{{- end }}
+
+{{/* Takes the root, a suffix for the name, and whether the object outlives the release. */}}
+{{- define "keelmq.metadata" -}}
+name: {{ include "keelmq.name" .root }}{{ .suffix }}
+namespace: {{ .root.Release.Namespace | quote }}
+labels:
+  {{- include "keelmq.releaseLabels" .root | nindent 2 }}
+  app.kubernetes.io/version: {{ .root.Chart.AppVersion | quote }}
+  app.kubernetes.io/managed-by: {{ .root.Release.Service }}
+{{- $annotations := merge (dict) (.annotations | default dict) }}
+{{- if .keep }}{{ $_ := set $annotations "helm.sh/resource-policy" "keep" }}{{ end }}
+{{- with $annotations }}
+annotations: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{/* What every pod has. It gets no token, since nothing here calls the Kubernetes API. */}}
+{{- define "keelmq.pod" -}}
+automountServiceAccountToken: false
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+  # Otherwise every mount would open the private files of a volume to the group.
+  fsGroupChangePolicy: OnRootMismatch
+  {{- with .Values.podSecurityContext }}{{ toYaml . | nindent 2 }}{{ end }}
+{{- with .Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- range $key, $value := pick .Values "nodeSelector" "tolerations" "priorityClassName" }}
+{{- if $value }}
+{{ $key }}: {{ toJson $value }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "keelmq.container" -}}
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+terminationMessagePolicy: FallbackToLogsOnError
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end }}
+
+{{/* Only these three keys are mounted, whatever else a supplied Secret holds. Its group may read them. */}}
+{{- define "keelmq.tlsVolume" -}}
+name: tls
+secret:
+  secretName: {{ quote . }}
+  defaultMode: 288
+  items: [{key: tls.crt, path: tls.crt}, {key: tls.key, path: tls.key}, {key: ca.crt, path: ca.crt}]
+{{- end }}
+
+{{- define "keelmq.administratorSecret" -}}
+{{ .Values.tls.administratorSecret | default (printf "%s-admin" (include "keelmq.name" .)) }}
+{{- end }}
+
+{{/* A pod that runs one keelmq command as the administrator. Takes the root, a component, args, and claims by mount. */}}
+{{- define "keelmq.task" -}}
+metadata:
+  labels:
+    {{- include "keelmq.releaseLabels" .root | nindent 4 }}
+    app.kubernetes.io/component: {{ .component }}
+spec: {{- include "keelmq.taskSpec" . | nindent 2 }}
+{{- end }}
+
+{{- define "keelmq.taskSpec" -}}
+{{ include "keelmq.pod" .root }}
+restartPolicy: Never
+containers:
+  - name: {{ .component }}
+    {{- include "keelmq.container" .root | nindent 4 }}
+    args: {{ toJson .args }}
+    env:
+      - {name: KEELMQ_CONN, value: {{ include "keelmq.address" .root | quote }}}
+      - {name: KEELMQ_TLS_CA, value: /etc/keelmq/tls/ca.crt}
+      - {name: KEELMQ_TLS_CERT, value: /etc/keelmq/tls/tls.crt}
+      - {name: KEELMQ_TLS_KEY, value: /etc/keelmq/tls/tls.key}
+    resources: {{ toJson .root.Values.jobResources }}
+    volumeMounts:
+      - {name: tls, mountPath: /etc/keelmq/tls, readOnly: true}
+      - {name: tmp, mountPath: /tmp}
+      {{- range $mount, $_ := .claims }}
+      - {name: {{ $mount }}, mountPath: /{{ $mount }}}
+      {{- end }}
+volumes:
+  - {{ include "keelmq.tlsVolume" (include "keelmq.administratorSecret" .root) | indent 4 | trim }}
+  - {name: tmp, emptyDir: {sizeLimit: 64Mi}}
+  {{- range $mount, $claim := .claims }}
+  - {name: {{ $mount }}, persistentVolumeClaim: {claimName: {{ quote $claim }}}}
+  {{- end }}
+{{- end }}
+
+{{/* Takes a size and a className. */}}
+{{- define "keelmq.claimSpec" -}}
+accessModes: [ReadWriteOnce]
+resources: {requests: {storage: {{ quote .size }}}}
+{{- with .className }}
+storageClassName: {{ quote . }}
+{{- end }}
+{{- end }}
