@@ -10,7 +10,7 @@ x-container: &container
 
 x-member: &member
   <<: *container
-  command: [serve, --config, /etc/keelmq/keelmq.toml, --data, /var/lib/keelmq/data, --listen, "0.0.0.0:1414"]
+  command: [serve, --config, /etc/keelmq/keelmq.toml, --data, /var/lib/keelmq/data]
   environment:
     KEELMQ_OPERATOR: /var/lib/keelmq/data
   depends_on:
@@ -37,7 +37,7 @@ services:
     command:
       - |
         [ ! -e /keys/ca/complete ] || exit 0
-        keelmq init --qmgr "$$0" --members a=mq-a:1414,b=mq-b:1414,c=mq-c:1414 --host localhost --host 127.0.0.1 --out /tmp/keys
+        keelmq init --qmgr "$$0" --members a=mq-a:1414,b=mq-b:1414,c=mq-c:1414 --out /tmp/keys
         cp -a /tmp/keys/* /keys/
         chown -R 10001:10001 /keys/*
         touch /keys/ca/complete

@@ -183,6 +183,20 @@ async fn bad_settings_are_refused_by_name_before_anything_is_made() {
 }
 
 #[tokio::test]
+async fn a_script_can_be_checked_without_serving() {
+    let directory = TempDir::new().unwrap();
+    let check = |script: &str| {
+        fs::write(directory.path().join("config.mqsc"), script).unwrap();
+        let mut command = keelmq(["serve", "--check", "--qmgr", "QM1", "--data", "data", "--mqsc", "config.mqsc"]);
+        command.args(["--listen", &free_addresses(1).unwrap()[0]]).current_dir(&directory);
+        run(command, "")
+    };
+    check("DEFINE QLOCAL(+QMNAME+)").await.succeeds();
+    check("* Queues\nDEFINE QLOKAL(A)").await.fails(1, "config.mqsc: line 2");
+    assert!(!directory.path().join("data").exists());
+}
+
+#[tokio::test]
 async fn a_data_directory_that_cannot_be_used_is_refused_and_left_whole() {
     let (mut fixture, session) = Fixture::started(1).await;
     send_all(&session, "IN", numbers(0..10)).await;

@@ -35,6 +35,8 @@ step_mqsc() {
     local before
     need_release
     before=$(pod_ids)
+    fails_with "line 1" deploy qm --set 'mqsc.script=DEFINE QLOKAL(A)'
+    equal "the script" "$(field configmap/qm-config '.data.config\.mqsc')" 'DEFINE QLOCAL(RESTING) REPLACE'
     printf 'DEFINE QLOCAL(RESTING) REPLACE\nDEFINE QLOCAL(ADDED) REPLACE\n' >"$OUT/config.mqsc"
     deploy qm --wait --set-file "mqsc.script=$OUT/config.mqsc"
     refresh_mounts

@@ -99,6 +99,10 @@ pub(crate) struct Arguments {
     /// Microseconds to stay awake after a write, if the disk is that quick. 0 saves CPU [default: 400; 0 on one core]
     #[arg(long, env = "KEELMQ_BUSY_WAIT_US", value_name = "N")]
     busy_wait_us: Option<u16>,
+    /// Only read the settings and the script, and fail if they cannot be parsed
+    #[arg(long)]
+    #[serde(skip)]
+    check: bool,
     /// End when standard input does, so that a child of `keelmq dev` cannot outlive it
     #[arg(long, hide = true)]
     #[serde(skip)]
@@ -161,6 +165,9 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
         });
     }
     start_logging(arguments.log_format.unwrap_or(LogFormat::Text), arguments.log_level.as_deref().unwrap_or("info"))?;
+    if arguments.check {
+        return arguments.settings().map(drop);
+    }
     // Each client takes a descriptor or two, and the usual soft limit is 1024.
     let mut files = rustix::process::getrlimit(rustix::process::Resource::Nofile);
     files.current = files.maximum;

@@ -129,3 +129,17 @@ resources: {requests: {storage: {{ quote .size }}}}
 storageClassName: {{ quote . }}
 {{- end }}
 {{- end }}
+
+{{/* The settings of `keelmq serve` that the MQSC script depends on. */}}
+{{- define "keelmq.scriptArguments" -}}
+- --mqsc=/etc/keelmq/config/config.mqsc
+- {{ printf "--conname=%s" (.Values.cluster.address | default (include "keelmq.address" .)) | quote }}
+{{- with .Values.cluster.name }}
+- --uniform-cluster={{ . }}
+{{- end }}
+{{- range $index, $it := .Values.cluster.repositories }}
+{{- if not $.Values.cluster.name }}{{ fail "cluster.repositories needs a cluster.name" }}{{ end }}
+- --repository{{ add1 $index }}-name={{ $it.queueManager }}
+- {{ printf "--repository%d-conname=%s" (add1 $index) $it.address | quote }}
+{{- end }}
+{{- end }}

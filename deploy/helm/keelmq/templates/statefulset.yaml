@@ -65,16 +65,7 @@ spec:
             - {{ printf "--qmgr-subject=%s" . | quote }}
             {{- end }}
             - --administrator={{ .Values.tls.administrator }}
-            - --mqsc=/etc/keelmq/config/config.mqsc
-            - {{ printf "--conname=%s" (.Values.cluster.address | default (include "keelmq.address" .)) | quote }}
-            {{- with .Values.cluster.name }}
-            - --uniform-cluster={{ . }}
-            {{- end }}
-            {{- range $index, $it := .Values.cluster.repositories }}
-            {{- if not $.Values.cluster.name }}{{ fail "cluster.repositories needs a cluster.name" }}{{ end }}
-            - --repository{{ add1 $index }}-name={{ $it.queueManager }}
-            - {{ printf "--repository%d-conname=%s" (add1 $index) $it.address | quote }}
-            {{- end }}
+            {{- include "keelmq.scriptArguments" . | nindent 12 }}
             {{- if not (kindIs "invalid" .Values.preferredMember) }}
             {{- if ge (int .Values.preferredMember) (int .Values.members) }}{{ fail "preferredMember must be less than members" }}{{ end }}
             - --preferred={{ $name }}-{{ .Values.preferredMember }}
