@@ -162,7 +162,7 @@ async fn bad_settings_are_refused_by_name_before_anything_is_made() {
     let port = taken.local_addr().unwrap().port();
     let usual = format!("--qmgr QM1 --listen 127.0.0.1:{port}");
     for (flags, cause) in [
-        (format!("--qmgr QM1 --listen 0.0.0.0:{port}"), "--insecure"),
+        (format!("--qmgr QM1 --listen 0.0.0.0:{port}"), "keelmq init"),
         (format!("{usual} --http 0.0.0.0:{port}"), "is not a loopback address"),
         (format!("--listen 127.0.0.1:{port}"), "qmgr is not set"),
         (format!("--qmgr QM-1 --listen 127.0.0.1:{port}"), "bad qmgr"),

@@ -86,16 +86,8 @@ impl<T: Message + Default> Incoming<T> {
         next
     }
 
-    /// The last message's share of the budget. Unless it is taken, it is given back when the next one is asked for.
-    pub fn take_share(&mut self) -> Share {
-        self.share.take()
-    }
-
-    pub fn into_stream(self) -> impl Stream<Item = Result<T, Status>> + Send {
-        stream::unfold(self, async |mut incoming| Some((incoming.message().await.transpose()?, incoming)))
-    }
-
-    async fn read(&mut self) -> Result<Option<T>, Status> {
+    /// The length that the next message announces, of which nothing is read yet. Safe to cancel.
+    pub async fn next_length(&mut self) -> Result<Option<usize>, Status> {
         if self.prefix.is_empty() {
             self.share = None;
         }
@@ -106,7 +98,20 @@ impl<T: Message + Default> Incoming<T> {
             let count = self.unread.len().min(PREFIX_BYTES - self.prefix.len());
             self.prefix.put((&mut self.unread).take(count));
         }
-        let length = self.announced_length()?;
+        self.announced_length().map(Some)
+    }
+
+    /// The last message's share of the budget. Unless it is taken, it is given back when the next one is asked for.
+    pub fn take_share(&mut self) -> Share {
+        self.share.take()
+    }
+
+    pub fn into_stream(self) -> impl Stream<Item = Result<T, Status>> + Send {
+        stream::unfold(self, async |mut incoming| Some((incoming.message().await.transpose()?, incoming)))
+    }
+
+    async fn read(&mut self) -> Result<Option<T>, Status> {
+        let Some(length) = self.next_length().await? else { return Ok(None) };
         if let Some(budget) = self.budget.clone().filter(|_| length > LARGE_BYTES && self.share.is_none()) {
             self.share = budget.admit(length).await?;
         }

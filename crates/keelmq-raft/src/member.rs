@@ -254,6 +254,10 @@ impl Member {
             yielded: self.yielded.load(Relaxed),
             version: env!("CARGO_PKG_VERSION").into(),
             format_level: self.settings.tuning.format_level,
+            tls_expires: (self.settings.tls.iter().flat_map(|tls| tls.expiries()))
+                .filter_map(|expiry| Some(expiry.at.duration_since(std::time::UNIX_EPOCH).ok()?.as_secs()))
+                .min(),
+            warnings: self.settings.tls.iter().flat_map(|tls| tls.warnings()).collect(),
             formation: self.formation.get().map(Into::into),
             active: matches!(*self.leadership.borrow(), Leadership::Leading(_)),
             elected: metrics.as_ref().is_some_and(|metrics| metrics.state.is_leader()),

@@ -37,6 +37,9 @@ pub struct MemberStatus {
     pub version: String,
     /// The highest that it can read.
     pub format_level: u32,
+    /// When the first of its certificates and revocation lists runs out, in seconds since 1970.
+    pub tls_expires: Option<u64>,
+    pub warnings: Vec<String>,
     /// Why it takes no part.
     pub problem: Option<String>,
 }
@@ -95,6 +98,8 @@ fn describe(member: &Member, sighting: &Sighting, votes: bool) -> MemberStatus {
         free_bytes: it.free_bytes,
         version: it.version,
         format_level: it.format_level,
+        tls_expires: it.tls_expires,
+        warnings: it.warnings,
         preferred: member.settings.preferred.as_ref() == Some(name),
         problem,
     }

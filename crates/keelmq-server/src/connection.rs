@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::task::{Context, Poll};
 
-use keelmq_engine::ConnectionId;
+use keelmq_engine::{ConnectionId, Engine};
 use keelmq_framing::{Budget, Share};
 use keelmq_model::request::Call;
 use keelmq_model::{ClientFrame, ServerFrame};
@@ -28,6 +28,8 @@ pub(crate) enum DoorEvent {
     Client(ClientEvent),
     Link(LinkEvent),
     Copy(CopyOrder),
+    /// A look at committed state, or a note for the audit trail. Each belongs to a call, and calls are limited.
+    Errand(Box<dyn FnOnce(&mut Engine) + Send>),
 }
 
 pub(crate) enum ClientEvent {

@@ -1,10 +1,10 @@
 //! What the doors of sessions and channels share: a stream is served here, redirected, or relayed to the active member.
 
 use std::error::Error as _;
-use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::{Stream, StreamExt, stream};
+use futures_util::{FutureExt, Stream, StreamExt, stream};
 use keelmq_framing::{Frames, Incoming};
 use keelmq_model::{Proof, Standing, WatchRequest};
 use keelmq_proto::Connection;
@@ -12,8 +12,11 @@ use prost::Message;
 use tokio::time::{Instant, timeout, timeout_at};
 use tonic::{Code, Request, Status};
 
+use crate::caller::{establish, visitor};
 use crate::member::Member;
+use crate::port::Visitor;
 use crate::routing::Active;
+use crate::unary::Failure;
 
 const FIRST_FRAME_TIMEOUT: Duration = Duration::from_secs(10);
 /// A caller waits here for the result of an election, so that it need not poll. It then tries another member.
@@ -23,12 +26,8 @@ const ELECTION_WAIT: Duration = Duration::from_millis(300);
 pub(crate) struct Approach<'a> {
     pub(crate) unreachable: &'a str,
     pub(crate) peer: &'a mut String,
-    pub(crate) proof: &'a mut Proof,
-}
-
-/// Of anyone who reaches a member that has no certificate.
-pub(crate) fn local_proof() -> Proof {
-    Proof { standing: Standing::Local.into(), ..Proof::default() }
+    /// The proof that it came with, taken out of it.
+    pub(crate) claim: Option<Proof>,
 }
 
 /// A frame that comes in through a door.
@@ -38,9 +37,21 @@ pub(crate) trait Inbound: Message + Default + 'static {
     /// Fails if a stream cannot begin with this frame.
     fn approach(&mut self) -> Result<Approach<'_>, Status>;
 
+    fn prove(&mut self, proof: Proof);
+
     fn redirect(address: &str) -> Self::Outbound;
 
-    fn serve_here(self, member: &Member, term: u64, rest: Incoming<Self>) -> Frames<Self::Outbound>;
+    /// Whether a stream's first answer shows that its caller has signed in.
+    fn is_welcome(_answer: &Self::Outbound) -> bool {
+        false
+    }
+
+    fn serve_here(
+        self,
+        member: &Arc<Member>,
+        term: u64,
+        rest: Incoming<Self>,
+    ) -> impl Future<Output = Frames<Self::Outbound>> + Send;
 
     /// Opens such a stream at another member.
     fn call(
@@ -50,36 +61,68 @@ pub(crate) trait Inbound: Message + Default + 'static {
 }
 
 pub(crate) async fn serve<F: Inbound>(
-    member: &Member,
+    member: &Arc<Member>,
     request: Request<Incoming<F>>,
 ) -> Result<Frames<F::Outbound>, Status> {
-    let source = request.remote_addr().map(|address| address.ip().to_canonical());
+    let visitor = visitor(request.extensions()).map_err(Failure::from)?;
     let mut rest = request.into_inner();
-    let first = timeout(FIRST_FRAME_TIMEOUT, rest.message()).await;
-    let first = first.map_err(|_| Status::deadline_exceeded("no first frame came"))?;
-    let mut first = first.map_err(blame)?.unwrap_or_default();
-    let Approach { unreachable, peer, proof } = first.approach()?;
-    *proof = local_proof();
-    if peer.is_empty() || !is_from_a_member(member, source).await {
-        *peer = source.map(|source| source.to_string()).unwrap_or_default();
+    let first = in_time(rest.message()).await?.unwrap_or_default();
+    lead(member, visitor, first, rest).await
+}
+
+/// For the wait for a stream's first frame.
+pub(crate) async fn in_time<T>(reading: impl Future<Output = Result<T, Status>>) -> Result<T, Status> {
+    let read = timeout(FIRST_FRAME_TIMEOUT, reading).await;
+    read.map_err(|_| Status::deadline_exceeded("no first frame came"))?.map_err(blame)
+}
+
+pub(crate) async fn lead<F: Inbound>(
+    member: &Arc<Member>,
+    visitor: Arc<Visitor>,
+    first: F,
+    rest: Incoming<F>,
+) -> Result<Frames<F::Outbound>, Status> {
+    let answers = find_active(member, &visitor, first, rest).await?;
+    if visitor.is_signed_in() {
+        return Ok(answers);
     }
+    let mut waiting = Some(visitor);
+    let note_welcome = move |answer: &Result<_, _>| {
+        if let Some(visitor) = waiting.take().filter(|_| answer.as_ref().is_ok_and(F::is_welcome)) {
+            visitor.sign_in();
+        }
+    };
+    Ok(answers.inspect(note_welcome).boxed())
+}
+
+async fn find_active<F: Inbound>(
+    member: &Arc<Member>,
+    visitor: &Arc<Visitor>,
+    mut first: F,
+    rest: Incoming<F>,
+) -> Result<Frames<F::Outbound>, Status> {
+    let Approach { unreachable, peer, claim } = first.approach()?;
+    let (unreachable, proof) = (unreachable.to_owned(), establish(member, visitor, claim, peer));
+    first.prove(proof);
+    // The operator has no way to another member.
+    let must_relay = |address: &str| address == unreachable || visitor.standing == Standing::Operator;
     let redirect = |address: &str| Ok(stream::iter([Ok(F::redirect(address))]).boxed());
     let deadline = Instant::now() + ELECTION_WAIT;
     let mut failed = Active::Unknown;
     while let Ok(active) = timeout_at(deadline, member.router.await_active(&failed)).await {
         match &active {
-            Active::Here { term } => return Ok(first.serve_here(member, *term, rest)),
-            Active::At { address, .. } if address != unreachable => return redirect(address),
+            Active::Here { term } => return Ok(first.serve_here(member, *term, rest).await),
+            Active::At { address, .. } if !must_relay(address) => return redirect(address),
             Active::At { address, .. } => {
                 // An active member that is frozen accepts connections, but the caller has just given up on it.
                 let replaced = member.router.await_active(&active);
                 let reached = async {
-                    let connection = Connection::open(address).await.ok()?;
+                    let connection = member.dialer.open(address).await.ok()?;
                     connection.queue_manager().watch(WatchRequest {}).await.ok().map(|_| connection)
                 };
                 let connection = tokio::select! { connection = reached => connection, _ = replaced => None };
                 if let Some(connection) = connection {
-                    return relay(member, active, connection, first, rest).await;
+                    return relay(member, visitor.clone(), active, connection, first, rest).await;
                 }
             }
             Active::Unknown => {}
@@ -89,29 +132,17 @@ pub(crate) async fn serve<F: Inbound>(
     redirect("")
 }
 
-/// Only a member that relays is believed about where a stream comes from.
-async fn is_from_a_member(member: &Member, source: Option<IpAddr>) -> bool {
-    let Some(source) = source else { return false };
-    // A connection to any loopback address comes from the first one.
-    let matches = |known: IpAddr| known == source || known.is_loopback() && source.is_loopback();
-    for address in member.replica.other_voters() {
-        if let Ok(Ok(mut resolved)) = timeout(ELECTION_WAIT, tokio::net::lookup_host(address)).await
-            && resolved.any(|known| matches(known.ip().to_canonical()))
-        {
-            return true;
-        }
-    }
-    false
-}
-
 async fn relay<F: Inbound>(
     member: &Member,
+    visitor: Arc<Visitor>,
     active: Active,
     connection: Connection,
     first: F,
     rest: Incoming<F>,
 ) -> Result<Frames<F::Outbound>, Status> {
     let rest = tokio_stream::StreamExt::map_while(rest.into_stream(), Result::ok);
+    // Nothing more is read from a stranger.
+    let rest = async move { visitor.until_signed_in().map(|()| rest).await }.flatten_stream();
     let answers = F::call(connection, stream::iter([first]).chain(rest)).await?.into_stream();
     let mut watcher = member.router.active();
     let replaced = async move { watcher.wait_for(|now| *now != active).await.is_ok() };

@@ -24,6 +24,7 @@ use tokio::task::{JoinError, JoinSet};
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
 
 use crate::connection::DoorEvent;
+use crate::link::Network;
 use crate::machine::{EngineMachine, Order};
 use crate::routing::{Active, Router};
 use crate::space::{self, Space};
@@ -87,7 +88,7 @@ impl Driver {
         scripts: Scripts,
         data: &std::path::Path,
         free_bytes: watch::Receiver<u64>,
-        network: tokio::runtime::Handle,
+        network: Network,
     ) -> (Self, Router) {
         let (event_sender, events) = mpsc::unbounded_channel();
         let (active, watcher) = watch::channel(Active::Unknown);
@@ -205,6 +206,7 @@ impl Driver {
             DoorEvent::Client(event) => self.clients.handle(event, &mut self.engine, self.links.is_held_up()),
             DoorEvent::Link(event) => self.links.handle(event, &mut self.engine, self.clients.is_held_up()),
             DoorEvent::Copy(order) => self.copies.await_mark(order),
+            DoorEvent::Errand(errand) => errand(&mut self.engine),
         }
     }
 

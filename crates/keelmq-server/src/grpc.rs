@@ -1,30 +1,37 @@
-//! The gRPC port, which clients and the other members share.
+//! The gRPC port, which clients and the other members share, and the operator's socket.
+
+mod guard;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::middleware;
 use futures_util::StreamExt;
 use keelmq_framing::{Budget, Framed, Frames, Incoming};
 use keelmq_model::{
-    AcknowledgeRequest, AcknowledgeResponse, ChangeMembersRequest, ChangeMembersResponse, ClientFrame, CopyChunk,
-    CopyRequest, GetRequest, GetResponse, PutRequest, PutResponse, Reason, StatusRequest, StatusResponse,
-    SwitchoverRequest, SwitchoverResponse, WatchRequest, WatchResponse, limits,
+    AcknowledgeRequest, AcknowledgeResponse, ChangeMembersRequest, ChangeMembersResponse, CopyChunk, CopyRequest,
+    GetRequest, GetResponse, PutRequest, PutResponse, Reason, SignInRequest, SignInResponse, StatusRequest,
+    StatusResponse, SwitchoverRequest, SwitchoverResponse, WatchRequest, WatchResponse, limits,
 };
 use keelmq_proto::{CHANNEL_PATH, ChannelsServer, PUT_PATH, QueueManager, QueueManagerServer, SESSION_PATH};
-use tokio::net::TcpListener;
+use keelmq_tls::Protocol;
 use tokio::runtime::Handle;
 use tokio_stream::wrappers::{ReceiverStream, WatchStream};
-use tonic::transport::Server;
+use tonic::service::Routes;
 use tonic::{Request, Response, Status};
 use tonic_health::ServingStatus;
 
+use crate::caller::{Caller, visitor};
 use crate::listener::Listener;
 use crate::member::Member;
+use crate::operator::OperatorSocket;
+use crate::port::Port;
 use crate::routing::Active;
 use crate::unary::{Call, Failure, Unary};
-use crate::{Error, door, link, status};
+use crate::{Error, link, status, stream};
 
-const STREAMS_PER_CONNECTION: u32 = 1024;
+/// Any request that carries no message.
+const REQUEST_BYTES: usize = 16 << 10;
 /// The large frames of sessions and channels that are arriving or being logged. Others wait their turn.
 const LARGE_FRAMES_BYTES: u32 = 128 << 20;
 /// The large unary puts in progress. Others are refused.
@@ -32,9 +39,13 @@ const LARGE_PUTS_BYTES: u32 = 256 << 20;
 const REQUEST_END_WAIT: Duration = Duration::from_secs(1);
 const HEALTH_INTERVAL: Duration = Duration::from_millis(250);
 
-pub(crate) async fn serve(member: Arc<Member>, listener: TcpListener, crowd: Handle) -> Error {
-    // A socket is watched by the runtime that it was registered in.
-    let listener = match listener.into_std().and_then(TcpListener::from_std) {
+pub(crate) async fn serve(
+    member: Arc<Member>,
+    socket: std::net::TcpListener,
+    operator: Option<OperatorSocket>,
+    crowd: Handle,
+) -> Error {
+    let listener = match Listener::new(socket) {
         Ok(listener) => listener,
         Err(cause) => return Error::Runtime(cause),
     };
@@ -50,35 +61,31 @@ pub(crate) async fn serve(member: Arc<Member>, listener: TcpListener, crowd: Han
     let service = Arc::new(Service { member: member.clone(), unary: Unary::new(member.clone()) });
     let (large, sessions, links) =
         (Budget::new(LARGE_FRAMES_BYTES), member.clone(), link::Service::new(member.clone()));
-    let clients = Framed::new(QueueManagerServer::from_arc(service.clone()), limits::FRAME_BYTES)
+    let (generated, puts) = (QueueManagerServer::from_arc(service.clone()), service.clone());
+    let clients = Framed::new(generated.max_decoding_message_size(REQUEST_BYTES), limits::FRAME_BYTES)
         .serve(PUT_PATH, Some(Budget::refusing(LARGE_PUTS_BYTES, too_many_large_puts)), move |request| {
-            service.clone().serve_put(request)
+            puts.clone().serve_put(request)
         })
-        .serve(SESSION_PATH, Some(large.clone()), move |request: Request<Incoming<ClientFrame>>| {
-            let member = sessions.clone();
-            async move { door::serve(&member, request).await }
-        });
+        .serve(SESSION_PATH, Some(large.clone()), move |request| stream::serve(sessions.clone(), request));
     let channels = Framed::new(ChannelsServer::new(links.clone()), limits::FRAME_BYTES).serve(
         CHANNEL_PATH,
         Some(large),
         move |request| links.clone().serve(request),
     );
-    let server = Server::builder()
-        .initial_stream_window_size(keelmq_proto::WINDOW_BYTES)
-        .initial_connection_window_size(keelmq_proto::WINDOW_BYTES)
-        .max_frame_size(keelmq_proto::HTTP2_FRAME_BYTES)
-        .max_concurrent_streams(STREAMS_PER_CONNECTION)
-        .http2_keepalive_interval(Some(keelmq_proto::PING_INTERVAL))
-        .http2_keepalive_timeout(Some(keelmq_proto::PING_TIMEOUT))
-        .add_service(clients)
+    let routes = Routes::new(clients)
         .add_service(channels)
         .add_service(member.replica.service())
-        .add_service(health_service)
+        .add_service(health_service.max_decoding_message_size(REQUEST_BYTES))
         .add_service(reflection)
         .add_service(older_reflection);
-    let (first, others) = Listener::new(listener).divide();
-    let mut crowd_server = tokio::task::JoinSet::new();
-    crowd_server.spawn_on(server.clone().serve_with_incoming(others), &crowd);
+    let routes = routes.into_axum_router().layer(middleware::from_fn_with_state(service.clone(), guard::guard));
+    let port = Port::new(routes.with_state(()), Protocol::Http2, member.settings.tls.clone());
+    let operators = async {
+        match operator {
+            Some(socket) => socket.accept(port.clone()).await,
+            None => std::future::pending().await,
+        }
+    };
     let report_health = async {
         let mut reported = None;
         loop {
@@ -95,11 +102,11 @@ pub(crate) async fn serve(member: Arc<Member>, listener: TcpListener, crowd: Han
     };
     tokio::select! {
         biased;
-        () = report_health => {}
-        _ = server.serve_with_incoming(first) => {}
-        _ = crowd_server.join_next() => {}
+        () = report_health => Error::Stopped("the gRPC server"),
+        Err(cause) = operators => Error::Runtime(cause),
+        never = service.unary.tend() => match never {},
+        never = port.clone().accept(listener, crowd) => match never {},
     }
-    Error::Stopped("the gRPC server")
 }
 
 struct Service {
@@ -108,10 +115,16 @@ struct Service {
 }
 
 impl Service {
+    async fn route<C: Call>(&self, request: Request<C>) -> Answer<C::Answer> {
+        let (_, mut extensions, call) = request.into_parts();
+        let caller: Caller = extensions.remove().ok_or_else(|| Status::internal("the call has passed no guard"))?;
+        Ok(Response::new(call.route(&self.unary, &caller).await?))
+    }
+
     async fn serve_put(self: Arc<Self>, request: Request<Incoming<PutRequest>>) -> Result<Frames<PutResponse>, Status> {
         let (metadata, extensions, mut incoming) = request.into_parts();
         let put = incoming.message().await?.ok_or_else(|| Status::invalid_argument("the call has no request"))?;
-        let answer = Call::route(&self.unary, Request::from_parts(metadata, extensions, put)).await?;
+        let answer = self.route(Request::from_parts(metadata, extensions, put)).await?;
         // A request that is dropped before its end has been read is cancelled, which some clients take for a failure.
         let _ = tokio::time::timeout(REQUEST_END_WAIT, incoming.message()).await;
         Ok(futures_util::stream::iter([Ok(answer.into_inner())]).boxed())
@@ -127,20 +140,25 @@ type Answer<T> = Result<Response<T>, Status>;
 
 #[tonic::async_trait]
 impl QueueManager for Service {
+    async fn sign_in(&self, request: Request<SignInRequest>) -> Answer<SignInResponse> {
+        let visitor = visitor(request.extensions()).map_err(Failure::from)?;
+        self.route(request).await.inspect(|_| visitor.sign_in())
+    }
+
     async fn get(&self, request: Request<GetRequest>) -> Answer<GetResponse> {
-        Call::route(&self.unary, request).await
+        self.route(request).await
     }
 
     async fn acknowledge(&self, request: Request<AcknowledgeRequest>) -> Answer<AcknowledgeResponse> {
-        Call::route(&self.unary, request).await
+        self.route(request).await
     }
 
     async fn switchover(&self, request: Request<SwitchoverRequest>) -> Answer<SwitchoverResponse> {
-        Call::route(&self.unary, request).await
+        self.route(request).await
     }
 
     async fn change_members(&self, request: Request<ChangeMembersRequest>) -> Answer<ChangeMembersResponse> {
-        Call::route(&self.unary, request).await
+        self.route(request).await
     }
 
     async fn status(&self, _: Request<StatusRequest>) -> Answer<StatusResponse> {
@@ -148,8 +166,9 @@ impl QueueManager for Service {
     }
 
     async fn copy(&self, request: Request<CopyRequest>) -> Answer<Frames<CopyChunk>> {
-        let member = self.member.clone();
-        let chunks = ReceiverStream::new(self.member.router.copy(request.into_inner())).inspect(move |chunk| {
+        let (member, copy) = (self.member.clone(), *request.get_ref());
+        self.route(request.map(|_| SignInRequest {})).await?;
+        let chunks = ReceiverStream::new(self.member.router.copy(copy)).inspect(move |chunk| {
             if let Err(status) = chunk
                 && status.code() == tonic::Code::DataLoss
             {

@@ -1,10 +1,13 @@
 //! One member of a queue manager: the engine, its log and store, and the doors through which clients come in.
 
 pub mod backup;
+mod caller;
+mod complaints;
 mod connection;
 mod copy;
 mod door;
 mod driver;
+mod gate;
 mod grpc;
 mod http;
 mod link;
@@ -13,6 +16,9 @@ mod machine;
 mod member;
 mod memory;
 pub mod offline;
+mod operator;
+pub mod password;
+mod port;
 mod routing;
 mod script;
 mod scrub;

@@ -12,7 +12,7 @@ use futures_util::stream::BoxStream;
 use keelmq_engine::LinkId;
 use keelmq_framing::{Budget, Incoming, Share};
 use keelmq_model::{ChannelFrame, limits};
-use keelmq_proto::root_cause;
+use keelmq_proto::{Dialer, root_cause};
 use prost::Message;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio_stream::wrappers::UnboundedReceiverStream;
@@ -26,6 +26,12 @@ const INCOMING_BYTES: u32 = 2 << 20;
 /// What one link may have waiting for the network. The engine holds back its transfers long before this, so a
 /// partner that lets this much pile up has stopped reading.
 const OUTGOING_BYTES: usize = 2 * limits::FRAME_BYTES;
+
+/// How and where links are dialed.
+pub(crate) struct Network {
+    pub(crate) dialer: Dialer,
+    pub(crate) runtime: tokio::runtime::Handle,
+}
 
 pub(crate) struct LinkEvent {
     pub(crate) link: LinkId,
@@ -106,7 +112,8 @@ impl Inlet {
         self.cause = loop {
             match next {
                 Ok(Some(frame)) => match self.pass_on(frame, rest.take_share()).await {
-                    Ok(()) => next = rest.message().await,
+                    // Only the first frame says who is there, and the door wrote that.
+                    Ok(()) => next = rest.message().await.map(|it| it.map(|it| ChannelFrame { proof: None, ..it })),
                     Err(error) => break error.to_string(),
                 },
                 Ok(None) => break "the partner ended the stream".into(),

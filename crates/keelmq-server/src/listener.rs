@@ -1,15 +1,14 @@
-//! Accepting connections, without letting them take the descriptors that the log and the store need.
+//! Listening, and accepting connections without letting them take the descriptors that the log and the store need.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 
-use futures_util::{Stream, StreamExt, stream};
 use rustix::process::{Resource, getrlimit};
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::sync::mpsc;
-use tokio_stream::wrappers::ReceiverStream;
+use tokio::net::{TcpListener, TcpSocket, lookup_host};
+
+use crate::Error;
 
 /// After a failover every client comes at once, and one that finds the queue full waits a second to try again.
 /// The kernel lowers this to `net.core.somaxconn`.
@@ -18,53 +17,100 @@ const BACKLOG: u32 = 65_535;
 const RESERVE: u64 = 1024;
 /// A connection that cannot be accepted stays in the queue, so trying again at once would spin.
 const PAUSE: Duration = Duration::from_millis(50);
-/// A connection whose descriptor is this high is one of a crowd.
-const CROWD_FROM: i32 = 1024;
-/// Connections on their way to the crowd's threads. Others wait in the kernel.
-const HANDED_OVER: usize = 64;
 const WARN_EVERY: Duration = Duration::from_secs(10);
+/// A new pod's name may take this long to lead to it.
+const NAME_PATIENCE: Duration = Duration::from_secs(300);
+const NAME_PAUSE: Duration = Duration::from_millis(500);
+
+/// An address to listen on, and what it stands for.
+pub(crate) struct Address<'a> {
+    given: &'a str,
+    resolved: Vec<SocketAddr>,
+}
+
+impl<'a> Address<'a> {
+    /// A member without TLS gets only loopback addresses. One with it waits until a name leads to this machine.
+    pub(crate) async fn resolve(given: &'a str, is_secured: bool) -> Result<Self, Error> {
+        let may_wait = is_secured && given.parse::<SocketAddr>().is_err();
+        let (start, mut warned) = (Instant::now(), None);
+        loop {
+            let cause = match lookup_host(given).await.map(Vec::from_iter) {
+                Ok(resolved) if !is_secured && resolved.iter().any(|it| !it.ip().to_canonical().is_loopback()) => {
+                    return Err(Error::Exposed(given.into()));
+                }
+                Ok(resolved) if !may_wait || resolved.iter().any(is_here) => return Ok(Self { given, resolved }),
+                Ok(_) => io::Error::other("the name leads to another machine"),
+                Err(cause) => cause,
+            };
+            if !may_wait || start.elapsed() >= NAME_PATIENCE {
+                return Err(Error::Listen { address: given.into(), cause });
+            }
+            warn_now_and_then(&mut warned, format_args!("cannot listen on {given} yet, and will keep trying: {cause}"));
+            tokio::time::sleep(NAME_PAUSE).await;
+        }
+    }
+
+    pub(crate) fn bind(&self) -> Result<std::net::TcpListener, Error> {
+        bind(&self.resolved).map_err(|cause| Error::Listen { address: self.given.into(), cause })
+    }
+}
+
+fn is_here(address: &SocketAddr) -> bool {
+    let any_port = SocketAddr::new(address.ip(), 0);
+    !socket_for(address).and_then(|it| it.bind(any_port)).is_err_and(|it| it.kind() == io::ErrorKind::AddrNotAvailable)
+}
+
+fn socket_for(address: &SocketAddr) -> io::Result<TcpSocket> {
+    if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }
+}
 
 /// Listens at the first of the addresses that allows it.
-pub(crate) fn bind(addresses: &[SocketAddr]) -> io::Result<TcpListener> {
+fn bind(addresses: &[SocketAddr]) -> io::Result<std::net::TcpListener> {
     let listen = |address: &SocketAddr| {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        let socket = socket_for(address)?;
         socket.set_reuseaddr(true)?;
         socket.bind(*address)?;
-        socket.listen(BACKLOG)
+        socket.listen(BACKLOG)?.into_std()
     };
     let nowhere = Err(io::Error::new(io::ErrorKind::InvalidInput, "the name has no address"));
     addresses.iter().fold(nowhere, |so_far, address| so_far.or_else(|_| listen(address)))
 }
 
-pub(crate) trait Connections: Stream<Item = io::Result<TcpStream>> + Send + 'static {}
-
-impl<S: Stream<Item = io::Result<TcpStream>> + Send + 'static> Connections for S {}
+pub(crate) fn descriptor_limit() -> u64 {
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
+}
 
 pub(crate) struct Listener {
     socket: TcpListener,
     /// The kernel gives out the lowest free descriptor, so one this high means that only the reserve is left.
     first_reserved: u64,
-    crowd_from: i32,
     warned: Option<Instant>,
 }
 
 impl Listener {
-    pub(crate) fn new(socket: TcpListener) -> Self {
-        let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-        Self { socket, first_reserved: limit - RESERVE.min(limit / 4), crowd_from: CROWD_FROM, warned: None }
+    /// It is watched by the runtime that makes it.
+    pub(crate) fn new(socket: std::net::TcpListener) -> io::Result<Self> {
+        let (socket, limit) = (TcpListener::from_std(socket)?, descriptor_limit());
+        Ok(Self { socket, first_reserved: limit - RESERVE.min(limit / 4), warned: None })
+    }
+
+    /// Gives it a part of the reserve, so that a member with all the clients that it can take is not taken for dead.
+    pub(crate) fn for_probes(self) -> Self {
+        Self { first_reserved: self.first_reserved + (descriptor_limit() - self.first_reserved) / 8, ..self }
     }
 
     /// The next connection that there is room for. Others are closed. Cancelling it loses none.
-    pub(crate) async fn next(&mut self) -> (TcpStream, SocketAddr) {
+    pub(crate) async fn next(&mut self) -> (std::net::TcpStream, IpAddr) {
         loop {
             match self.socket.accept().await {
                 Ok((stream, _)) if stream.as_raw_fd() as u64 >= self.first_reserved => {
                     self.warn("it is near its limit on open files (ulimit -n)");
                 }
                 Ok((stream, peer)) => {
-                    // It fails only for a connection that has gone already.
-                    let _ = stream.set_nodelay(true);
-                    return (stream, peer);
+                    // Either fails only for a connection that has gone already.
+                    if let Ok(stream) = stream.set_nodelay(true).and_then(|()| stream.into_std()) {
+                        return (stream, peer.ip().to_canonical());
+                    }
                 }
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(error) => {
@@ -75,55 +121,29 @@ impl Listener {
         }
     }
 
-    /// Sets the connections of a crowd apart, for a runtime of their own: thousands that are ready at once would
-    /// keep heartbeats waiting until an election began. The second stream is fed by polling the first.
-    pub(crate) fn divide(self) -> (impl Connections, impl Connections) {
-        let (crowd, handed_over) = mpsc::channel(HANDED_OVER);
-        let first = stream::unfold((self, crowd), async |(mut listener, crowd)| {
-            loop {
-                let (stream, _) = listener.next().await;
-                if stream.as_raw_fd() < listener.crowd_from {
-                    return Some((Ok(stream), (listener, crowd)));
-                }
-                if let Ok(stream) = stream.into_std() {
-                    crowd.send(stream).await.ok()?;
-                }
-            }
-        });
-        (first, ReceiverStream::new(handed_over).map(TcpStream::from_std))
-    }
-
     fn warn(&mut self, cause: impl std::fmt::Display) {
-        if self.warned.is_none_or(|time| time.elapsed() >= WARN_EVERY) {
-            self.warned = Some(Instant::now());
-            tracing::warn!("this member is turning connections away: {cause}");
-        }
+        warn_now_and_then(&mut self.warned, format_args!("this member is turning connections away: {cause}"));
     }
 }
 
-impl axum::serve::Listener for Listener {
-    type Io = TcpStream;
-    type Addr = SocketAddr;
-
-    async fn accept(&mut self) -> (TcpStream, SocketAddr) {
-        self.next().await
-    }
-
-    fn local_addr(&self) -> io::Result<SocketAddr> {
-        self.socket.local_addr()
+fn warn_now_and_then(warned: &mut Option<Instant>, text: std::fmt::Arguments<'_>) {
+    if warned.is_none_or(|time| time.elapsed() >= WARN_EVERY) {
+        *warned = Some(Instant::now());
+        tracing::warn!("{text}");
     }
 }
 
 #[cfg(test)]
 mod tests {
     use tokio::io::AsyncReadExt;
+    use tokio::net::TcpStream;
 
     use super::*;
 
     fn listener() -> (Listener, SocketAddr) {
         let socket = bind(&[([127, 0, 0, 1], 0).into()]).unwrap();
         let address = socket.local_addr().unwrap();
-        (Listener::new(socket), address)
+        (Listener::new(socket).unwrap(), address)
     }
 
     #[tokio::test]
@@ -146,17 +166,6 @@ mod tests {
         }
         listener.first_reserved = first_reserved;
         let accepted = TcpStream::connect(address).await.unwrap();
-        assert_eq!(listener.next().await.1, accepted.local_addr().unwrap());
-    }
-
-    #[tokio::test]
-    async fn a_crowd_is_set_apart() {
-        for (crowd_from, is_apart) in [(i32::MAX, false), (0, true)] {
-            let (listener, address) = listener();
-            let (first, others) = Listener { crowd_from, ..listener }.divide();
-            let _client = TcpStream::connect(address).await.unwrap();
-            let mut both = stream::select(first.map(|_| false).boxed(), others.map(|_| true).boxed());
-            assert_eq!(both.next().await, Some(is_apart));
-        }
+        assert_eq!(listener.next().await.0.peer_addr().unwrap(), accepted.local_addr().unwrap());
     }
 }

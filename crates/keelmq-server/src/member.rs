@@ -1,23 +1,28 @@
 //! Starts a member's parts, and stops them.
 
 use std::io;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use keelmq_engine::{Engine, StateError};
+use keelmq_proto::Dialer;
 use keelmq_raft::{DataDirectory, DirectoryError, Failure, Leadership, Replica, StartError};
 use keelmq_store::{RocksStore, Store, StoreError};
-use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
+use crate::complaints::Complaints;
 use crate::driver::Driver;
+use crate::http::Site;
+use crate::link::Network;
+use crate::listener::Address;
 use crate::machine::EngineMachine;
+use crate::operator::OperatorSocket;
+use crate::password::Passwords;
 use crate::routing::Router;
 use crate::space::Space;
-use crate::{ReplicaSettings, Scripts, grpc, http, memory, scrub};
+use crate::{ReplicaSettings, Scripts, grpc, memory, scrub};
 
 /// The threads for file work, which each run of the member has to itself.
 const BLOCKING_THREADS: usize = 16;
@@ -29,8 +34,8 @@ pub struct Settings {
     pub listen: String,
     /// For health probes and status.
     pub http: Option<String>,
-    /// Allows addresses other than loopback, although nothing is encrypted and nobody signs in.
-    pub insecure: bool,
+    /// Further names that HTTP requests may call this member by.
+    pub http_hosts: Vec<String>,
     pub scripts: Scripts,
     /// Threads for sockets and decoding. With none, the engine's thread does that too.
     pub network_threads: usize,
@@ -39,8 +44,8 @@ pub struct Settings {
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(
-        "{0} is not a loopback address, and anyone who can reach it could read and change every message; \
-         listen on 127.0.0.1, or pass --insecure on a network that you trust"
+        "{0} is not a loopback address, and a member serves a network only with TLS and sign-in; run `keelmq init` \
+         to make its certificates and settings, or pass --tls-cert, --tls-key and --tls-ca, or listen on 127.0.0.1"
     )]
     Exposed(String),
     #[error("cannot listen on {address}: {cause}")]
@@ -72,6 +77,10 @@ pub(crate) struct Member {
     pub(crate) settings: ReplicaSettings,
     pub(crate) replica: Replica<EngineMachine>,
     pub(crate) router: Router,
+    /// To the other members.
+    pub(crate) dialer: Dialer,
+    pub(crate) passwords: Arc<Passwords>,
+    pub(crate) complaints: Complaints,
 }
 
 impl Member {
@@ -89,10 +98,23 @@ impl Member {
 /// Runs a member until `stop` resolves. If it is active then, it first hands over to a standby.
 pub async fn serve(settings: Settings, stop: impl Future<Output = ()>) -> Result<(), Error> {
     memory::allow_huge_pages(false);
+    let mut stop = std::pin::pin!(stop);
+    let (settings, site) = (Arc::new(settings), Site::default());
+    let http = async {
+        let Some(address) = &settings.http else { return Ok(None) };
+        Address::resolve(address, settings.replica.tls.is_some()).await?.bind().map(Some)
+    };
+    let http = tokio::select! { http = http => http?, () = &mut stop => return Ok(()) };
+    let probes = async {
+        match http {
+            Some(socket) => site.clone().serve(&settings, socket).await,
+            None => std::future::pending().await,
+        }
+    };
     let (stopping, is_stopping) = watch::channel(false);
     let member = std::thread::Builder::new().name("member".into());
-    let (done, ended) = tokio::sync::oneshot::channel();
-    member.spawn(move || drop(done.send(run_repeatedly(&settings, &is_stopping)))).map_err(Error::Runtime)?;
+    let ((done, ended), own) = (tokio::sync::oneshot::channel(), (settings.clone(), site.clone()));
+    member.spawn(move || drop(done.send(run_repeatedly(&own.0, &own.1, &is_stopping)))).map_err(Error::Runtime)?;
     let relay = async {
         stop.await;
         stopping.send_replace(true);
@@ -102,12 +124,13 @@ pub async fn serve(settings: Settings, stop: impl Future<Output = ()>) -> Result
     tokio::select! {
         ended = ended => ended.unwrap_or(Err(Error::Stopped("the member's thread"))),
         () = relay => Err(Error::HungDisk),
+        error = probes => Err(error),
     }
 }
 
 /// A member starts again when it gives up its data or takes a new id. Each run has a runtime of its own, whose end
 /// closes every connection and file of that run.
-fn run_repeatedly(settings: &Settings, is_stopping: &watch::Receiver<bool>) -> Result<(), Error> {
+fn run_repeatedly(settings: &Settings, site: &Site, is_stopping: &watch::Receiver<bool>) -> Result<(), Error> {
     while !*is_stopping.borrow() {
         let mut builder = Builder::new_current_thread();
         let runtime = builder.enable_all().max_blocking_threads(BLOCKING_THREADS).build().map_err(Error::Runtime)?;
@@ -115,14 +138,13 @@ fn run_repeatedly(settings: &Settings, is_stopping: &watch::Receiver<bool>) -> R
         let network = network.transpose().map_err(Error::Runtime)?;
         let crowd = pool("crowd", settings.network_threads.max(1)).map_err(Error::Runtime)?;
         let handle = network.as_ref().unwrap_or(&runtime).handle().clone();
-        let ended =
-            runtime.block_on(run(settings, handle, crowd.handle().clone(), is_stopping.clone())).map_err(|error| {
-                match error {
-                    Error::Store(StoreError::Damaged(_)) => Failure::Unsound(error.to_string()).into(),
-                    Error::Start(StartError::Damaged(cause)) => Failure::Unsound(cause).into(),
-                    error => error,
-                }
-            });
+        let ended = runtime.block_on(run(settings, site, handle, crowd.handle().clone(), is_stopping.clone())).map_err(
+            |error| match error {
+                Error::Store(StoreError::Damaged(_)) => Failure::Unsound(error.to_string()).into(),
+                Error::Start(StartError::Damaged(cause)) => Failure::Unsound(cause).into(),
+                error => error,
+            },
+        );
         let runtimes = network.into_iter().chain([crowd, runtime]);
         let ended = match ended {
             Err(Error::Replication(failure)) => match failure.record(&settings.replica.directory) {
@@ -150,21 +172,21 @@ fn pool(name: &str, threads: usize) -> io::Result<Runtime> {
 
 async fn run(
     settings: &Settings,
+    site: &Site,
     network: Handle,
     crowd: Handle,
     mut is_stopping: watch::Receiver<bool>,
 ) -> Result<(), Error> {
-    let listen = resolve(&settings.listen, settings.insecure).await?;
-    let http_listen = match &settings.http {
-        Some(address) => Some(resolve(address, settings.insecure).await?),
-        None => None,
+    let tls = &settings.replica.tls;
+    let listen = tokio::select! {
+        listen = Address::resolve(&settings.listen, tls.is_some()) => listen?,
+        _ = is_stopping.wait_for(|is_stopping| *is_stopping) => return Ok(()),
     };
     let directory = DataDirectory::open(&settings.replica)?;
-    let listener = bind(&settings.listen, &listen)?;
-    let http_listener = match settings.http.as_ref().zip(http_listen) {
-        Some((address, resolved)) => Some(bind(address, &resolved)?),
-        None => None,
-    };
+    let listener = listen.bind()?;
+    // A full disk, or one that cannot hold a socket, must not keep the member from serving.
+    let operator = OperatorSocket::bind(&settings.replica.directory);
+    let operator = operator.inspect_err(|cause| tracing::warn!("cannot make the operator's socket: {cause}")).ok();
 
     let ReplicaSettings { queue_manager, name, .. } = &settings.replica;
     let data = &settings.replica.directory;
@@ -173,8 +195,9 @@ async fn run(
     let store = Arc::new(RocksStore::open(&directory.state_path())?);
     let engine = Engine::load(queue_manager, store.load()?.rows)?;
     let (machine, orders) = EngineMachine::new(store.clone());
+    let links = Network { dialer: Dialer::new(tls.clone()), runtime: network.clone() };
     let (mut driver, router) =
-        Driver::new(engine, store.clone(), orders, settings.scripts.clone(), data, free_bytes, network.clone());
+        Driver::new(engine, store.clone(), orders, settings.scripts.clone(), data, free_bytes, links);
     let mut replica_settings = settings.replica.clone();
     replica_settings.tuning.format_level = keelmq_engine::highest_format_level();
     replica_settings.tuning.network_runtime = Some(network.clone());
@@ -183,18 +206,24 @@ async fn run(
         started = Replica::start(directory, replica_settings, Arc::new(machine)) => started?,
         error = driver.recover() => return Err(error),
     };
-    tracing::info!("member {name} of {queue_manager} listens on {}", settings.listen);
+    let mode = if tls.is_some() { "with TLS and sign-in" } else { "for this machine only" };
+    tracing::info!("member {name} of {queue_manager} listens on {}, {mode}", settings.listen);
 
-    let member = Arc::new(Member { settings: settings.replica.clone(), replica: replica.clone(), router });
+    let member = Arc::new(Member {
+        settings: settings.replica.clone(),
+        replica: replica.clone(),
+        router,
+        dialer: Dialer::new(tls.clone()).to_members(),
+        passwords: Passwords::new(crowd.clone()).map_err(Error::Runtime)?,
+        complaints: Complaints::default(),
+    });
     let mut tasks = tokio::task::JoinSet::new();
     tasks.spawn(driver.run(replica.clone()));
     tasks.spawn(share_space(replica.clone(), own_space, least_space));
     tasks.spawn(memory::tend());
     tasks.spawn(scrub::run(member.clone(), store));
-    tasks.spawn_on(grpc::serve(member.clone(), listener, crowd), &network);
-    if let Some(listener) = http_listener {
-        tasks.spawn(http::serve(member.clone(), listener));
-    }
+    tasks.spawn_on(grpc::serve(member.clone(), listener, operator, crowd), &network);
+    let _tenancy = site.host(&member, settings, network);
     let ended = tokio::select! {
         biased;
         Some(ended) = tasks.join_next() => Err(match ended.unwrap_or(Error::Stopped("a task")) {
@@ -230,20 +259,4 @@ async fn share_space(
             return Error::Stopped("the watch on disk space");
         }
     }
-}
-
-async fn resolve(address: &str, insecure: bool) -> Result<Vec<SocketAddr>, Error> {
-    let resolved = tokio::net::lookup_host(address).await;
-    let resolved: Vec<_> = resolved.map_err(|cause| Error::Listen { address: address.into(), cause })?.collect();
-    if resolved.iter().any(|candidate| !candidate.ip().to_canonical().is_loopback()) {
-        if !insecure {
-            return Err(Error::Exposed(address.into()));
-        }
-        tracing::warn!("{address} is open to the network, with no encryption and no sign-in");
-    }
-    Ok(resolved)
-}
-
-fn bind(address: &str, resolved: &[SocketAddr]) -> Result<TcpListener, Error> {
-    crate::listener::bind(resolved).map_err(|cause| Error::Listen { address: address.into(), cause })
 }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
-use keelmq_engine::ConnectionId;
-use keelmq_model::{CopyChunk, CopyRequest, Mode};
-use tokio::sync::{mpsc, watch};
+use keelmq_engine::{ConnectionId, Engine};
+use keelmq_model::{CopyChunk, CopyRequest, Mode, Reason, Refusal};
+use tokio::sync::{mpsc, oneshot, watch};
 use tonic::Status;
 
 use crate::connection::{self, DoorEvent, Requests, Responses};
@@ -61,6 +61,21 @@ impl Router {
     /// As far as this member has applied the log.
     pub(crate) fn mode(&self) -> Mode {
         *self.mode.borrow()
+    }
+
+    /// The errand runs on the engine's thread, between two of its turns, so it must be short.
+    pub(crate) fn tell(&self, errand: impl FnOnce(&mut Engine) + Send + 'static) {
+        // Without a driver it is dropped, which whoever waits for it notices.
+        let _ = self.events.send(DoorEvent::Errand(Box::new(errand)));
+    }
+
+    pub(crate) async fn ask<T: Send + 'static>(
+        &self,
+        question: impl FnOnce(&mut Engine) -> T + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let (sender, answer) = oneshot::channel();
+        self.tell(move |engine| drop(sender.send(question(engine))));
+        answer.await.map_err(|_| Reason::Q_MGR_NOT_AVAILABLE.because("the member is stopping"))
     }
 
     /// Any member can make a copy of its own state.

@@ -27,6 +27,8 @@ pub(crate) async fn status(member: &Member) -> StatusResponse {
         preferred: member.preferred,
         version: member.version,
         format_level: member.format_level,
+        tls_expires: member.tls_expires,
+        warnings: member.warnings,
         problem: member.problem.unwrap_or_default(),
     };
     StatusResponse {
@@ -46,6 +48,7 @@ pub fn status_json(status: &StatusResponse) -> serde_json::Value {
             "term": it.term, "last_index": it.last_index, "applied_index": it.applied_index,
             "id": format!("{:016x}", it.id), "free_bytes": it.free_bytes, "preferred": it.preferred,
             "version": unless_empty(&it.version), "format_level": it.format_level,
+            "tls_expires": it.tls_expires, "warnings": it.warnings,
             "problem": unless_empty(&it.problem),
         })
     };

@@ -1,42 +1,48 @@
 //! The door of the unary calls. Each is a short session at the active member.
 
 mod calls;
+mod idle;
 mod members;
 mod session;
+mod sign_in;
 
 use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
-use keelmq_model::{Reason, Refusal};
+use keelmq_model::{Hello, Reason, Refusal};
 use keelmq_proto::{QueueManagerClient, REASON_KEY};
 use parking_lot::Mutex;
 use tokio::time::timeout;
-use tonic::metadata::MetadataValue;
 use tonic::{Code, Request, Response, Status};
 
+use crate::caller::Caller;
+use crate::gate;
 use crate::member::Member;
 use crate::routing::Active;
-use session::LocalSession;
+use idle::Idle;
+use members::Changing;
 
 /// How long a call waits for there to be an active member.
 const ELECTION_WAIT: Duration = Duration::from_secs(5);
 const ATTEMPTS: usize = 50;
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
-/// Marks a call that a standby has passed on, so that it is not passed on again.
-const FORWARDED_KEY: &str = "keelmq-forwarded";
 
 pub(crate) struct Unary {
     member: Arc<Member>,
-    /// Sessions between puts. With one of these, a put takes a single round of replication.
-    idle: Mutex<Vec<LocalSession>>,
+    idle: Idle,
+    changing: Changing,
     /// Calls that wait have a connection of their own, or they could take all its streams from those that they wait for.
     upstream: [Mutex<Option<(Active, QueueManagerClient)>>; 2],
 }
 
 impl Unary {
     pub(crate) fn new(member: Arc<Member>) -> Self {
-        Self { member, idle: Mutex::default(), upstream: Default::default() }
+        Self { member, idle: Idle::default(), changing: Changing::default(), upstream: Default::default() }
+    }
+
+    pub(crate) async fn tend(&self) -> std::convert::Infallible {
+        self.idle.tend().await
     }
 
     async fn upstream(&self, active: &Active, address: &str, waits: bool) -> Option<QueueManagerClient> {
@@ -45,7 +51,7 @@ impl Unary {
         if let Some((_, client)) = cached {
             return Some(client);
         }
-        let client = keelmq_proto::connect(address).await.ok()?;
+        let client = self.member.dialer.connect(address).await.ok()?;
         *upstream.lock() = Some((active.clone(), client.clone()));
         Some(client)
     }
@@ -60,7 +66,7 @@ pub(crate) enum Failure {
     Interrupted,
 }
 
-pub(crate) trait Call: Clone + Send {
+pub(crate) trait Call: Clone + Send + Sync {
     type Answer: Send;
 
     /// Whether doing it twice does no harm.
@@ -72,7 +78,8 @@ pub(crate) trait Call: Clone + Send {
         false
     }
 
-    fn serve(self, unary: &Unary) -> impl Future<Output = Result<Self::Answer, Failure>> + Send;
+    /// The caller's password has been checked, but nothing else about it.
+    fn serve(self, unary: &Unary, caller: Hello) -> impl Future<Output = Result<Self::Answer, Failure>> + Send;
 
     fn forward(
         client: QueueManagerClient,
@@ -80,46 +87,53 @@ pub(crate) trait Call: Clone + Send {
     ) -> impl Future<Output = Result<Response<Self::Answer>, Status>> + Send;
 
     /// Does the call wherever the active member is, and follows a failover where that is safe.
-    fn route(
-        unary: &Unary,
-        request: Request<Self>,
-    ) -> impl Future<Output = Result<Response<Self::Answer>, Status>> + Send {
+    fn route(self, unary: &Unary, caller: &Caller) -> impl Future<Output = Result<Self::Answer, Failure>> + Send {
         async move {
-            let forwarded = request.metadata().contains_key(FORWARDED_KEY);
-            let call = request.into_inner();
             let (router, mut last) = (&unary.member.router, Failure::NotStarted);
             for _ in 0..ATTEMPTS {
                 let Ok(active) = timeout(ELECTION_WAIT, router.await_active(&Active::Unknown)).await else { break };
                 let result = match &active {
-                    Active::At { .. } if forwarded => break,
+                    Active::At { .. } if caller.is_forwarded => break,
                     Active::At { address, .. } => tokio::select! {
-                        result = forward(unary, &active, address, call.clone()) => result,
+                        result = forward(unary, &active, address, caller, self.clone()) => result,
                         // Its answer may still come, but not from a member that is frozen.
                         () = async {
                             unary.member.router.await_active(&active).await;
                             tokio::time::sleep(Duration::from_millis(100)).await;
                         } => Err(Failure::Interrupted),
                     },
-                    Active::Here { .. } | Active::Unknown => call.clone().serve(unary).await,
+                    Active::Here { .. } | Active::Unknown => serve(unary, caller, self.clone()).await,
                 };
                 match result {
-                    Ok(answer) => return Ok(Response::new(answer)),
+                    Ok(answer) => return Ok(answer),
                     Err(Failure::NotStarted) => {}
-                    Err(Failure::Interrupted) if call.is_repeatable() => last = Failure::Interrupted,
-                    Err(failure) => return Err(failure.into()),
+                    Err(Failure::Interrupted) if self.is_repeatable() => last = Failure::Interrupted,
+                    Err(failure) => return Err(failure),
                 }
                 // The same member may well serve again.
                 let _ = timeout(RETRY_PAUSE, router.await_active(&active)).await;
             }
-            Err(last.into())
+            Err(last)
         }
     }
 }
 
-async fn forward<C: Call>(unary: &Unary, active: &Active, address: &str, call: C) -> Result<C::Answer, Failure> {
+async fn serve<C: Call>(unary: &Unary, caller: &Caller, call: C) -> Result<C::Answer, Failure> {
+    let mut hello = caller.hello.clone();
+    gate::check_password(&unary.member, &mut hello).await?;
+    call.serve(unary, hello).await
+}
+
+async fn forward<C: Call>(
+    unary: &Unary,
+    active: &Active,
+    address: &str,
+    caller: &Caller,
+    call: C,
+) -> Result<C::Answer, Failure> {
     let client = unary.upstream(active, address, call.may_wait()).await.ok_or(Failure::NotStarted)?;
     let mut request = Request::new(call);
-    request.metadata_mut().insert(FORWARDED_KEY, MetadataValue::from_static("1"));
+    caller.forward(request.metadata_mut());
     C::forward(client, request).await.map(Response::into_inner).map_err(|status| {
         let reason = status.metadata().get(REASON_KEY).and_then(|value| value.to_str().ok()?.parse().ok());
         let mut causes = std::iter::successors(status.source(), |&cause| cause.source());
@@ -157,7 +171,7 @@ impl From<Failure> for Status {
             Reason::COMMAND_FAILED => Code::FailedPrecondition,
             Reason::BACKED_OUT => Code::Aborted,
             Reason::NOT_AUTHORIZED => Code::PermissionDenied,
-            Reason::Q_MGR_NOT_AVAILABLE | Reason::Q_MGR_QUIESCING => Code::Unavailable,
+            Reason::Q_MGR_NOT_AVAILABLE | Reason::Q_MGR_QUIESCING | Reason::CHANNEL_NOT_AVAILABLE => Code::Unavailable,
             // Not `Unavailable`, which clients retry without asking.
             Reason::CALL_INTERRUPTED => Code::Unknown,
             _ => Code::InvalidArgument,

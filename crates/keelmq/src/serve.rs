@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use clap::builder::BoolishValueParser;
 use keelmq_model::{check_name, parse_address};
 use keelmq_server::{ReplicaSettings, Settings, Tuning};
+use keelmq_tls::{Files, Template, Tls};
 use serde::Deserialize;
 use tracing_subscriber::EnvFilter;
 
@@ -77,10 +77,24 @@ pub(crate) struct Arguments {
     /// Where other queue managers reach this one, and the script's +CONNAME+ [default: the members' addresses]
     #[arg(long, env = "KEELMQ_CONNAME", value_name = "LIST")]
     conname: Option<String>,
-    /// Allow addresses other than loopback, although nothing is encrypted and nobody signs in
-    #[arg(long, env = "KEELMQ_INSECURE", value_name = "BOOL", value_parser = BoolishValueParser::new())]
-    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
-    insecure: Option<bool>,
+    /// This member's certificate chain, in PEM. Without one, it serves only this machine
+    #[arg(long, env = "KEELMQ_TLS_CERT", value_name = "FILE")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's private key, in PEM
+    #[arg(long, env = "KEELMQ_TLS_KEY", value_name = "FILE")]
+    tls_key: Option<PathBuf>,
+    /// The CAs of members, partners and applications, in PEM. All these files are read again when they change
+    #[arg(long, env = "KEELMQ_TLS_CA", value_name = "FILE")]
+    tls_ca: Option<PathBuf>,
+    /// Revocation lists [default: none]
+    #[arg(long, env = "KEELMQ_TLS_CRL", value_name = "FILE")]
+    tls_crl: Option<PathBuf>,
+    /// What the subject of a queue manager's certificate has [default: CN=qmgr:{qmgr}]
+    #[arg(long, env = "KEELMQ_QMGR_SUBJECT", value_name = "TEMPLATE")]
+    qmgr_subject: Option<String>,
+    /// Names that HTTP requests may have as their Host, beyond addresses, localhost and the members' [default: none]
+    #[arg(long, env = "KEELMQ_HTTP_HOST", value_name = "LIST")]
+    http_host: Option<String>,
     /// [default: text]
     #[arg(long, env = "KEELMQ_LOG_FORMAT", value_name = "FORMAT")]
     log_format: Option<LogFormat>,
@@ -201,7 +215,12 @@ impl Arguments {
             repository2_name: self.repository2_name.or(file.repository2_name),
             repository2_conname: self.repository2_conname.or(file.repository2_conname),
             conname: self.conname.or(file.conname),
-            insecure: self.insecure.or(file.insecure),
+            tls_cert: self.tls_cert.or(file.tls_cert.map(beside_file)),
+            tls_key: self.tls_key.or(file.tls_key.map(beside_file)),
+            tls_ca: self.tls_ca.or(file.tls_ca.map(beside_file)),
+            tls_crl: self.tls_crl.or(file.tls_crl.map(beside_file)),
+            qmgr_subject: self.qmgr_subject.or(file.qmgr_subject),
+            http_host: self.http_host.or(file.http_host),
             log_format: self.log_format.or(file.log_format),
             log_level: self.log_level.or(file.log_level),
             checkpoint_mib: self.checkpoint_mib.or(file.checkpoint_mib),
@@ -218,6 +237,8 @@ impl Arguments {
         };
         let queue_manager = self.qmgr.ok_or_else(|| missing("qmgr"))?;
         check_name(&queue_manager).map_err(|cause| anyhow!("bad qmgr: {cause}"))?;
+        let files = Files { certificate: self.tls_cert, key: self.tls_key, ca: self.tls_ca, crl: self.tls_crl };
+        let tls = tls(files, &queue_manager, self.qmgr_subject.as_deref())?;
         let members = self.members.map(Members::parse).transpose()?;
         let join = self.join.iter().flat_map(|list| list.split(',')).filter(|address| !address.trim().is_empty());
         let join = join.map(parse_address).collect::<Result<Vec<_>, _>>().context("bad join")?;
@@ -256,16 +277,30 @@ impl Arguments {
                 name,
                 join,
                 preferred: self.preferred.as_deref().map(member_name).transpose().context("bad preferred")?,
-                tls: None,
+                tls,
                 tuning,
             },
             listen,
             http: self.http.as_deref().map(parse_address).transpose().context("bad http")?,
-            insecure: self.insecure.unwrap_or(false),
+            http_hosts: self.http_host.iter().flat_map(|list| list.split(',')).map(|name| name.trim().into()).collect(),
             scripts,
             network_threads: self.network_threads.map_or_else(default_network_threads, usize::from),
         })
     }
+}
+
+/// Any one of the files asks for TLS, so a forgotten one is an error, and never plain text.
+fn tls(files: Files, queue_manager: &str, subject: Option<&str>) -> Result<Option<Tls>> {
+    let template =
+        subject.map_or(Ok(Template::default()), str::parse).map_err(|cause| anyhow!("bad qmgr-subject: {cause}"))?;
+    let needed = [("tls-cert", &files.certificate), ("tls-key", &files.key), ("tls-ca", &files.ca)];
+    if files.crl.is_none() && needed.iter().all(|(_, file)| file.is_none()) {
+        return Ok(None);
+    }
+    if let Some((name, _)) = needed.iter().find(|(_, file)| file.is_none()) {
+        bail!("{name} is not set: TLS needs tls-cert, tls-key and tls-ca, which `keelmq init` makes");
+    }
+    Ok(Some(Tls::for_member(files, queue_manager, template)?))
 }
 
 /// The engine and the log keep a core each. Without cores to spare, more threads cost more in wake-ups than they gain.

@@ -71,6 +71,7 @@ pub(crate) fn table(status: &StatusResponse) -> String {
         if !member.problem.is_empty() && !state.contains(&member.problem) {
             text += &format!("Member {}.\n", member.problem);
         }
+        text.extend(member.warnings.iter().map(|warning| format!("Member {}: {warning}.\n", member.name)));
         if member.preferred {
             text += &format!("Member {} is preferred.\n", member.name);
         }

@@ -9,14 +9,14 @@ use keelmq_model::channel_frame::Body;
 use tokio::sync::mpsc;
 
 use crate::connection::DoorEvent;
-use crate::link::{self, Arrival, Dial, Handle, LinkEvent, News, Succession};
+use crate::link::{self, Arrival, Dial, Handle, LinkEvent, Network, News, Succession};
 
 /// Those of channels that were never started again would otherwise pile up.
 const MOST_SUCCESSIONS: usize = 4096;
 
 pub(super) struct Links {
     events: mpsc::UnboundedSender<DoorEvent>,
-    network: tokio::runtime::Handle,
+    network: Network,
     /// Rises with each incarnation.
     era: u64,
     open: HashMap<LinkId, Link>,
@@ -36,7 +36,7 @@ struct Link {
 }
 
 impl Links {
-    pub(super) fn new(events: mpsc::UnboundedSender<DoorEvent>, network: tokio::runtime::Handle) -> Self {
+    pub(super) fn new(events: mpsc::UnboundedSender<DoorEvent>, network: Network) -> Self {
         let (open, successions) = Default::default();
         Self { events, network, era: 0, open, held_up: VecDeque::new(), successions, members: Vec::new() }
     }
@@ -103,8 +103,9 @@ impl Links {
                 LinkOrder::Dial { addresses, learned, first } => {
                     let (handle, inlet, outlet) = link::open(id, Some(self.era), self.events.clone());
                     let succession = self.successions.remove(&addresses);
-                    self.network
-                        .spawn(Dial { addresses: addresses.clone(), learned, first, succession }.run(inlet, outlet));
+                    let dialer = self.network.dialer.clone();
+                    let dial = Dial { dialer, addresses: addresses.clone(), learned, first, succession };
+                    self.network.runtime.spawn(dial.run(inlet, outlet));
                     self.open.insert(id, Link { handle: Some(handle), addresses, waiting: VecDeque::new() });
                 }
                 LinkOrder::Send(frame) => self.send(id, frame),

@@ -6,8 +6,8 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{FutureExt, StreamExt};
 use keelmq_framing::Incoming;
 use keelmq_model::channel_frame::Body;
-use keelmq_model::{ChannelFrame, End, Reason, WatchResponse};
-use keelmq_proto::{await_successor, root_cause};
+use keelmq_model::{ChannelFrame, End, Reason, Standing, WatchResponse};
+use keelmq_proto::{Dialer, root_cause};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -24,6 +24,7 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 const LINGER: Duration = Duration::from_secs(10);
 
 pub(crate) struct Dial {
+    pub(crate) dialer: Dialer,
     pub(crate) addresses: Vec<String>,
     pub(crate) learned: Vec<String>,
     pub(crate) first: ChannelFrame,
@@ -75,7 +76,6 @@ impl Dial {
             watcher.spawn(self.await_successor(members, &address, &active));
         }
         answer.peer.clone_from(&address);
-        answer.proof = Some(Box::new(crate::door::local_proof()));
         tokio::select! {
             biased;
             () = inlet.take_in(answer, rest) => {}
@@ -91,7 +91,7 @@ impl Dial {
     async fn find(&mut self) -> Result<Answered, String> {
         let (mut stranger, mut failures) = (None, Vec::new());
         for _ in 0..SEARCHES {
-            let mut search = Search::new(self.chosen(), self.learned.clone());
+            let mut search = Search::new(self.dialer.clone(), self.chosen(), self.learned.clone());
             self.succession = None;
             while self.succession.is_none()
                 && let Some(way) = search.next().await
@@ -135,7 +135,7 @@ impl Dial {
         let first = ChannelFrame { unreachable: active.address.clone(), ..self.first.clone() };
         let (sequel, later) = oneshot::channel::<BoxStream<'static, ChannelFrame>>();
         let later = later.map(|frames| frames.unwrap_or_else(|_| stream::empty().boxed())).flatten_stream();
-        let call = ChannelFrame::call(connection, stream::iter([first]).chain(later)).boxed();
+        let call = ChannelFrame::call(connection.clone(), stream::iter([first]).chain(later)).boxed();
         let exchange = async {
             let mut rest = call.await?;
             Ok::<_, tonic::Status>((rest.message().await?, rest))
@@ -152,7 +152,11 @@ impl Dial {
             Ok((Some(ChannelFrame { body: Some(Body::Redirect(redirect)), .. }), _)) => {
                 Err(Miss::Replaced(redirect.address))
             }
-            Ok((Some(answer), rest)) => Ok(Answered { address, active, answer, rest, sequel }),
+            Ok((Some(mut answer), rest)) => {
+                let standing = if self.dialer.tls().is_some() { Standing::Stranger } else { Standing::Local };
+                answer.proof = Some(Box::new(crate::port::proof(standing, connection.peer().as_deref())));
+                Ok(Answered { address, active, answer, rest, sequel })
+            }
             Ok((None, _)) => Err(Miss::Replaced(String::new())),
             Err(status) => Err(Miss::Failed(root_cause(&status))),
         }
@@ -169,7 +173,8 @@ impl Dial {
         // A standby that relays is the one member that we are sure to reach.
         let is_relayed = !active.address.is_empty();
         addresses.sort_by_key(|address| (address == reached) != is_relayed);
-        await_successor(addresses, active.queue_manager.clone(), active.term)
+        let (dialer, queue_manager, term) = (self.dialer.clone(), active.queue_manager.clone(), active.term);
+        async move { dialer.await_successor(addresses, queue_manager, term).await }
     }
 }
 
@@ -187,7 +192,8 @@ mod tests {
         let order = |given: &str, successor: &str| {
             let succession = Some(Succession { lost: "a".into(), successor: successor.into() });
             let addresses = given.chars().map(String::from).collect();
-            Dial { addresses, learned: Vec::new(), first: ChannelFrame::default(), succession }.chosen().concat()
+            let (dialer, learned, first) = Default::default();
+            Dial { dialer, addresses, learned, first, succession }.chosen().concat()
         };
         assert_eq!(
             [order("abc", "c"), order("abc", "x"), order("a", "b"), order("abc", "")],

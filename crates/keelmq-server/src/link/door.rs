@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::{Stream, StreamExt};
 use keelmq_framing::{Frames, Incoming};
 use keelmq_model::channel_frame::Body;
-use keelmq_model::{ChannelFrame, Redirect};
+use keelmq_model::{ChannelFrame, Proof, Redirect};
 use keelmq_proto::{Channels, Connection};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
@@ -48,7 +48,11 @@ impl Inbound for ChannelFrame {
         if !matches!(self.body, Some(Body::Offer(_) | Body::Request(_) | Body::Ping(_))) {
             return Err(Status::invalid_argument("a channel must begin with an offer, a request or a ping"));
         }
-        Ok(Approach { unreachable: &self.unreachable, peer: &mut self.peer, proof: self.proof.get_or_insert_default() })
+        Ok(Approach { unreachable: &self.unreachable, peer: &mut self.peer, claim: self.proof.take().map(|it| *it) })
+    }
+
+    fn prove(&mut self, proof: Proof) {
+        self.proof = Some(Box::new(proof));
     }
 
     fn redirect(address: &str) -> Self {
@@ -56,7 +60,7 @@ impl Inbound for ChannelFrame {
     }
 
     /// Reading has a task of its own, as for a session.
-    fn serve_here(self, member: &Member, term: u64, rest: Incoming<Self>) -> Frames<Self> {
+    async fn serve_here(self, member: &Arc<Member>, term: u64, rest: Incoming<Self>) -> Frames<Self> {
         let (mut inlet, outlet) = member.router.accept_link();
         let mut reading = JoinSet::new();
         // When it ends, the driver lets go of the link, and so ends the outlet.

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use keelmq_model::{WatchRequest, WatchResponse};
-use keelmq_proto::{Connection, root_cause};
+use keelmq_proto::{Connection, Dialer, root_cause};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
@@ -27,6 +27,7 @@ pub(super) struct Way {
 }
 
 pub(super) struct Search {
+    dialer: Dialer,
     chosen: VecDeque<String>,
     detours: VecDeque<String>,
     asked: Vec<String>,
@@ -38,8 +39,9 @@ pub(super) struct Search {
 }
 
 impl Search {
-    pub(super) fn new(chosen: Vec<String>, detours: Vec<String>) -> Self {
+    pub(super) fn new(dialer: Dialer, chosen: Vec<String>, detours: Vec<String>) -> Self {
         Self {
+            dialer,
             chosen: chosen.into(),
             detours: detours.into(),
             asked: Vec::new(),
@@ -57,7 +59,7 @@ impl Search {
             if is_due || !silence && !self.chosen.is_empty() {
                 if let Some(address) = self.next_address() {
                     self.last_asked = Instant::now();
-                    self.questions.spawn(ask(address));
+                    self.questions.spawn(ask(self.dialer.clone(), address));
                 } else if is_due && let Some(standby) = self.standbys.pop_front() {
                     return Some(standby);
                 }
@@ -99,11 +101,11 @@ impl Search {
     }
 }
 
-async fn ask(address: String) -> Result<Way, String> {
+async fn ask(dialer: Dialer, address: String) -> Result<Way, String> {
     let deadline = Instant::now() + PATIENCE;
     let failed = |cause: &str| format!("{address}: {cause}");
     let reach = async {
-        let connection = Connection::open(&address).await.map_err(|error| failed(&root_cause(&error)))?;
+        let connection = dialer.open(&address).await.map_err(|error| failed(&root_cause(&error)))?;
         let news = connection.queue_manager().watch(WatchRequest {}).await;
         news.map(|news| (connection, news.into_inner())).map_err(|status| failed(&root_cause(&status)))
     };

@@ -14,8 +14,15 @@ fn machine(state: &Path) -> EngineMachine {
     let store = Arc::new(RocksStore::open(state).unwrap());
     let (machine, orders) = EngineMachine::new(store.clone());
     let (engine, data) = (Engine::load("QM1", Vec::new()).unwrap(), state.parent().unwrap());
-    let (mut driver, _) =
-        Driver::new(engine, store, orders, None, data, watch::channel(u64::MAX).1, tokio::runtime::Handle::current());
+    let (mut driver, _) = Driver::new(
+        engine,
+        store,
+        orders,
+        crate::Scripts::new(None, None).0,
+        data,
+        watch::channel(u64::MAX).1,
+        crate::link::Network { dialer: Default::default(), runtime: tokio::runtime::Handle::current() },
+    );
     tokio::spawn(async move { panic!("{}", driver.recover().await) });
     machine
 }

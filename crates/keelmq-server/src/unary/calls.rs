@@ -14,21 +14,13 @@ use keelmq_proto::QueueManagerClient;
 use prost::Message as _;
 use tonic::{Request, Response, Status};
 
-use super::session::LocalSession;
+use super::session::{LocalSession, unless_refused};
 use super::{Call, Failure, Unary};
 
-const IDLE_SESSIONS: usize = 256;
 const DEFAULT_HOLD: Duration = Duration::from_secs(30);
 const HANDLE: u64 = 1;
 /// The request number of the commit that an acknowledgement makes, above all that the get used.
 const ACKNOWLEDGEMENT: u64 = 1 << 32;
-
-fn unless_refused(event: Event) -> Result<Event, Failure> {
-    match event {
-        Event::Refused(refused) => Err(refused.refusal.unwrap_or_default().into()),
-        event => Ok(event),
-    }
-}
 
 impl Call for PutRequest {
     type Answer = PutResponse;
@@ -37,12 +29,11 @@ impl Call for PutRequest {
         self.idempotency_key.is_some()
     }
 
-    async fn serve(self, unary: &Unary) -> Result<PutResponse, Failure> {
+    async fn serve(self, unary: &Unary, caller: Hello) -> Result<PutResponse, Failure> {
         let message = self.message.ok_or_else(|| Reason::MD_ERROR.because("the request has no message"))?;
-        let idle = std::iter::from_fn(|| unary.idle.lock().pop()).find(LocalSession::is_connected);
-        let mut session = match idle {
+        let mut session = match unary.idle.take(&caller) {
             Some(session) => session,
-            None => LocalSession::open(&unary.member.router).await?,
+            None => LocalSession::open(&unary.member.router, caller.clone()).await?,
         };
         let (given_id, descriptor) = (message.id(), message.descriptor().encode_to_vec().into());
         let (key, queue_manager) = (self.idempotency_key.map(Box::new), self.queue_manager);
@@ -58,10 +49,7 @@ impl Call for PutRequest {
         };
         let id = given_id.or(put.default_id(session.id, session.last_number + 1));
         let answer = session.call(SessionCall::Put(put)).await?;
-        let mut idle = unary.idle.lock();
-        if idle.len() < IDLE_SESSIONS {
-            idle.push(session);
-        }
+        unary.idle.keep(caller, session);
         unless_refused(answer).map(|_| PutResponse { message_id: id.into() })
     }
 
@@ -77,8 +65,8 @@ impl Call for GetRequest {
         self.wait_ms > 0
     }
 
-    async fn serve(self, unary: &Unary) -> Result<GetResponse, Failure> {
-        let mut session = LocalSession::open(&unary.member.router).await?;
+    async fn serve(self, unary: &Unary, caller: Hello) -> Result<GetResponse, Failure> {
+        let mut session = LocalSession::open(&unary.member.router, caller).await?;
         let open = Open {
             handle: HANDLE,
             queue: self.queue,
@@ -131,7 +119,7 @@ async fn keep_hold(mut session: LocalSession, hold: Hold, time: Duration) -> Res
 impl Call for AcknowledgeRequest {
     type Answer = AcknowledgeResponse;
 
-    async fn serve(self, unary: &Unary) -> Result<AcknowledgeResponse, Failure> {
+    async fn serve(self, unary: &Unary, caller: Hello) -> Result<AcknowledgeResponse, Failure> {
         let Receipt { session, secret, hold } = Receipt::decode(self.receipt)
             .ok_or_else(|| Reason::OPTIONS_ERROR.because("the receipt is not one that Get returned"))?;
         let hello = Hello {
@@ -139,7 +127,7 @@ impl Call for AcknowledgeRequest {
             epoch: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64,
             welcomed_epoch: hold.epoch,
             holds: vec![PresentedHold { hold: Some(hold), ended_by: ACKNOWLEDGEMENT }],
-            ..Hello::default()
+            ..caller
         };
         let (mut session, welcome) = match LocalSession::resume(&unary.member.router, session, secret, hello).await {
             Err(Failure::Refused(refusal)) if refusal.reason() == Reason::CONNECTION_BROKEN => {
@@ -179,7 +167,9 @@ impl Call for SwitchoverRequest {
         false
     }
 
-    async fn serve(self, unary: &Unary) -> Result<SwitchoverResponse, Failure> {
+    async fn serve(self, unary: &Unary, caller: Hello) -> Result<SwitchoverResponse, Failure> {
+        let detail = if self.to.is_empty() { "to any standby".into() } else { format!("to {}", self.to) };
+        crate::gate::admit(&unary.member, &caller, &detail).await?;
         match unary.member.replica.hand_over(Some(self.to.as_str()).filter(|to| !to.is_empty())).await {
             Ok(active) => Ok(SwitchoverResponse { active }),
             Err(error) => Err(Reason::COMMAND_FAILED.because(error.to_string()).into()),
@@ -194,7 +184,7 @@ impl Call for SwitchoverRequest {
     }
 }
 
-/// All that it takes to resume the session of a get, at any member.
+/// What the caller of a get needs to resume its session, at any member.
 struct Receipt {
     session: u128,
     secret: u128,

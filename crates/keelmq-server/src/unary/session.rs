@@ -27,17 +27,17 @@ pub(super) struct LocalSession {
 }
 
 impl LocalSession {
-    pub(super) async fn open(router: &Router) -> Result<Self, Failure> {
+    pub(super) async fn open(router: &Router, caller: Hello) -> Result<Self, Failure> {
         let mut random = [[0; 16]; 2];
         getrandom::fill(random.as_flattened_mut())
             .map_err(|error| Reason::RESOURCE_PROBLEM.because(format!("no random numbers: {error}")))?;
         let [id, secret] = random.map(u128::from_be_bytes);
-        let (mut session, _) = Self::resume(router, id, secret, Hello { epoch: 1, ..Hello::default() }).await?;
+        let (mut session, _) = Self::resume(router, id, secret, Hello { epoch: 1, ..caller }).await?;
         session.remembered = false;
         Ok(session)
     }
 
-    /// `hello` has the epochs and the holds.
+    /// `hello` has the caller, the epochs and the holds.
     pub(super) async fn resume(
         router: &Router,
         id: u128,
@@ -51,7 +51,6 @@ impl LocalSession {
             secret: bytes(secret),
             application: "gRPC".into(),
             retention_seconds: RETENTION_SECONDS,
-            proof: Some(crate::door::local_proof()),
             ..hello
         };
         let (requests, responses) = router.connect();
@@ -95,6 +94,13 @@ impl LocalSession {
             Some(Event::Redirect(_)) | None => Err(Failure::Interrupted),
             Some(event) => Ok(event),
         }
+    }
+}
+
+pub(super) fn unless_refused(event: Event) -> Result<Event, Failure> {
+    match event {
+        Event::Refused(refused) => Err(refused.refusal.unwrap_or_default().into()),
+        event => Ok(event),
     }
 }
 
