@@ -15,6 +15,8 @@ mod read_ahead;
 mod reload;
 mod stream;
 mod template;
+#[cfg(test)]
+mod tests;
 mod trust;
 mod wording;
 

@@ -1,11 +1,13 @@
 //! One reading of the files, checked and made ready for handshakes.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use rustls::client::Resumption;
 use rustls::client::danger::ServerCertVerifier;
+use rustls::pki_types::CertificateDer;
 use rustls::server::NoServerSessionStorage;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{CertificateError, ClientConfig, Error, ServerConfig, Side};
@@ -28,6 +30,8 @@ pub(crate) struct Own {
     pair: Arc<CertifiedKey>,
     /// Of each certificate in the chain.
     pub(crate) expiries: Vec<Expiry>,
+    /// A warning about the key's file mode.
+    pub(crate) exposure: Option<FileError>,
 }
 
 impl Own {
@@ -52,13 +56,16 @@ impl Own {
             let needed = if member.is_some() { "both serverAuth and clientAuth" } else { "clientAuth" };
             return Err(FileError::new(path, format!("needs {needed} in its extended key usage; have it issued anew")));
         }
+        let is_exposed = key_path.metadata().is_ok_and(|file| file.mode() & 0o007 != 0);
+        let exposure =
+            is_exposed.then(|| FileError::new(key_path, "is open to every user of the machine; chmod o= it"));
         let now = SystemTime::now();
         match expiries.first() {
             Some(leaf) if leaf.at < now => Err(FileError::new(path, format!("expired at {}; renew it", date(leaf.at)))),
             Some(leaf) if leaf.since > now => {
                 Err(FileError::new(path, format!("is not valid until {}; is the clock right?", date(leaf.since))))
             }
-            _ => Ok(Some(Self { path: path.clone(), pair: Arc::new(pair), expiries })),
+            _ => Ok(Some(Self { path: path.clone(), pair: Arc::new(pair), expiries, exposure })),
         }
     }
 
@@ -82,11 +89,7 @@ impl Own {
     }
 }
 
-fn pair_up(
-    chain: Vec<rustls::pki_types::CertificateDer<'static>>,
-    path: &Path,
-    key_path: &Path,
-) -> Result<CertifiedKey, FileError> {
+fn pair_up(chain: Vec<CertificateDer<'static>>, path: &Path, key_path: &Path) -> Result<CertifiedKey, FileError> {
     CertifiedKey::from_der(chain, files::key(key_path)?, &PROVIDER).map_err(|error| match error {
         Error::InconsistentKeys(_) => {
             FileError::new(key_path, format!("is not the key of the first certificate in {path:?}"))

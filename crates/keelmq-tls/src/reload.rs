@@ -29,7 +29,7 @@ pub struct Tls(Arc<Shared>);
 struct Shared {
     files: Files,
     member: Option<Membership>,
-    /// Counts the readings, so that a connection can tell cheaply when to check its peer again.
+    /// Counts changes to the CAs and lists, so that a connection can tell cheaply when to check its peer again.
     generation: AtomicU64,
     state: Mutex<State>,
 }
@@ -103,7 +103,9 @@ impl Tls {
     pub fn warnings(&self) -> Vec<String> {
         let now = SystemTime::now();
         let near = self.expiries().into_iter().filter(|expiry| expiry.is_near(now)).map(|expiry| expiry.to_string());
-        self.0.state.lock().trouble.iter().map(ToString::to_string).chain(near).collect()
+        let state = self.0.state.lock();
+        let exposure = state.material.own.as_ref().and_then(|own| own.exposure.as_ref());
+        state.trouble.iter().chain(exposure).map(ToString::to_string).chain(near).collect()
     }
 
     pub(crate) fn membership(&self) -> Option<&Membership> {
@@ -119,15 +121,14 @@ impl Tls {
         self.0.generation.load(Ordering::Acquire)
     }
 
-    fn look(&self) {
+    pub(crate) fn look(&self) {
         let stamp = self.0.files.stamp();
         let mut state = self.0.state.lock();
         let is_settled = std::mem::replace(&mut state.seen, stamp.clone()) == stamp;
-        let is_changed = state.read != stamp;
-        let is_due = is_changed || state.trouble.is_some() && state.read_at.elapsed() >= RETRY_EVERY;
+        let is_due = state.read != stamp || state.trouble.is_some() && state.read_at.elapsed() >= RETRY_EVERY;
         drop(state);
         if is_settled && is_due {
-            self.reload(stamp, is_changed);
+            self.reload(stamp);
         }
         let warnings = self.warnings();
         let mut state = self.0.state.lock();
@@ -138,7 +139,7 @@ impl Tls {
         }
     }
 
-    fn reload(&self, stamp: Stamp, is_changed: bool) {
+    fn reload(&self, stamp: Stamp) {
         let (material, trouble) = self.read_again(&self.material());
         if self.0.files.stamp() != stamp {
             return;
@@ -147,10 +148,10 @@ impl Tls {
             tracing::info!("the certificate files have changed, and are now in use");
         }
         let mut state = self.0.state.lock();
-        // Connections check their peers at each new generation, which a failure that only repeats must not cause.
-        if let Some(material) = material.filter(|_| is_changed || trouble != state.trouble) {
+        if let Some(material) = material {
+            let is_new_trust = material.trust.digest != state.material.trust.digest;
             state.material = Arc::new(material);
-            self.0.generation.fetch_add(1, Ordering::Release);
+            self.0.generation.fetch_add(is_new_trust.into(), Ordering::Release);
         }
         (state.read, state.read_at, state.trouble) = (stamp, Instant::now(), trouble);
     }

@@ -1,6 +1,7 @@
 //! Whom to believe: the CAs, less what they have revoked.
 
 use std::cmp::Reverse;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
@@ -33,6 +34,8 @@ pub(crate) struct Trust {
     pub(crate) clients: Arc<dyn ClientCertVerifier>,
     pub(crate) servers: Arc<WebPkiServerVerifier>,
     pub(crate) expiries: Vec<Expiry>,
+    /// Tells whether two readings of the files came to the same.
+    pub(crate) digest: u64,
 }
 
 impl Trust {
@@ -51,6 +54,12 @@ impl Trust {
         }
         let lists = files.crl.as_deref().map(|path| newest_lists(path, &authorities, &mut expiries));
         let (lists, roots) = (lists.transpose()?.unwrap_or_default(), Arc::new(roots));
+        let mut hasher = DefaultHasher::new();
+        authorities
+            .iter()
+            .map(|der| &**der)
+            .chain(lists.iter().map(|der| &**der))
+            .for_each(|der| der.hash(&mut hasher));
         let unusable = |error| match (error, &files.crl) {
             (VerifierBuilderError::InvalidCrl(cause), Some(path)) => FileError::new(
                 path,
@@ -62,7 +71,8 @@ impl Trust {
         let clients = clients.with_crls(lists.clone()).allow_unknown_revocation_status().allow_unauthenticated();
         let servers = WebPkiServerVerifier::builder_with_provider(roots, PROVIDER.clone());
         let servers = servers.with_crls(lists).allow_unknown_revocation_status();
-        Ok(Self { clients: clients.build().map_err(unusable)?, servers: servers.build().map_err(unusable)?, expiries })
+        let (clients, servers) = (clients.build().map_err(unusable)?, servers.build().map_err(unusable)?);
+        Ok(Self { clients, servers, expiries, digest: hasher.finish() })
     }
 
     /// Whether the holder of `chain` may be on this side of a connection now, under whatever host name.

@@ -74,6 +74,12 @@ pub(crate) fn flaw(error: &Error) -> String {
             format!("is for {names}, and not for {expected}; add that name to it, or use --tls-server-name")
         }
         CertificateError::InvalidPurposeContext { required, .. } => format!("is not for {required}"),
+        // rustls has no names of its own for these.
+        CertificateError::Other(other) => match &*other.to_string() {
+            "CaUsedAsEndEntity" => "is that of a CA; have the CA issue one".into(),
+            "UnsupportedCertVersion" => "is of X.509 version 1; have it issued with extensions".into(),
+            cause => format!("cannot be used ({cause})"),
+        },
         other => format!("cannot be used ({other})"),
     }
 }
