@@ -69,7 +69,7 @@ step_freeze_active() {
     local pod before
     need_node
     need_release
-    start_workloads
+    start_workloads 20s
     pod=$(pod_of active) before=$(pod_ids)
     task "$pod" pause
     await_takeover
@@ -88,7 +88,7 @@ step_cut_off() {
     local pod address before
     need_node
     need_release
-    start_workloads
+    start_workloads 20s
     pod=$(pod_of active) before=$(restarts)
     address=$(field "pod/$pod" .status.podIP)
     firewall -I "$address"
