@@ -25,6 +25,7 @@ mod requests;
 mod scripts;
 mod sessions;
 mod support;
+mod tls;
 mod topics;
 mod triggers;
 mod upgrade;

@@ -40,7 +40,7 @@ async fn whole(fixture: &mut Fixture) -> StatusResponse {
 }
 
 async fn status_at(fixture: &Fixture, member: usize) -> Option<StatusResponse> {
-    Some(keelmq_proto::ask_status(&[fixture.members[member].address.clone()]).await.ok()?.1)
+    Some(keelmq_proto::Dialer::default().ask_status(&[fixture.members[member].address.clone()]).await.ok()?.1)
 }
 
 pub(crate) async fn awaits(fixture: &Fixture, member: usize, words: &str) {

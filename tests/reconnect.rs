@@ -107,7 +107,7 @@ async fn a_standby_relays_when_the_advertised_address_cannot_be_reached() {
     let mut members: Vec<_> = ["a", "b", "c"].into_iter().zip(&addresses).map(start).collect();
     let mut active = None;
     until("the members", async || {
-        let Ok((_, status)) = keelmq_proto::ask_status(&addresses).await else { return false };
+        let Ok((_, status)) = keelmq_proto::Dialer::default().ask_status(&addresses).await else { return false };
         active = status.members.iter().position(|member| member.role == "active");
         active.is_some() && status.members.iter().all(|member| member.in_sync)
     })

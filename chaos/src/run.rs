@@ -136,6 +136,9 @@ impl Run {
             self.rules.total = workloads::TOTAL;
             ROLES.map(|role| (role, 0)).into()
         } else {
+            for site in self.sites_mut() {
+                crate::runtime::block_on(site.local.trust_partners())?;
+            }
             self.join_sites()?;
             channels::roles(self.setup.layout, self.bench.pace)
         };

@@ -68,7 +68,7 @@ async fn a_unary_put_can_name_a_queue_manager() {
 async fn a_stream_that_starts_wrongly_is_refused_and_a_claimed_address_is_not_believed() {
     let (fixture, session) = Fixture::started(1).await;
     mqsc(&session, "DEFINE CHANNEL(LINK) CHLTYPE(RCVR)").await;
-    let connection = keelmq_proto::Connection::open(&fixture.members[0].address).await.unwrap();
+    let connection = fixture.dialer().open(&fixture.members[0].address).await.unwrap();
     let open = async |body| {
         let first = ChannelFrame { body: Some(body), peer: "claimed".into(), ..ChannelFrame::default() };
         connection.channel(tokio_stream::once(first).chain(tokio_stream::pending())).await

@@ -3,7 +3,7 @@
 //!
 //! ```no_run
 //! # async fn respond() -> keelmq_client::Result<()> {
-//! let session = keelmq_client::Session::connect("mq1:1414,mq2:1414,mq3:1414").await?;
+//! let session = keelmq_client::Options::from_environment()?.connect().await?;
 //! let mut requests = session.open("REQUESTS").await?;
 //! let request = requests.get().await?;
 //! session.put(request.reply_destination(), request.reply("done")).await?;

@@ -29,7 +29,8 @@ pub struct Session {
 }
 
 impl Session {
-    /// Connects with the default [`Options`] to `h1:1414,h2:1414` or `h1(1414),h2(1414)`.
+    /// Connects with the default [`Options`] to `h1:1414,h2:1414` or `h1(1414),h2(1414)`. They have no TLS, so the
+    /// members must be on this machine.
     pub async fn connect(connection_list: &str) -> Result<Self> {
         Options::new(connection_list)?.connect().await
     }

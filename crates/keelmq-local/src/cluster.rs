@@ -47,9 +47,10 @@ impl LocalCluster {
         self.queue_managers.iter_mut().try_for_each(|local| local.secure_with(&authority))
     }
 
-    /// Starts the members that are not running, and waits until all are in sync.
+    /// Starts the members that are not running, and waits until all are in sync. Each trusts the others.
     pub async fn start_all(&mut self) -> Result<()> {
-        try_join_all(self.queue_managers.iter_mut().map(LocalQueueManager::start_all)).await.map(drop)
+        try_join_all(self.queue_managers.iter_mut().map(LocalQueueManager::start_all)).await?;
+        try_join_all(self.queue_managers.iter().map(LocalQueueManager::trust_partners)).await.map(drop)
     }
 
     /// Waits until each queue manager of a uniform cluster knows all the others.

@@ -13,6 +13,12 @@ use crate::{LocalQueueManager, Member};
 
 /// The user that a secured queue manager starts with.
 pub const ADMINISTRATOR: &str = "admin";
+const PARTNERS_GRANTS: [&str; 4] = [
+    "OBJTYPE(QMGR) AUTHADD(CONNECT,SETALL)",
+    "OBJTYPE(QUEUE) PROFILE('**') AUTHADD(PUT,SETALL)",
+    "OBJTYPE(RQMNAME) PROFILE('**') AUTHADD(PUT,SETALL)",
+    "OBJTYPE(TOPIC) PROFILE('**') AUTHADD(PUB,SETALL)",
+];
 
 impl LocalQueueManager {
     /// From their next start the members take only TLS, under a CA of their own.
@@ -38,6 +44,18 @@ impl LocalQueueManager {
         write_over(&path, config.with_files(Files::in_directory(Path::new(""))).to_toml()?)?;
         (self.dialer, self.client_config) = (ClientConfig::read(&path)?.dialer()?, Some(path));
         Ok(())
+    }
+
+    /// Lets any queue manager under the CA put anywhere, as any may when there are no certificates.
+    pub async fn trust_partners(&self) -> Result<()> {
+        if self.client_config.is_none() {
+            return Ok(());
+        }
+        let session = self.options()?.administrative().connect().await?;
+        for grant in PARTNERS_GRANTS {
+            session.command(keelmq_mqsc::command(&format!("SET AUTHREC GROUP('qmgrs') {grant}"))?).await?;
+        }
+        Ok(session.close().await?)
     }
 
     /// The administrator's `--client-config`, if it is secured.

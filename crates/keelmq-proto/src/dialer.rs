@@ -1,7 +1,7 @@
 //! How everyone reaches a member: by TLS, by its operator's socket, or in plain text on this machine only.
 
 use std::error::Error;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
@@ -10,16 +10,14 @@ use hyper_util::rt::TokioIo;
 use keelmq_model::distinguished::{InvalidName, Name, Pattern};
 use keelmq_model::split_address;
 use keelmq_tls::{Distrust, Expected, Tls};
-use tokio::net::{TcpStream, UnixStream, lookup_host};
+use tokio::net::UnixStream;
 use tokio::time::timeout;
 use tonic::transport::{Channel, Endpoint};
 
 use crate::socket::{Findings, Socket, Watched};
 use crate::{Connection, HTTP2_FRAME_BYTES, PING_INTERVAL, PING_TIMEOUT, QueueManagerClient, WINDOW_BYTES};
-use crate::{operator_socket, root_cause};
+use crate::{operator_socket, root_cause, tcp};
 
-/// A name may have several addresses, and a silent one must not hide the rest.
-const NEXT_ADDRESS_AFTER: Duration = Duration::from_millis(300);
 /// A frozen member accepts a connection and says nothing, and pings begin only after the handshake.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -195,10 +193,10 @@ impl Dialer {
             let socket = async { UnixStream::connect(&operator_socket(directory)?).await }.await;
             return Ok(Box::new(socket.map_err(|error| operator_error(error, directory))?));
         }
-        let Some(tls) = &self.0.tls else { return Ok(Box::new(connect_tcp(address, true).await?)) };
+        let Some(tls) = &self.0.tls else { return Ok(Box::new(tcp::connect(address, true).await?)) };
         let host = self.0.server_name.as_deref().or(split_address(address).map(|(host, _)| host)).unwrap_or(address);
         let expected = if self.0.to_members { Expected::Member } else { Expected::Host(host) };
-        let handshake = tls.connect(connect_tcp(address, false).await?, expected);
+        let handshake = tls.connect(tcp::connect(address, false).await?, expected);
         let silent = |_| io::Error::new(io::ErrorKind::TimedOut, "no answer to the TLS handshake");
         let stream = timeout(HANDSHAKE_TIMEOUT, handshake).await.map_err(silent)??;
         let (pattern, subject) = (&self.0.peer_name, stream.peer().map_or("", |peer| &peer.subject));
@@ -211,31 +209,9 @@ impl Dialer {
     }
 }
 
-fn operator_error(error: io::Error, directory: &std::path::Path) -> io::Error {
+fn operator_error(error: io::Error, directory: &Path) -> io::Error {
     match error.kind() {
         io::ErrorKind::PermissionDenied => Distrust::error(format!("only the owner of {directory:?} is its operator")),
         kind => io::Error::new(kind, format!("no member is running in {directory:?}: {error}")),
-    }
-}
-
-/// What counts is where the name leads, and that is checked before any packet is sent there.
-async fn connect_tcp(address: &str, is_plain: bool) -> io::Result<TcpStream> {
-    let is_local = |target: &std::net::SocketAddr| {
-        let host = target.ip().to_canonical();
-        host.is_loopback() || host.is_unspecified()
-    };
-    let mut targets = lookup_host(address).await?.filter(|target| !is_plain || is_local(target)).peekable();
-    let mut attempts = futures_util::stream::FuturesUnordered::new();
-    let mut failure =
-        Distrust::error("it is not on this machine, and plain text never crosses a network; use TLS (--tls-ca)");
-    loop {
-        attempts.extend(targets.next().map(TcpStream::connect));
-        let patience = if targets.peek().is_some() { NEXT_ADDRESS_AFTER } else { Duration::MAX };
-        match timeout(patience, futures_util::StreamExt::next(&mut attempts)).await {
-            Ok(Some(Ok(stream))) => return stream.set_nodelay(true).map(|()| stream),
-            Ok(Some(Err(error))) => failure = error,
-            Ok(None) => return Err(failure),
-            Err(_) => {}
-        }
     }
 }

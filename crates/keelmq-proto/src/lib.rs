@@ -6,6 +6,7 @@ mod operator;
 mod socket;
 mod status;
 mod successor;
+mod tcp;
 
 use std::time::Duration;
 
@@ -17,8 +18,7 @@ pub use dialer::{DialError, Dialer};
 pub use keelmq_framing::{HTTP2_FRAME_BYTES, Incoming};
 pub use operator::{OPERATOR_SOCKET, SocketPath, operator_socket};
 pub use queue_manager_server::{QueueManager, QueueManagerServer};
-pub use status::{NoAnswer, ask_status};
-pub use successor::await_successor;
+pub use status::NoAnswer;
 
 pub type QueueManagerClient = queue_manager_client::QueueManagerClient<Connection>;
 
@@ -44,13 +44,6 @@ pub const WINDOW_BYTES: u32 = 8 << 20;
 /// Each end pings a silent connection this often, and gives it up after [`PING_TIMEOUT`].
 pub const PING_INTERVAL: Duration = Duration::from_secs(1);
 pub const PING_TIMEOUT: Duration = Duration::from_secs(4);
-
-impl Connection {
-    /// Connects to the member at `host:port`, in plain text.
-    pub async fn open(address: &str) -> Result<Self, DialError> {
-        Dialer::default().open(address).await
-    }
-}
 
 /// Connects to a member on this machine that has no certificate.
 pub async fn connect(address: &str) -> Result<QueueManagerClient, DialError> {

@@ -12,10 +12,6 @@ const PATIENCE: Duration = Duration::from_secs(3);
 #[error("no member answers ({0})")]
 pub struct NoAnswer(String);
 
-pub async fn ask_status(addresses: &[String]) -> Result<(String, StatusResponse), NoAnswer> {
-    Dialer::default().ask_status(addresses).await
-}
-
 impl Dialer {
     /// Asks all the members at once, and prefers the answer of one that can serve. Returns who gave it too.
     pub async fn ask_status(&self, addresses: &[String]) -> Result<(String, StatusResponse), NoAnswer> {

@@ -12,10 +12,6 @@ const WATCH_AFTER: Duration = Duration::from_millis(100);
 const UNREACHABLE_AFTER: Duration = Duration::from_secs(3);
 const PAUSE: Duration = Duration::from_millis(500);
 
-pub async fn await_successor(addresses: Vec<String>, queue_manager: String, term: u64) -> String {
-    Dialer::default().await_successor(addresses, queue_manager, term).await
-}
-
 impl Dialer {
     /// Listens to a standby until it tells of an active member in a later term, and returns that member's address.
     /// Members of other queue managers are passed over.

@@ -59,7 +59,11 @@ pub(crate) async fn sign_in(member: &Member, caller: &mut Caller, what: &str) ->
 
 /// Lets in whoever could open a session. Its password has been checked.
 pub(crate) async fn admit(member: &Member, caller: &Hello, what: &str) -> Result<(), Refusal> {
-    if caller.proof.as_ref().is_some_and(|it| it.standing() != keelmq_model::Standing::Stranger || !it.subject.is_empty()) {
+    if caller
+        .proof
+        .as_ref()
+        .is_some_and(|it| it.standing() != keelmq_model::Standing::Stranger || !it.subject.is_empty())
+    {
         return Ok(());
     }
     report(member, caller, what);

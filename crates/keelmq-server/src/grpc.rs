@@ -131,6 +131,21 @@ impl Service {
     }
 }
 
+/// An operator, or a client behind a load balancer, reaches only one member. `None` if the copy is that one's.
+async fn relay_copy(member: &Member, copy: CopyRequest) -> Result<Option<Frames<CopyChunk>>, Status> {
+    if copy.member == 0 {
+        return Ok(None);
+    }
+    let wanted = member.replica.status().await.members.into_iter().find(|it| it.id == copy.member);
+    let wanted = wanted.ok_or_else(|| Status::not_found("there is no such member"))?;
+    if wanted.name == member.settings.name {
+        return Ok(None);
+    }
+    let client = member.dialer.connect(&wanted.address).await;
+    let mut client = client.map_err(|error| Status::unavailable(error.to_string()))?;
+    Ok(Some(client.copy(CopyRequest { member: 0, ..copy }).await?.into_inner().boxed()))
+}
+
 fn too_many_large_puts() -> Status {
     let detail = format!("{} MiB of large puts are in progress; try again", LARGE_PUTS_BYTES >> 20);
     Failure::Refused(Reason::RESOURCE_PROBLEM.because(detail)).into()
@@ -167,7 +182,13 @@ impl QueueManager for Service {
 
     async fn copy(&self, request: Request<CopyRequest>) -> Answer<Frames<CopyChunk>> {
         let (member, copy) = (self.member.clone(), *request.get_ref());
-        self.route(request.map(|_| SignInRequest {})).await?;
+        // A member that relays has signed its caller in.
+        if !visitor(request.extensions()).map_err(Failure::from)?.is_member {
+            self.route(request.map(|_| SignInRequest {})).await?;
+        }
+        if let Some(chunks) = relay_copy(&member, copy).await? {
+            return Ok(Response::new(chunks));
+        }
         let chunks = ReceiverStream::new(self.member.router.copy(copy)).inspect(move |chunk| {
             if let Err(status) = chunk
                 && status.code() == tonic::Code::DataLoss

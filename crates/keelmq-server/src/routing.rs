@@ -81,7 +81,7 @@ impl Router {
     /// Any member can make a copy of its own state.
     pub(crate) fn copy(
         &self,
-        CopyRequest { mark, summary_only }: CopyRequest,
+        CopyRequest { mark, summary_only, .. }: CopyRequest,
     ) -> mpsc::Receiver<Result<CopyChunk, Status>> {
         let (chunks, receiver) = mpsc::channel(4);
         // Without a driver the chunks end before their summary, which tells the caller.

@@ -93,19 +93,20 @@ async fn copy_online(connect: &Connect, output: &mut impl Write) -> Result<()> {
     let dialer = connect.dialer()?;
     let (answered, status) = dialer.ask_status(&connect.addresses_of(&session.queue_manager()).await?).await?;
     let mark = fastrand::u64(..);
+    let request = keelmq_model::CopyRequest { mark, summary_only: false, member: 0 };
     // A standby has more time to spare. Behind a load balancer, only the address that answered may be in reach.
     let mut members: Vec<_> = status.members.iter().filter(|member| member.in_sync).collect();
     members.sort_by_key(|member| member.role == "active");
     let mut prepared = None;
     for member in members {
-        prepared = Copy::prepare(&dialer, &member.address, mark, false).await.ok();
+        prepared = Copy::prepare(&dialer, &member.address, request).await.ok();
         if prepared.is_some() {
             break;
         }
     }
     let mut copy = match prepared {
         Some(copy) => copy,
-        None => Copy::prepare(&dialer, &answered, mark, false).await?,
+        None => Copy::prepare(&dialer, &answered, request).await?,
     };
     log_mark(session, mark).await?;
     loop {

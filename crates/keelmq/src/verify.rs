@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures_util::future::join_all;
 use keelmq_client::Session;
 use keelmq_model::operation::Action;
-use keelmq_model::{CopyChunk, CopyRequest, CopySummary};
-use keelmq_proto::{Dialer, root_cause};
+use keelmq_model::{CopyChunk, CopyRequest, CopySummary, MemberStatus};
+use keelmq_proto::{DialError, Dialer, root_cause};
 use serde_json::json;
 use tokio::time::timeout;
 use tonic::Streaming;
@@ -33,10 +33,10 @@ pub(crate) struct Copy(Streaming<CopyChunk>);
 
 impl Copy {
     /// Returns once the member awaits the mark.
-    pub(crate) async fn prepare(dialer: &Dialer, address: &str, mark: u64, summary_only: bool) -> Result<Self> {
+    pub(crate) async fn prepare(dialer: &Dialer, address: &str, request: CopyRequest) -> Result<Self> {
         let prepared = async {
             let mut client = dialer.connect(address).await?;
-            let chunks = client.copy(CopyRequest { mark, summary_only }).await;
+            let chunks = client.copy(request).await;
             let mut copy = Self(chunks.map_err(|status| anyhow!(root_cause(&status)))?.into_inner());
             copy.next().await.map(|_| copy)
         };
@@ -56,10 +56,23 @@ pub(crate) async fn log_mark(session: Session, mark: u64) -> Result<()> {
 pub(crate) async fn run(arguments: Arguments) -> Result<()> {
     let session = operate::session(&arguments.connect).await?;
     let dialer = arguments.connect.dialer()?;
-    let (_, status) = dialer.ask_status(&arguments.connect.addresses_of(&session.queue_manager()).await?).await?;
+    let (answered, status) =
+        dialer.ask_status(&arguments.connect.addresses_of(&session.queue_manager()).await?).await?;
     let mark = fastrand::u64(..);
-    let copies =
-        join_all(status.members.iter().map(|member| Copy::prepare(&dialer, &member.address, mark, true))).await;
+    let prepare = async |member: &MemberStatus| {
+        let request = CopyRequest { mark, summary_only: true, member: 0 };
+        let relayed = || Copy::prepare(&dialer, &answered, CopyRequest { member: member.id, ..request });
+        // An operator's calls all reach one member, and behind a load balancer the members' own addresses lead nowhere.
+        if dialer.is_operator() {
+            ensure!(member.id != 0, "it has never answered");
+            return relayed().await;
+        }
+        match Copy::prepare(&dialer, &member.address, request).await {
+            Err(error) if member.id != 0 && error.is::<DialError>() => relayed().await.or(Err(error)),
+            prepared => prepared,
+        }
+    };
+    let copies = join_all(status.members.iter().map(prepare)).await;
     log_mark(session, mark).await?;
     let summary = async |copy: Result<Copy>| -> Result<CopySummary> {
         let chunk = timeout(arguments.timeout, copy?.next()).await.context("no digest in time")??;
