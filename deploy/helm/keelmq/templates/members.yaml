@@ -1,9 +1,5 @@
 {{- $name := include "keelmq.name" . }}
-{{- $list := list }}
-{{- range until (int .Values.members) }}
-{{- $list = append $list (printf "%s-%d=%s-%d.%s-members.%s:1414" $name . $name . $name (include "keelmq.domain" $)) }}
-{{- end }}
-{{- $data := dict "queueManager" .Values.queueManager "count" (toString .Values.members) "members" (join "," $list) }}
+{{- $data := dict "queueManager" .Values.queueManager "count" (toString .Values.members) }}
 {{- with (lookup "v1" "ConfigMap" .Release.Namespace (printf "%s-members" $name)).data }}
 {{- if ne .queueManager $data.queueManager }}
 {{- fail (printf "the volumes of %s hold queue manager %s, which cannot be renamed. To discard it: helm uninstall, and then kubectl -n %s delete pvc,configmap,secret -l app.kubernetes.io/instance=%s" $name .queueManager $.Release.Namespace $.Release.Name) }}
@@ -12,6 +8,7 @@
 {{- end }}
 {{- end }}
 # What the volumes were formed as. It is immutable, so that a tool without `lookup` cannot change it unawares either.
+# No pod may use it: a kubelet would go on serving the old one after it has been deleted and made again.
 apiVersion: v1
 kind: ConfigMap
 metadata: {{- include "keelmq.metadata" (dict "root" . "suffix" "-members" "keep" true) | nindent 2 }}

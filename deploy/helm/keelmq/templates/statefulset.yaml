@@ -48,7 +48,7 @@ spec:
           {{- include "keelmq.container" . | nindent 10 }}
           args:
             - serve
-            - --qmgr=$(QUEUE_MANAGER)
+            - --qmgr={{ .Values.queueManager }}
             - --name=$(POD)
             - --members=$(MEMBERS)
             - --data=/var/lib/keelmq/data
@@ -77,8 +77,7 @@ spec:
           env:
             - {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
-            - {name: QUEUE_MANAGER, valueFrom: {configMapKeyRef: {name: {{ $name }}-members, key: queueManager}}}
-            - {name: MEMBERS, valueFrom: {configMapKeyRef: {name: {{ $name }}-members, key: members}}}
+            - {name: MEMBERS, valueFrom: {configMapKeyRef: {name: {{ $name }}-config, key: members}}}
             # For the commands of `kubectl exec`.
             - {name: KEELMQ_OPERATOR, value: /var/lib/keelmq/data}
           ports:
