@@ -9,19 +9,28 @@ step_delete_active() {
     finish_workloads
 }
 
+# 200 MB, which takes several checkpoints.
+put_backlog() {
+    mqsc 'DEFINE QLOCAL(BACKLOG)' "$1"
+    # shellcheck disable=SC2016 # For the pod's shell.
+    kubectl exec "$1" -- sh -c 'yes "$(printf %01000d 0)" | head -200000 | timeout 60 keelmq put BACKLOG'
+}
+
+delete_backlog() {
+    mqsc 'DISPLAY QLOCAL(BACKLOG) CURDEPTH' | grep -F 'CURDEPTH(200000)'
+    mqsc 'DELETE QLOCAL(BACKLOG) PURGE'
+}
+
 step_rolling_restart() {
     need_release
-    mqsc 'DEFINE QLOCAL(BACKLOG)'
-    # shellcheck disable=SC2016 # For the pod's shell.
-    kubectl exec qm-0 -- sh -c 'yes "$(printf %01000d 0)" | head -200000 | keelmq put BACKLOG'
+    put_backlog qm-0
     # The last pod goes first, so this makes for at least two handovers.
     at qm-0 switchover --to qm-2
     start_workloads 100ms
     roll kubectl rollout restart statefulset/qm
     await_takeover
     finish_workloads
-    mqsc 'DISPLAY QLOCAL(BACKLOG) CURDEPTH' | grep -F 'CURDEPTH(200000)'
-    mqsc 'DELETE QLOCAL(BACKLOG) PURGE'
+    delete_backlog
 }
 
 # What `kubectl drain` does to each pod.
@@ -115,6 +124,25 @@ step_lose_names() {
     finish_workloads
     equal "the number of restarts of $pod" "$(field "pod/$pod" '.status.containerStatuses[0].restartCount')" 0
     note "$pod moved from $before to $(field "pod/$pod" .status.podIP)"
+}
+
+# Each lookup of a missing member now holds a thread for many seconds. The others' disks must not wait for those.
+step_silent_dns() {
+    local active rule=(INPUT --protocol udp --dport 53 --jump DROP)
+    need_node
+    need_release
+    start_workloads
+    active=$(pod_of active)
+    "$LOCAL" exec iptables --wait -I "${rule[@]}"
+    # shellcheck disable=SC2064 # The rule is local.
+    trap "$LOCAL exec iptables --wait -D ${rule[*]}" EXIT
+    kubectl delete pod "$(pod_of standby)"
+    sleep 30
+    put_backlog "$active"
+    trap - EXIT
+    "$LOCAL" exec iptables --wait -D "${rule[@]}"
+    finish_workloads
+    delete_backlog
 }
 
 member_id() { status "$1" | jq -er --arg name "$1" '.members[] | select(.name == $name).id'; }

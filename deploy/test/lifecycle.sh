@@ -27,6 +27,11 @@ step_upgrade() {
     start_workloads
     roll deploy qm --wait --set logFormat=text
     roll helm rollback qm --wait
+    # A bad setting takes down one member and no more, and the next upgrade mends it.
+    deploy qm --set 'extraArgs={--no-such-flag}'
+    wait_for 60 "qm-2 to fail" says qm-2 no-such-flag
+    equal "the number of ready pods" "$(field statefulset/qm .status.readyReplicas)" 2
+    deploy qm --wait
     finish_workloads
     equal "the digest of the Secrets" "$(secrets)" "$before"
 }

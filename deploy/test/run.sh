@@ -13,8 +13,8 @@ cd "$(dirname "$0")/../.."
 
 CONTAINER_STEPS=(archive systemd compose)
 KUBERNETES_STEPS=(install delete-active rolling-restart upgrade evict kill-active freeze-active cut-off lose-names
-    delete-volume scale mqsc members reinstall backup certificates delete-all-volumes liveness own-certificates
-    application cluster)
+    silent-dns delete-volume scale mqsc members reinstall backup certificates delete-all-volumes liveness
+    own-certificates application cluster)
 DIST=$(realpath "${CARGO_TARGET_DIR:-target}")/dist
 RESULTS=${DIST%/*}/test-deploy
 
