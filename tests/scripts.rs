@@ -50,3 +50,25 @@ async fn a_script_runs_again_when_its_file_changes_and_not_at_a_failover() {
     fixture.start_all().await.unwrap();
     assert_eq!(attribute(&session, "WATCHED", "MAXDEPTH").await, 4);
 }
+
+#[tokio::test]
+async fn the_first_administrator_is_defined_once_and_a_script_keeps_no_password() {
+    let mut fixture = Fixture::new(3);
+    let path = fixture.directory.path().join("start.mqsc");
+    swap_in(&path, "DEFINE USER(app) PASSWORD('in the script') GROUPS(mqm) REPLACE");
+    fixture.flags = ["--administrator", "first", "--mqsc", path.to_str().unwrap()].map(String::from).into();
+    fixture.start_all().await.unwrap();
+    let session = fixture.options().user("app", "in the script").connect().await.unwrap();
+    assert_eq!(show(&session, "DISPLAY USER(first) GROUPS", "GROUPS").await, ["mqm"]);
+    mqsc(&session, "DELETE USER(first)").await;
+
+    // Another hash would end the session.
+    fixture.kill_active().await;
+    assert!(show(&session, "DISPLAY USER(first) GROUPS", "GROUPS").await.is_empty());
+    for file in walkdir::WalkDir::new(&fixture.members[0].data).into_iter().flatten() {
+        if file.file_type().is_file() && file.file_name() != "reserve" {
+            let contents = std::fs::read(file.path()).unwrap_or_default();
+            assert!(!String::from_utf8_lossy(&contents).contains("in the script"), "{file:?}");
+        }
+    }
+}

@@ -12,6 +12,7 @@ use keelmq_mqsc::{Action, Statement, substitute};
 use prost::Message;
 use sha2::{Digest, Sha256};
 
+use crate::password::{self, Salt};
 pub use schedule::Scripts;
 pub use uniform::UniformCluster;
 
@@ -23,7 +24,7 @@ type Inserts = BTreeMap<String, String>;
 
 #[derive(Clone, Default)]
 pub struct Script {
-    /// Of the commands, so that comments and line endings do not make it another script.
+    /// Of the commands, so that comments and line endings do not make it another script. They have no password.
     digest: Bytes,
     /// A command that joins a uniform cluster has none.
     lines: Vec<Option<usize>>,
@@ -75,7 +76,10 @@ impl Script {
                 Action::Run(_) if self.commands.len() == MAX_COMMANDS => {
                     return refuse(format!("a start-up script has at most {MAX_COMMANDS} commands"));
                 }
-                Action::Run(command) => {
+                Action::Run(mut command) => {
+                    let salt = salt(queue_manager, &command.name);
+                    let concealed = password::conceal(&mut command, |text| password::hash_with_salt(text, &salt));
+                    concealed.or_else(|error| refuse(error.to_string()))?;
                     self.lines.push(line);
                     self.commands.push(command);
                 }
@@ -105,6 +109,12 @@ fn statements(text: &str, queue_manager: &str, inserts: &Inserts) -> Vec<Stateme
     let others = inserts.iter().map(|(name, value)| (name.as_str(), value.as_str()));
     let inserts: Vec<_> = [("QMNAME", queue_manager)].into_iter().chain(others).collect();
     keelmq_mqsc::statements(&substitute(text, &inserts))
+}
+
+/// Every member must come to the same hash, or each would have another script, and end the user's sessions with it.
+fn salt(queue_manager: &str, user: &str) -> Salt {
+    let digest = Sha256::digest(format!("KeelMQ salt {queue_manager} {}", keelmq_model::fold_user(user)));
+    std::array::from_fn(|index| digest[index])
 }
 
 fn place(line: Option<usize>) -> String {

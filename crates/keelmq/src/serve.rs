@@ -12,7 +12,8 @@ use keelmq_model::{check_name, parse_address};
 use keelmq_server::{ReplicaSettings, Settings, Tuning};
 use keelmq_tls::{Files, Template, Tls};
 use serde::Deserialize;
-use tracing_subscriber::EnvFilter;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 
 use crate::text;
 use start_up::StartUp;
@@ -315,12 +316,13 @@ fn start_logging(format: LogFormat, level: &str) -> Result<()> {
     let level: tracing::Level =
         level.parse().map_err(|_| anyhow!("bad log-level: {level:?} is not error, warn, info, debug or trace"))?;
     // Our libraries report every failed attempt to reach a member; we say that once, in plain words.
-    let libraries = if level == tracing::Level::TRACE { "info" } else { "off" };
-    let filter = EnvFilter::new(format!("{libraries},keelmq={level}"));
-    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
+    let libraries = if level == tracing::Level::TRACE { LevelFilter::INFO } else { LevelFilter::OFF };
+    let filtered =
+        tracing_subscriber::registry().with(Targets::new().with_default(libraries).with_target("keelmq", level));
+    let logger = tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
     match format {
-        LogFormat::Text => logger.with_ansi(std::io::stderr().is_terminal()).init(),
-        LogFormat::Json => logger.json().flatten_event(true).init(),
+        LogFormat::Text => filtered.with(logger.with_ansi(std::io::stderr().is_terminal())).init(),
+        LogFormat::Json => filtered.with(logger.json().flatten_event(true)).init(),
     }
     Ok(())
 }
