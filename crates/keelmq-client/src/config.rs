@@ -12,7 +12,7 @@ use keelmq_tls::{Files, Tls};
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::options::variable;
+use crate::options::{IBM_VARIABLES, variable};
 
 const FILE_BYTES: u64 = 64 << 10;
 const FILE_VARIABLE: &str = "KEELMQ_CLIENT_CONFIG";
@@ -67,7 +67,10 @@ impl ClientConfig {
             user: variable("KEELMQ_USER"),
             password_file: path("KEELMQ_PASSWORD_FILE"),
         };
-        Ok(variables.or(path(FILE_VARIABLE).map(|path| Self::read(&path)).transpose()?.unwrap_or_default()))
+        let mut file = path(FILE_VARIABLE).map(|path| Self::read(&path)).transpose()?.unwrap_or_default();
+        // IBM MQ's variables go before the file too.
+        file.conn.take_if(|_| IBM_VARIABLES.map(variable).iter().any(Option::is_some));
+        Ok(variables.or(file))
     }
 
     /// What to set or unset, so that another program's [`Self::from_environment`] gives the same.

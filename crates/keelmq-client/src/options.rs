@@ -10,6 +10,7 @@ use crate::{ClientConfig, Result, Session, TlsFiles, config};
 
 /// Where `keelmq dev` listens.
 pub const DEV_ADDRESSES: &str = "127.0.0.1:1414,127.0.0.1:1415,127.0.0.1:1416";
+pub(crate) const IBM_VARIABLES: [&str; 4] = ["MQSERVER", "MQCCDTURL", "MQCHLLIB", "MQCHLTAB"];
 
 /// What happened to a session's connection. Calls just wait meanwhile.
 #[derive(Clone, Debug)]
@@ -124,7 +125,7 @@ impl Options {
     }
 
     fn from_ibm_variables() -> Result<Self> {
-        match ["MQSERVER", "MQCCDTURL", "MQCHLLIB", "MQCHLTAB"].map(variable) {
+        match IBM_VARIABLES.map(variable) {
             [Some(server), ..] => Self::new(&server),
             [_, Some(url), ..] => Self::channel_table(path_of_url(&url)?),
             [.., None, None] => Self::new(DEV_ADDRESSES),

@@ -141,6 +141,10 @@ impl Authority {
         parameters.use_authority_key_identifier_extension = true;
         let signed = parameters.signed_by(key, &self.issuer)?;
         let (issued, certificate) = (self.directory.join(ISSUED), Certificate::parse(signed.der(), &self.directory)?);
+        // rcgen keeps one value of each attribute, so with DC=a,DC=b it would name an issuer that nobody knows.
+        if certificate.issuer != self.certificate.subject {
+            return Err(FileError::new(&self.directory, "has a CA whose name repeats an attribute; use its own tools"));
+        }
         create_directory(&issued)?;
         write_new(&issued.join(format!("{}.crt", certificate.serial)), signed.pem())?;
         Ok((signed.pem(), certificate))
@@ -202,7 +206,11 @@ impl Authority {
             crl_number: number.into(),
             issuing_distribution_point: None,
             revoked_certs,
-            key_identifier_method: KeyIdMethod::Sha256,
+            key_identifier_method: self
+                .certificate
+                .key_id
+                .clone()
+                .map_or(KeyIdMethod::Sha256, KeyIdMethod::PreSpecified),
         };
         write_over(&self.revocation_list(), list.signed_by(&self.issuer)?.pem()?)
     }

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use keelmq_model::distinguished::Name;
 use keelmq_model::{ObjectKind, check_name, fold_user};
 use rustls::pki_types::DnsName;
-use x509_parser::extensions::GeneralName;
+use x509_parser::extensions::{GeneralName, ParsedExtension};
 use x509_parser::parse_x509_certificate;
 
 use crate::expiry::time;
@@ -25,6 +25,7 @@ pub struct Certificate {
     pub until: SystemTime,
     pub is_authority: bool,
     pub public_key: Vec<u8>,
+    pub(crate) key_id: Option<Vec<u8>>,
 }
 
 impl Certificate {
@@ -53,6 +54,10 @@ impl Certificate {
             until: time(it.validity().not_after),
             is_authority: it.is_ca(),
             public_key: it.public_key().raw.into(),
+            key_id: it.iter_extensions().find_map(|extension| match extension.parsed_extension() {
+                ParsedExtension::SubjectKeyIdentifier(id) => Some(id.0.into()),
+                _ => None,
+            }),
         })
     }
 }

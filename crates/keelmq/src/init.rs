@@ -63,8 +63,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     }
     let directory = out.join(ADMINISTRATOR);
     authority.issue(&Holder::user(ADMINISTRATOR).map_err(Error::msg)?, life.duration(), &directory)?;
-    let addresses: Vec<_> = members.iter().map(|(_, address)| address.as_str()).collect();
-    write_client_config(&directory, Some(addresses.join(",")))?;
+    write_client_config(&directory, Some(connection_list(&members)))?;
     arguments.advise(&members);
     Ok(())
 }
@@ -122,9 +121,14 @@ impl Arguments {
         println!("\nThen, as the administrator:");
         println!("  export KEELMQ_CLIENT_CONFIG={}", quoted(&self.out.join(ADMINISTRATOR).join(CLIENT_CONFIG)));
         println!("  keelmq status\n\nTo give an application a certificate:");
-        println!("  keelmq certificate issue --ca {authority} --user app --out {}", quoted(&self.out.join("app")));
+        let (conn, out) = (quoted(connection_list(members).as_ref()), quoted(&self.out.join("app")));
+        println!("  keelmq certificate issue --ca {authority} --user app --conn {conn} --out {out}");
         println!("\nWhoever has {authority} can become any user. Keep it safe, and off the members' machines.");
     }
+}
+
+fn connection_list(members: &[(String, String)]) -> String {
+    members.iter().map(|(_, address)| address.as_str()).collect::<Vec<_>>().join(",")
 }
 
 fn host(address: &str) -> &str {

@@ -105,16 +105,16 @@ enum Command {
     /// Rehearse failovers under load, account for every message, and write a report
     Drill {
         #[command(flatten)]
-        connect: Connect,
-        #[command(flatten)]
         arguments: keelmq_drill::Arguments,
+        #[command(flatten)]
+        connect: Connect,
     },
     /// Measure throughput and latency
     Bench {
         #[command(flatten)]
-        connect: Connect,
-        #[command(flatten)]
         arguments: keelmq_bench::Arguments,
+        #[command(flatten)]
+        connect: Connect,
     },
 }
 
