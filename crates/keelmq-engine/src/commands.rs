@@ -1,5 +1,7 @@
 //! Administration commands, as pure functions of the catalog. They come from the network, so nothing is trusted.
 
+mod authorities;
+mod channel_rules;
 mod checks;
 mod define;
 mod display;
@@ -7,10 +9,12 @@ mod initial;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod users;
 
 pub(crate) use define::MAX_OBJECTS;
 pub(crate) use display::{display, stamp, with_time};
 pub(crate) use initial::initial_objects;
+use keelmq_access::{Denial, Policy, Principal};
 use keelmq_model::attributes::BASE_TOPIC;
 pub(crate) use keelmq_model::attributes::RESOLVED_TOPIC;
 use keelmq_model::{Command, Namespace, Object, ObjectKind, Reason, Refusal, Verb};
@@ -28,6 +32,8 @@ pub(crate) struct Usage {
 
 pub(crate) trait Catalog {
     fn queue_manager(&self) -> &Object;
+    /// It follows the same objects.
+    fn policy(&self) -> &Policy;
     fn object(&self, namespace: Namespace, name: &str) -> Option<(&Object, Usage)>;
     /// The objects whose names start with `prefix`.
     fn objects(&self, namespace: Namespace, prefix: &str) -> impl Iterator<Item = (&Object, Usage)>;
@@ -39,7 +45,6 @@ pub(crate) trait Catalog {
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Change {
-    Nothing,
     /// Creates the object, or replaces the attributes of the one with its kind and name.
     Set(Object),
     Delete(Namespace, String),
@@ -49,28 +54,59 @@ pub(crate) enum Change {
     Control,
 }
 
-/// Works out what a command other than DISPLAY changes.
-pub(crate) fn plan(command: &Command, catalog: &impl Catalog, now_ms: u64) -> Result<Change, Refusal> {
-    checks::command(command)?;
-    match (command.verb(), command.kind()) {
-        (Verb::Display, _) => Err(checks::unknown_command()),
-        (Verb::Define, _) => define::define(command, catalog, now_ms).map(Change::Set),
-        (Verb::Alter, _) => define::alter(command, catalog, now_ms).map(Change::Set),
-        (Verb::Delete, _) => delete(command, catalog),
-        (Verb::Clear, ObjectKind::LocalQueue) => {
-            let (queue, usage) = subject(command, catalog)?;
-            check_idle(queue, usage)?;
-            Ok(Change::Clear(queue.name.clone()))
+/// Decides whether a principal may run a command of any verb. One that would fail for another reason may pass.
+pub(crate) fn authorize(
+    command: &Command,
+    principal: &Principal,
+    catalog: &impl Catalog,
+    now_ms: u64,
+) -> Result<(), Denial> {
+    let policy = catalog.policy();
+    if policy.is_administrator(principal) {
+        return Ok(());
+    }
+    policy.permits_command(principal, command)?;
+    let stored = |namespace, name| catalog.object(namespace, name).map(|found| found.0);
+    match plan(command, catalog, now_ms).unwrap_or_default().first() {
+        Some(Change::Set(new)) => {
+            let old =
+                new.kind().namespace().map_or(Some(catalog.queue_manager()), |namespace| stored(namespace, &new.name));
+            policy.permits_change(principal, old, Some(new))
         }
-        (_, ObjectKind::QueueManager) => subject(command, catalog).map(|_| Change::Control),
-        _ => Ok(Change::Control),
+        Some(Change::Delete(namespace, name)) => policy.permits_change(principal, stored(*namespace, name), None),
+        _ => Ok(()),
     }
 }
 
-fn delete(command: &Command, catalog: &impl Catalog) -> Result<Change, Refusal> {
+/// Works out what a command other than DISPLAY changes, in order. Only the first change can still be refused.
+pub(crate) fn plan(command: &Command, catalog: &impl Catalog, now_ms: u64) -> Result<Vec<Change>, Refusal> {
+    checks::command(command)?;
+    let command = &*users::folded(command);
+    let set = |object| users::check(&object, command, catalog).map(|()| Change::Set(object));
+    let change = match (command.verb(), command.kind()) {
+        (Verb::Display, _) => return Err(checks::unknown_command()),
+        (_, ObjectKind::AuthorityRecord) => return authorities::change(command, catalog, now_ms),
+        (_, ObjectKind::ChannelRule) => return channel_rules::set(command, catalog, now_ms),
+        // Nothing is cached, so there is nothing to refresh.
+        (_, ObjectKind::Security) => return Ok(Vec::new()),
+        (Verb::Delete, _) => return delete(command, catalog, now_ms),
+        (Verb::Define, _) => set(define::define(command, catalog, now_ms)?)?,
+        (Verb::Alter, _) => set(define::alter(command, catalog, now_ms)?)?,
+        (Verb::Clear, ObjectKind::LocalQueue) => {
+            let (queue, usage) = subject(command, catalog)?;
+            check_idle(queue, usage)?;
+            Change::Clear(queue.name.clone())
+        }
+        (_, ObjectKind::QueueManager) => subject(command, catalog).map(|_| Change::Control)?,
+        _ => Change::Control,
+    };
+    Ok(vec![change])
+}
+
+fn delete(command: &Command, catalog: &impl Catalog, now_ms: u64) -> Result<Vec<Change>, Refusal> {
     let (object, usage) = match subject(command, catalog) {
         Err(refusal) if command.ignore_state && refusal.reason() == Reason::UNKNOWN_OBJECT_NAME => {
-            return Ok(Change::Nothing);
+            return Ok(Vec::new());
         }
         found => found?,
     };
@@ -84,7 +120,12 @@ fn delete(command: &Command, catalog: &impl Catalog) -> Result<Change, Refusal> 
         return Err(Reason::OBJECT_IN_USE.because(format!("every topic inherits from {BASE_TOPIC}")));
     }
     let namespace = object.kind().namespace().ok_or_else(checks::unknown_command)?;
-    Ok(Change::Delete(namespace, name.clone()))
+    let mut changes = users::before_deleting(object, catalog, now_ms)?;
+    changes.push(Change::Delete(namespace, name.clone()));
+    if command.text("AUTHREC") != "NO" {
+        changes.extend(authorities::forget(object, catalog));
+    }
+    Ok(changes)
 }
 
 /// The existing object that a command names.

@@ -25,6 +25,7 @@ impl ObjectKind {
                 check_word(&name.replacen(QUEUE_MANAGER_INSERT, "_", 1), CHANNEL)
             }
             Self::User | Self::Group => crate::user::check_user(name),
+            Self::Security | Self::AuthorityRecord | Self::EntityAuthority if name.is_empty() => Ok(()),
             Self::ChannelRule => check_characters(name, CHANNEL, ". / _ % *"),
             Self::AuthorityRecord if name.eq_ignore_ascii_case(CLASS_PROFILE) => Ok(()),
             Self::AuthorityRecord => check_profile(name),
@@ -35,7 +36,10 @@ impl ObjectKind {
 
     /// Checks a name in which a final `*` matches any ending.
     pub fn check_generic_name(self, name: &str) -> Result<(), String> {
-        match name.strip_suffix('*').filter(|_| !matches!(self, Self::Route | Self::AuthorityRecord)) {
+        match name
+            .strip_suffix('*')
+            .filter(|_| !matches!(self, Self::Route | Self::AuthorityRecord | Self::EntityAuthority))
+        {
             Some("") => Ok(()),
             Some(prefix) => self.check_name(prefix),
             _ => self.check_name(name),

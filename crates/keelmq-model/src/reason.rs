@@ -130,6 +130,8 @@ reasons! {
     3008 COMMAND_FAILED "the command failed",
     3065 CHL_STATUS_NOT_FOUND "the channel has no status",
     3150 FILTER_ERROR "the filter is not valid",
+    3337 CHLAUTH_ALREADY_EXISTS "the channel authentication record already exists",
+    3338 CHLAUTH_NOT_FOUND "there is no such channel authentication record",
     4002 OBJECT_WRONG_TYPE "the object is of another type",
     4005 ATTR_VALUE_ERROR "an attribute's value is not valid",
 }

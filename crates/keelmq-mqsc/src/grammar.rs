@@ -32,6 +32,11 @@ pub(crate) fn parse(text: &str) -> Result<Action, Fault> {
         (Support::Kind(ObjectKind::Channel), Some(verb @ (Verb::Define | Verb::Alter))) => {
             return typed_channel(verb, &title, object, rest);
         }
+        (Support::Kind(ObjectKind::AuthInfo), Some(Verb::Define | Verb::Alter))
+            if let Some(why) = foreign_authentication(rest) =>
+        {
+            Action::Unsupported(format!("KeelMQ does not support {title} with {why}"))
+        }
         (Support::Kind(kind), Some(verb)) if attributes::parameters(verb, kind).is_some() => {
             Action::Run(build(verb, kind, &title, object, rest)?)
         }
@@ -105,14 +110,28 @@ fn typed_channel(verb: Verb, title: &str, object: &Parameter, rest: &[Parameter]
     }
 }
 
+/// These types have attributes of their own, which would otherwise be taken for mistakes.
+fn foreign_authentication(rest: &[Parameter]) -> Option<String> {
+    let word = &rest.iter().find(|parameter| parameter.name() == "AUTHTYPE")?.value().ok()?.text;
+    match word.as_str() {
+        "IDPWLDAP" => Some(format!("AUTHTYPE({word}): users and groups come from DEFINE USER and DEFINE GROUP")),
+        "CRLLDAP" | "OCSP" => Some(format!("AUTHTYPE({word}): give each member a revocation list, with --tls-crl")),
+        _ => None,
+    }
+}
+
 /// The keywords of a command that are neither attributes nor parameters.
 fn options(verb: Verb, kind: ObjectKind) -> &'static [&'static str] {
     match (verb, kind) {
+        (Verb::Set, ObjectKind::AuthorityRecord) => &["PROFILE"],
+        (Verb::Delete, ObjectKind::AuthorityRecord) => &["PROFILE", "IGNSTATE"],
+        (Verb::Display, ObjectKind::AuthorityRecord) => &["PROFILE", "ALL", "WHERE"],
+        (Verb::Display, ObjectKind::EntityAuthority) => &["OBJNAME", "ALL"],
         (Verb::Define, _) => &["LIKE", "REPLACE", "NOREPLACE"],
         (Verb::Alter, _) => &["FORCE"],
-        (Verb::Delete, ObjectKind::LocalQueue) => &["PURGE", "NOPURGE", "IGNSTATE", "AUTHREC"],
+        (Verb::Delete, ObjectKind::LocalQueue) => &["PURGE", "NOPURGE", "IGNSTATE"],
         (Verb::Delete, _) if kind.is_channel() => &["CHLTABLE", "IGNSTATE"],
-        (Verb::Delete, _) => &["IGNSTATE", "AUTHREC"],
+        (Verb::Delete, _) => &["IGNSTATE"],
         (Verb::Display, ObjectKind::QueueManager) => &["ALL"],
         (Verb::Display, _) => &["ALL", "WHERE"],
         _ => &[],
@@ -122,7 +141,7 @@ fn options(verb: Verb, kind: ObjectKind) -> &'static [&'static str] {
 fn build(verb: Verb, kind: ObjectKind, title: &str, object: &Parameter, rest: &[Parameter]) -> Result<Command, Fault> {
     let mut command = Command { verb: verb.into(), kind: kind.into(), ..Command::default() };
     let by_id = object.values.is_empty() && rest.iter().any(|parameter| parameter.name() == "SUBID");
-    if kind != ObjectKind::QueueManager && !by_id {
+    if !by_id && (kind != ObjectKind::QueueManager && !kind.is_security() || !object.values.is_empty()) {
         command.name = name(verb, kind, object.value()?)?;
     }
     // A DISPLAY TOPIC can show cluster topics, which have more attributes.
@@ -146,7 +165,7 @@ fn build(verb: Verb, kind: ObjectKind, title: &str, object: &Parameter, rest: &[
                 command.keywords.push(row.map_or(keyword, |row| row.keyword).into());
             }
             (Verb::Define | Verb::Alter, ..) if restates_type(kind, parameter) => {}
-            (Verb::Define | Verb::Alter, _, Some(row)) => set(&mut command, row, parameter)?,
+            (.., Some(row)) if attributes::sets_attributes(verb, kind) => set(&mut command, row, parameter)?,
             _ => return Err(unknown_keyword(&command, title, &parameter.keyword)),
         }
     }
@@ -163,9 +182,13 @@ fn name(verb: Verb, kind: ObjectKind, word: &Word) -> Result<String, Fault> {
     let checked = match (verb, name) {
         (Verb::Refresh, "*") => Ok(()),
         (Verb::Display, _) => kind.check_generic_name(name),
-        _ => kind
-            .check_name(name)
-            .map_err(|cause| if name.ends_with('*') { "only DISPLAY takes a generic name".into() } else { cause }),
+        _ => kind.check_name(name).map_err(|cause| {
+            if name.ends_with('*') && kind != ObjectKind::AuthorityRecord && kind != ObjectKind::ChannelRule {
+                "only DISPLAY takes a generic name".into()
+            } else {
+                cause
+            }
+        }),
     };
     checked.map(|()| name.into()).map_err(|cause| Fault::new(&word.span, cause))
 }
@@ -181,7 +204,7 @@ fn unknown_keyword(command: &Command, title: &str, word: &Word) -> Fault {
     let mut candidates: Vec<String> = options(verb, kind).iter().map(|option| option.to_string()).collect();
     candidates.extend(attributes::parameters(verb, kind).unwrap_or_default().iter().map(|row| row.keyword.into()));
     for row in attributes::table(kind) {
-        if verb == Verb::Display || (matches!(verb, Verb::Define | Verb::Alter) && row.standing != Standing::Status) {
+        if verb == Verb::Display || (attributes::sets_attributes(verb, kind) && row.standing != Standing::Status) {
             candidates.push(row.keyword.into());
             candidates.extend((row.r#type == Type::Flag).then(|| row.written(Setting::flag(false))));
         }
@@ -193,10 +216,9 @@ fn unknown_keyword(command: &Command, title: &str, word: &Word) -> Fault {
 fn option(command: &mut Command, table: ObjectKind, parameter: &Parameter) -> Result<(), Fault> {
     match parameter.name() {
         "LIKE" => command.like = name(command.verb(), command.kind(), parameter.value()?)?,
+        "PROFILE" | "OBJNAME" => command.name = name(command.verb(), command.kind(), parameter.value()?)?,
         "WHERE" => command.filter = Some(filter(table, parameter).map_err(|fault| fault.with_id(Fault::FILTER))?),
         "IGNSTATE" => command.ignore_state = parameter.either("YES", "NO")?,
-        // There are no authority records to keep or delete.
-        "AUTHREC" => _ = parameter.either("YES", "NO")?,
         "CHLTABLE" => {
             let client = parameter.either("CLNTTBL", "QMGRTBL")?;
             command.set_kind(if client { ObjectKind::ClientConnectionChannel } else { ObjectKind::Channel });
@@ -221,7 +243,13 @@ fn set(command: &mut Command, attribute: &Attribute, parameter: &Parameter) -> R
             parameter.bare()?;
             Setting::flag(parameter.name() == attribute.keyword).into()
         }
-        (Type::List { .. }, values @ [first, .., last]) => {
+        (_, [word])
+            if command.kind() == ObjectKind::User && attributes::is_secret(attribute.keyword) && !word.is_quoted() =>
+        {
+            return Err(parameter
+                .fault(format!("put the value of {} in quotes, or it is folded to upper case", attribute.keyword)));
+        }
+        (Type::List { .. } | Type::Items { .. }, values @ [first, .., last]) => {
             let items: Vec<_> = values.iter().map(|value| value.text.trim_end_matches(' ')).collect();
             let word = Word { text: items.join(","), span: first.span.start..last.span.end };
             checked(attribute, Setting::Text(&word.text), &word)?.into()

@@ -10,6 +10,7 @@ mod inserts;
 mod manual;
 mod parameters;
 mod reader;
+mod secrets;
 #[cfg(test)]
 mod tests;
 mod transcript;
@@ -27,7 +28,7 @@ pub use transcript::{EXIT_COULD_NOT_RUN, Transcript};
 pub struct Statement {
     /// The number of its first line, from 1.
     pub line: usize,
-    /// Its lines as they were written, each ending in a newline.
+    /// Its lines as they were written, each ending in a newline. A command with a password is on one line, with that masked.
     pub source: String,
     pub action: Action,
 }

@@ -9,7 +9,7 @@ use keelmq_model::attributes::{self, Attribute, Setting, Standing, Type};
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/mqsc.md");
 const MARKER: &str = "<!-- The rest is generated: REWRITE=1 cargo test -p keelmq-mqsc manual -->\n";
 
-const CHAPTERS: [(ObjectKind, &str); 7] = [
+const CHAPTERS: [(ObjectKind, &str); 12] = [
     (QueueManager, "Queue manager"),
     (Queue, "Queue"),
     (Channel, "Channel"),
@@ -17,6 +17,11 @@ const CHAPTERS: [(ObjectKind, &str); 7] = [
     (Process, "Process"),
     (Topic, "Topic"),
     (Subscription, "Subscription"),
+    (User, "User"),
+    (Group, "Group"),
+    (AuthInfo, "AUTHINFO"),
+    (ChannelRule, "CHLAUTH"),
+    (AuthorityRecord, "AUTHREC"),
 ];
 
 /// Each with the stored kind whose attributes it repeats.
@@ -69,7 +74,7 @@ fn section(heading: &str, columns: &[&str], rows: &[String]) -> String {
 
 /// The tables of a kind. If it has several types, a row that they share is written once.
 fn chapter(family: ObjectKind) -> String {
-    let is_stored = |kind: &ObjectKind| kind.template().is_some() || *kind == QueueManager;
+    let is_stored = |kind: &ObjectKind| kind.template().is_some() || kind.is_security() || *kind == QueueManager;
     let kinds: Vec<_> = ObjectKind::all().filter(|kind| family.covers(*kind)).filter(is_stored).collect();
     let mut rows = BTreeMap::<_, Vec<_>>::new();
     for kind in &kinds {

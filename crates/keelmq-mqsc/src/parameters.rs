@@ -11,6 +11,12 @@ pub(crate) struct Word {
     pub(crate) span: Range<usize>,
 }
 
+impl Word {
+    pub(crate) fn is_quoted(&self) -> bool {
+        self.span.len() > self.text.len()
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Parameter {
     pub(crate) keyword: Word,

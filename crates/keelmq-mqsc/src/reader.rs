@@ -3,6 +3,7 @@
 use std::mem;
 
 use crate::error::{Fault, SyntaxError};
+use crate::secrets::Secrets;
 use crate::{Action, Statement, grammar};
 
 /// The longest line, apart from comments.
@@ -41,7 +42,7 @@ impl Reader {
         let mut rest = line.trim_start_matches('\u{feff}').trim_end();
         if rest.is_empty() || rest.starts_with('*') {
             let mut comment = Partial { line: self.lines, ..Partial::default() };
-            self.partial.as_mut().unwrap_or(&mut comment).record(rest);
+            self.partial.as_mut().unwrap_or(&mut comment).record(&masked(rest));
             return if self.is_continuing() { Vec::new() } else { vec![comment.complete()] };
         }
         let too_long = rest.chars().nth(LINE_CHARACTERS).is_some();
@@ -59,7 +60,11 @@ impl Reader {
             };
             rest = rest[source.len()..].trim_start();
             let commented = rest.starts_with('*');
-            partial.record(&if commented { format!("{source} {}", mem::take(&mut rest)) } else { source.into() });
+            partial.record(&if commented {
+                format!("{source} {}", masked(mem::take(&mut rest)))
+            } else {
+                source.into()
+            });
             partial.append(text, self.lines, too_long);
             if continued {
                 partial.keep_indent = source.ends_with('-');
@@ -84,6 +89,10 @@ impl Reader {
         partial.fail("the input ends in the middle of a continued command".into());
         Some(partial.complete())
     }
+}
+
+fn masked(unparsed: &str) -> String {
+    Secrets::of_unparsed(unparsed).masked(unparsed)
 }
 
 impl Partial {
@@ -115,10 +124,23 @@ impl Partial {
     }
 
     fn complete(self) -> Statement {
-        let Self { line, source, text, starts, fault, .. } = self;
-        let action = fault.map_or_else(|| grammar::parse(&text), Err).unwrap_or_else(|fault| {
+        let Self { line, mut source, text, starts, fault, .. } = self;
+        // Past a limit, the source has more than the text.
+        let is_whole = fault.is_none();
+        let parsed = fault.map_or_else(|| grammar::parse(&text), Err);
+        let secrets = Secrets::of_command(&text, parsed.is_ok());
+        if !secrets.is_empty() {
+            source = secrets.masked(&text) + "\n";
+        } else if !is_whole {
+            source = masked(source.trim_end_matches('\n')) + "\n";
+        }
+        let action = parsed.unwrap_or_else(|fault| {
             let line = starts.iter().rfind(|start| start.0 <= fault.span.start).map_or(line, |start| start.1);
-            Action::Invalid(SyntaxError { line, text, fault })
+            Action::Invalid(SyntaxError {
+                line,
+                text: secrets.masked(&text),
+                fault: secrets.masked_fault(&text, fault),
+            })
         });
         Statement { line, source, action }
     }

@@ -1,7 +1,7 @@
 //! Output in `runmqsc`'s layout, which people's scripts parse.
 
 use keelmq_model::attributes::{self, Setting};
-use keelmq_model::{Command, Object, Reason, Refusal, Verb};
+use keelmq_model::{Command, Object, ObjectKind, Reason, Refusal, Verb};
 
 use crate::error::{SyntaxError, printable};
 use crate::{Action, Statement, wording};
@@ -99,6 +99,8 @@ impl Transcript {
         let id = match refusal.reason() {
             Reason::UNKNOWN_OBJECT_NAME | Reason::UNKNOWN_CHANNEL_NAME => "AMQ8147E",
             Reason::OBJECT_ALREADY_EXISTS => "AMQ8150E",
+            Reason::CHLAUTH_ALREADY_EXISTS => "AMQ8883E",
+            Reason::CHLAUTH_NOT_FOUND => "AMQ8884E",
             Reason::OBJECT_WRONG_TYPE => "AMQ8151E",
             Reason::CHL_STATUS_NOT_FOUND => "AMQ8420I",
             Reason::OBJECT_IN_USE => "AMQ8148E",
@@ -160,11 +162,23 @@ fn notices(command: &Command) -> String {
 }
 
 fn details(object: &Object) -> String {
+    if object.kind() == ObjectKind::ChannelRule && object.get("TYPE").is_none() {
+        let user = object.text("MCAUSER");
+        return message(
+            "AMQ9783I",
+            &format!("no record applies, so the channel's MCAUSER('{user}') or the caller's own user does"),
+        );
+    }
     let (id, heading, name_keyword) = wording::heading(object.kind());
     let mut text = message(id, heading);
     let mut fields = vec![format!("{name_keyword}({})", Setting::Text(&object.name))];
     // The type comes straight after the name.
-    let r#type = object.kind().type_attribute().or_else(|| Some(("CHLTYPE", object.get("CHLTYPE")?.text())));
+    let type_keyword = match object.kind() {
+        ObjectKind::AuthInfo => "AUTHTYPE",
+        ObjectKind::ChannelRule => "TYPE",
+        _ => "CHLTYPE",
+    };
+    let r#type = object.kind().type_attribute().or_else(|| Some((type_keyword, object.get(type_keyword)?.text())));
     fields.extend(r#type.map(|(keyword, word)| format!("{keyword}({word})")));
     let is_shown = |keyword: &str| keyword == name_keyword || r#type.is_some_and(|r#type| r#type.0 == keyword);
     for keyword in object.attributes.keys().filter(|keyword| !is_shown(keyword)) {
@@ -173,6 +187,7 @@ fn details(object: &Object) -> String {
         let row = attributes::find(object.kind(), keyword);
         fields.push(row.map_or_else(|| format!("{keyword}({setting})"), |row| row.written(setting)));
     }
+    fields.sort_by_key(|field| field.starts_with("AUTHLIST("));
     let fits = |field: &String| field.chars().count() < COLUMN - 1;
     let mut fields = fields.iter().map(|field| printable(field)).peekable();
     while let Some(first) = fields.next() {

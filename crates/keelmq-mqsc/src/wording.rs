@@ -18,6 +18,7 @@ pub(crate) fn done(verb: Verb, kind: ObjectKind) -> (&'static str, String) {
         (Verb::Resolve, _) => ("AMQ8025I", "KeelMQ channel resolved"),
         (Verb::Suspend, _) => ("AMQ8557I", "SUSPEND QUEUE MANAGER accepted"),
         (Verb::Resume, _) => ("AMQ8556I", "RESUME QUEUE MANAGER accepted"),
+        (Verb::Refresh, Security) => ("AMQ8560I", "KeelMQ security cache refreshed; changes take effect without this"),
         (Verb::Refresh, _) => ("AMQ8558I", "REFRESH CLUSTER accepted"),
         (Verb::Set, ChannelRule) => ("AMQ8877I", "KeelMQ channel authentication record set"),
         (Verb::Set, _) => ("AMQ8862I", "KeelMQ authority record set"),

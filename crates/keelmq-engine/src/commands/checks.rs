@@ -10,7 +10,7 @@ pub(super) fn command(command: &Command) -> Result<(), Refusal> {
     for (keyword, value) in &command.attributes {
         match attributes::parameter(verb, kind, keyword) {
             Some(parameter) => _ = admit(parameter, value)?,
-            None if matches!(verb, Verb::Define | Verb::Alter) => {}
+            None if attributes::sets_attributes(verb, kind) => {}
             None => return Err(not_taken(&format!("{:?}", format!("{keyword:.32}")))),
         }
     }
@@ -72,7 +72,7 @@ fn not_taken(option: &str) -> Refusal {
     Reason::OPTIONS_ERROR.because(format!("this command does not take {option}"))
 }
 
-fn one_of(command: &Command, keywords: &[&str]) -> Result<(), Refusal> {
+pub(super) fn one_of(command: &Command, keywords: &[&str]) -> Result<(), Refusal> {
     let both = match keywords.iter().filter(|keyword| !command.text(keyword).is_empty()).count() {
         0 => "",
         1 => return Ok(()),

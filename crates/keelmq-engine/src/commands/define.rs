@@ -1,6 +1,7 @@
 //! DEFINE and ALTER, and the rules that tie one attribute to another.
 
 use keelmq_model::attributes::{self, Standing};
+use keelmq_model::distinguished::Pattern;
 use keelmq_model::{Command, Object, ObjectKind, Reason, Refusal, parse_connection_list};
 
 use super::initial::{complete_base_topic, new_object};
@@ -21,6 +22,8 @@ pub(super) fn define(command: &Command, catalog: &impl Catalog, now_ms: u64) -> 
     let mut new = new_object(kind, name, now_ms);
     if let Some((template, _)) = template {
         copy(template, &mut new, |standing| standing != Standing::Status);
+        // Two users never share a password by accident.
+        new.attributes.remove("PWHASH");
     }
     let mut new = altered(new, command, now_ms)?;
     match find(kind, name, catalog) {
@@ -39,11 +42,16 @@ pub(super) fn define(command: &Command, catalog: &impl Catalog, now_ms: u64) -> 
             Ok(new)
         }
         Err(refusal) if refusal.reason() == Reason::OBJECT_WRONG_TYPE => Err(refusal),
-        Err(_) if catalog.object_count() >= MAX_OBJECTS => {
-            Err(Reason::RESOURCE_PROBLEM.because(format!("a queue manager has at most {MAX_OBJECTS} objects")))
-        }
-        Err(_) => Ok(new),
+        Err(_) => check_room(catalog, 0).map(|()| new),
     }
+}
+
+/// Checks that one more object fits, beside those that the command has planned already.
+pub(super) fn check_room(catalog: &impl Catalog, planned: usize) -> Result<(), Refusal> {
+    if catalog.object_count() + planned >= MAX_OBJECTS {
+        return Err(Reason::RESOURCE_PROBLEM.because(format!("a queue manager has at most {MAX_OBJECTS} objects")));
+    }
+    Ok(())
 }
 
 pub(super) fn alter(command: &Command, catalog: &impl Catalog, now_ms: u64) -> Result<Object, Refusal> {
@@ -64,7 +72,7 @@ fn copy(from: &Object, to: &mut Object, wanted: impl Fn(Standing) -> bool) {
     }
 }
 
-fn altered(mut object: Object, command: &Command, now_ms: u64) -> Result<Object, Refusal> {
+pub(super) fn altered(mut object: Object, command: &Command, now_ms: u64) -> Result<Object, Refusal> {
     for (keyword, value) in &command.attributes {
         if attributes::parameter(command.verb(), command.kind(), keyword).is_some() {
             continue;
@@ -94,6 +102,9 @@ fn check_whole(object: &Object) -> Result<(), String> {
     }
     if has("CONNAME") {
         parse_connection_list(object.text("CONNAME")).map_err(|invalid| format!("in CONNAME, {invalid}"))?;
+    }
+    if has("SSLPEER") {
+        Pattern::parse(object.text("SSLPEER")).map_err(|invalid| format!("in SSLPEER, {invalid}"))?;
     }
     let correlation = object.text("DESTCORL");
     if !correlation.len().is_multiple_of(2) || !correlation.bytes().all(|byte| byte.is_ascii_hexdigit()) {

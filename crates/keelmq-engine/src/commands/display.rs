@@ -3,20 +3,26 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, UNIX_EPOCH};
 
+use keelmq_access::Principal;
 use keelmq_model::attributes::{self, Condition, Setting, Type};
 use keelmq_model::{Command, Namespace, Object, ObjectKind, Reason, Refusal, Value, Verb, parse_connection_list};
 
-use super::{Catalog, RESOLVED_TOPIC, Usage, checks, missing, subject};
+use super::{Catalog, RESOLVED_TOPIC, Usage, authorities, channel_rules, checks, missing, subject, users};
 
 /// Bounds the memory of one answer, and keeps it within a frame. Every attribute of 10,000 queues fits.
 pub(super) const MAX_VALUES: usize = 750_000;
 
-/// The matching objects, by name, each with the attributes to show.
-pub(crate) fn display(command: &Command, catalog: &impl Catalog) -> Result<Vec<Object>, Refusal> {
+/// The matching objects that the principal may see, by name, each with the attributes to show.
+pub(crate) fn display(
+    command: &Command,
+    principal: &Principal,
+    catalog: &impl Catalog,
+) -> Result<Vec<Object>, Refusal> {
     if command.verb() != Verb::Display {
         return Err(checks::unknown_command());
     }
     checks::command(command)?;
+    let command = &*users::folded(command);
     let kind = command.kind();
     let status_kind = status_kind(command);
     // Cluster topics have every attribute of local ones, and more.
@@ -29,10 +35,20 @@ pub(crate) fn display(command: &Command, catalog: &impl Catalog) -> Result<Vec<O
         selectors.iter().map(|selector| selector.0).filter(|keyword| command.attributes.contains_key(*keyword)),
     );
 
-    let statuses = status_kind.map(|kind| catalog.statuses(kind, command)).transpose()?.unwrap_or_default();
+    let statuses = match status_kind {
+        Some(ObjectKind::EntityAuthority) => authorities::held(command, catalog)?,
+        Some(kind) => catalog.statuses(kind, command)?,
+        None => Vec::new(),
+    };
     let mut matching = stored(command, catalog)?;
+    if matching.is_empty() && command.text("MATCH") == "RUNCHECK" {
+        return Ok(vec![channel_rules::undecided(command, catalog)]);
+    }
     let named = statuses.iter().filter(|status| is_named(command, status));
     matching.extend(named.map(|status| (status, Usage::default())));
+    if !catalog.policy().is_administrator(principal) {
+        matching.retain(|(object, _)| catalog.policy().shows(principal, object));
+    }
     matching.retain(|(object, usage)| {
         let test = |keyword, passes: &dyn Fn(Setting) -> bool| {
             value(keyword, object, *usage).as_ref().and_then(Setting::of).is_some_and(passes)
@@ -55,13 +71,28 @@ pub(crate) fn display(command: &Command, catalog: &impl Catalog) -> Result<Vec<O
     }
     let shown = matching.into_iter().map(|(object, usage)| {
         let values = chosen.iter().filter_map(|keyword| Some((keyword.to_string(), value(keyword, object, usage)?)));
-        let shown = Object { attributes: values.collect(), ..Object::new(object.kind(), &object.name) };
+        let shown = Object { attributes: values.collect(), ..Object::new(object.kind(), shown_name(object)) };
         match kind {
             ObjectKind::ChannelStatus => shown.with(if is_on(command, "SAVED") { "SAVED" } else { "CURRENT" }, true),
             _ => shown,
         }
     });
     Ok(shown.collect())
+}
+
+/// A record goes by its profile.
+fn shown_name(object: &Object) -> &str {
+    object
+        .get("CHLAUTH")
+        .filter(|_| object.kind() == ObjectKind::ChannelRule)
+        .or(object.get("PROFILE"))
+        .map_or(&object.name, Setting::text)
+}
+
+/// Whether the command's name and parameters are a question, which has been answered by the time there are objects.
+fn is_question(kind: ObjectKind) -> bool {
+    use ObjectKind::*;
+    matches!(kind, Route | TopicStatus | ChannelRule | AuthorityRecord | EntityAuthority)
 }
 
 fn is_on(command: &Command, flag: &str) -> bool {
@@ -88,10 +119,14 @@ fn prefix(command: &Command) -> Option<&str> {
     if command.name.is_empty() { Some("") } else { command.name.strip_suffix('*') }
 }
 
-fn stored<'a>(command: &Command, catalog: &'a impl Catalog) -> Result<Vec<(&'a Object, Usage)>, Refusal> {
+fn stored<'a>(command: &'a Command, catalog: &'a impl Catalog) -> Result<Vec<(&'a Object, Usage)>, Refusal> {
     let kind = command.kind();
-    if kind == ObjectKind::QueueManager {
-        return Ok(vec![subject(command, catalog)?]);
+    let idle = |records: Vec<_>| records.into_iter().map(|record| (record, Usage::default())).collect();
+    match kind {
+        ObjectKind::QueueManager => return Ok(vec![subject(command, catalog)?]),
+        ObjectKind::ChannelRule => return channel_rules::matching(command, catalog).map(idle),
+        ObjectKind::AuthorityRecord => return authorities::matching(command, catalog).map(idle),
+        _ => {}
     }
     let mut found = Vec::new();
     for namespace in
@@ -107,15 +142,14 @@ fn stored<'a>(command: &Command, catalog: &'a impl Catalog) -> Result<Vec<(&'a O
 }
 
 fn is_named(command: &Command, status: &Object) -> bool {
-    // The name of a route or a topic status is a question, which the catalog has answered.
-    matches!(command.kind(), ObjectKind::Route | ObjectKind::TopicStatus)
+    is_question(command.kind())
         || prefix(command).map_or(status.name == command.name, |prefix| status.name.starts_with(prefix))
 }
 
 /// The attributes by which the command selects objects, with what it wants of each.
 fn selectors(command: &Command) -> Vec<(&'static str, &str)> {
     let kind = command.kind();
-    if matches!(kind, ObjectKind::Route | ObjectKind::TopicStatus) {
+    if is_question(kind) {
         return Vec::new();
     }
     let rows = attributes::parameters(Verb::Display, kind).unwrap_or_default().iter();
@@ -149,19 +183,27 @@ fn chosen(command: &Command, kind: ObjectKind) -> Result<BTreeSet<&'static str>,
         }
     }
     let all = match kind {
-        Route => true,
+        Route | AuthorityRecord | EntityAuthority => true,
+        ChannelRule => false,
         ChannelStatus => false,
         QueueManager | ApplicationStatus | TopicStatus => chosen.is_empty(),
         _ => chosen.is_empty() && !command.name.ends_with('*'),
     };
     if all || command.all {
-        chosen.extend(attributes::table(kind).iter().map(|row| row.keyword));
+        let keywords = attributes::table(kind).iter().map(|row| row.keyword);
+        chosen.extend(keywords.filter(|keyword| kind != User || !attributes::is_secret(keyword)));
     }
     chosen.extend::<&[&str]>(match kind {
         ChannelStatus => &["CHLTYPE", "CONNAME", "PROBLEM", "RQMNAME", "STATUS", "SUBSTATE", "XMITQ"],
         ClusterQueueManager => &["CHANNEL", "CLUSTER"],
         Subscription | SubscriptionStatus => &["SUBID"],
         ApplicationStatus => &["TYPE"],
+        AuthInfo => &["AUTHTYPE"],
+        User => &["GROUPS"],
+        ChannelRule => &[
+            "ADDRESS", "ADDRLIST", "CHCKCLNT", "CLNTUSER", "MCAUSER", "QMNAME", "SSLCERTI", "SSLPEER", "TYPE",
+            "USERLIST", "USERSRC", "WARN",
+        ],
         _ => &[],
     });
     Ok(chosen)
@@ -170,6 +212,9 @@ fn chosen(command: &Command, kind: ObjectKind) -> Result<BTreeSet<&'static str>,
 fn no_match(command: &Command) -> Refusal {
     let (kind, name) = (command.kind(), if command.name.is_empty() { "*" } else { &command.name });
     let narrowed = command.filter.is_some() || !command.attributes.is_empty();
+    if kind == ObjectKind::ChannelRule {
+        return Reason::CHLAUTH_NOT_FOUND.because(format!("none matches {name}"));
+    }
     if is_stored(kind) && !narrowed && prefix(command).is_none() {
         return missing(kind, name);
     }
@@ -186,6 +231,7 @@ fn value(keyword: &str, object: &Object, usage: Usage) -> Option<Value> {
     let attribute = attributes::find(object.kind(), keyword)?;
     Some(match keyword {
         "TOPICSTR" if object.get(RESOLVED_TOPIC).is_some() => object.get(RESOLVED_TOPIC)?.into(),
+        _ if object.kind() == ObjectKind::ChannelRule && !channel_rules::has_attribute(object, keyword) => return None,
         _ if object.get(keyword).is_some() => attribute.of(object).into(),
         "TYPE" => attribute.default.into(),
         _ if !is_stored(object.kind()) => return None,

@@ -4,7 +4,7 @@ use keelmq_model::attributes::{
     BASE_TOPIC, CHANNEL_INITIATION_QUEUE, CLUSTER_TRANSMIT_QUEUE, DEAD_LETTER_QUEUE, DELAY_QUEUE, FILE_STATE_QUEUE,
     Setting,
 };
-use keelmq_model::{Object, ObjectKind, limits};
+use keelmq_model::{ADMINISTRATORS, Object, ObjectKind, PARTNERS, limits};
 
 /// Each takes about 150 bytes of every member's memory while it waits.
 const MOST_DELAYED: u64 = 1_000_000;
@@ -30,6 +30,8 @@ pub(crate) fn initial_objects(queue_manager: &str, now_ms: u64) -> Vec<Object> {
         roomy(ObjectKind::ModelQueue, DURABLE_MODEL).with("DEFTYPE", "PERMDYN"),
         roomy(ObjectKind::ModelQueue, NON_DURABLE_MODEL).with("DEFTYPE", "PERMDYN"),
         base_topic,
+        new(ObjectKind::Group, ADMINISTRATORS).with("DESCR", "Administrators"),
+        new(ObjectKind::Group, PARTNERS).with("DESCR", "Every partner queue manager"),
     ]);
     objects
 }

@@ -19,6 +19,7 @@ struct Objects {
     stored: BTreeMap<(Namespace, String), (Object, Usage)>,
     statuses: Vec<Object>,
     now_ms: u64,
+    policy: Policy,
 }
 
 impl Catalog for Objects {
@@ -26,12 +27,19 @@ impl Catalog for Objects {
         &self.queue_manager
     }
 
+    fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
     fn object(&self, namespace: Namespace, name: &str) -> Option<(&Object, Usage)> {
         self.stored.get(&(namespace, name.into())).map(|(object, usage)| (object, *usage))
     }
 
     fn objects(&self, namespace: Namespace, prefix: &str) -> impl Iterator<Item = (&Object, Usage)> {
-        let found = self.stored.iter().filter(move |(key, _)| key.0 == namespace && key.1.starts_with(prefix));
+        let found = self
+            .stored
+            .range((namespace, prefix.to_owned())..)
+            .take_while(move |(key, _)| key.0 == namespace && key.1.starts_with(prefix));
         found.map(|(_, (object, usage))| (object, *usage))
     }
 
@@ -61,6 +69,7 @@ impl Objects {
     }
 
     fn set(&mut self, object: Object) {
+        self.policy.set(&object);
         if object.kind() == ObjectKind::QueueManager {
             self.queue_manager = object;
         } else {
@@ -69,13 +78,25 @@ impl Objects {
         }
     }
 
-    fn plan(&self, text: &str) -> Result<Change, Reason> {
+    fn changes(&self, text: &str) -> Result<Vec<Change>, Reason> {
         plan(&command(text), self, self.now_ms).map_err(|refusal| refusal.reason())
     }
 
+    fn plan(&self, text: &str) -> Result<Change, Reason> {
+        let [change] = self.changes(text)?.try_into().unwrap();
+        Ok(change)
+    }
+
     fn run(&mut self, text: &str) {
-        let Ok(Change::Set(object)) = self.plan(text) else { panic!("{text} sets nothing") };
-        self.set(object);
+        for change in plan(&command(text), self, self.now_ms).expect(text) {
+            match change {
+                Change::Set(object) => self.set(object),
+                Change::Delete(namespace, name) => {
+                    _ = self.policy.remove(&self.stored.remove(&(namespace, name)).unwrap().0)
+                }
+                _ => panic!("{text} changes no object"),
+            }
+        }
     }
 
     fn usage(&mut self, name: &str) -> &mut Usage {
@@ -87,7 +108,11 @@ impl Objects {
     }
 
     fn show(&self, text: &str) -> Result<Vec<String>, Reason> {
-        Ok(display(&command(text), self).map_err(|refusal| refusal.reason())?.iter().map(summary).collect())
+        Ok(display(&command(text), &Principal::operator(), self)
+            .map_err(|refusal| refusal.reason())?
+            .iter()
+            .map(summary)
+            .collect())
     }
 }
 
@@ -146,7 +171,7 @@ fn delete_and_clear_spare_a_queue_in_use() {
     }
     assert_eq!(objects.plan("DELETE QL(B)"), Err(Reason::UNKNOWN_OBJECT_NAME));
     assert_eq!(objects.plan("CLEAR QL(B)"), Err(Reason::UNKNOWN_OBJECT_NAME));
-    assert_eq!(objects.plan("DELETE QL(B) IGNSTATE(YES)"), Ok(Change::Nothing));
+    assert_eq!(objects.changes("DELETE QL(B) IGNSTATE(YES)"), Ok(Vec::new()));
 }
 
 #[test]
@@ -176,7 +201,7 @@ fn display_chooses_objects_and_attributes() {
         ["QM1 DEADQ=SYSTEM.DEAD.LETTER.QUEUE QMID=QM1_2025-04-22_03.01.06"]
     );
     for text in ["DIS QL(B)", "DIS QL(B*) ALL"] {
-        let shown = display(&command(text), &objects).unwrap();
+        let shown = display(&command(text), &Principal::operator(), &objects).unwrap();
         assert_eq!(shown[0].attributes.len(), attributes::table(ObjectKind::LocalQueue).len());
     }
     for text in ["DIS QL(C)", "DIS QL(C*)", "DIS QL(*) WHERE(CURDEPTH GE 8)"] {
@@ -220,7 +245,11 @@ fn commands_that_no_parser_would_send_are_refused() {
         let mut command = command(text);
         let shows = command.verb() == Verb::Display;
         spoil(&mut command);
-        let refusal = if shows { display(&command, &objects).err() } else { plan(&command, &objects, 0).err() };
+        let refusal = if shows {
+            display(&command, &Principal::operator(), &objects).err()
+        } else {
+            plan(&command, &objects, 0).err()
+        };
         refusal.unwrap().reason()
     };
     let setting = |keyword: &str, value: Value| {

@@ -1,6 +1,7 @@
 //! Carrying out what [`crate::commands`] decides.
 
 use bytes::Bytes;
+use keelmq_access::{Policy, Principal};
 use keelmq_model::attributes::CLUSTER_TRANSMIT_QUEUE;
 use keelmq_model::records::record::Effect;
 use keelmq_model::response::Event;
@@ -49,6 +50,10 @@ impl<'a> Objects<'a> {
 impl Catalog for Objects<'_> {
     fn queue_manager(&self) -> &Object {
         &self.leader.manager
+    }
+
+    fn policy(&self) -> &Policy {
+        &self.leader.policy
     }
 
     fn object(&self, namespace: Namespace, name: &str) -> Option<(&Object, Usage)> {
@@ -115,10 +120,11 @@ impl Leader {
             },
             _ => Ok(Vec::new()),
         };
-        let mut event = match commands::display(command, &Objects { route, ..Objects::new(self, state) }) {
-            Ok(objects) => Event::Displayed(Displayed { number: caller.number, objects, condition: None }),
-            Err(refusal) => answer(caller.number, Err(refusal)),
-        };
+        let mut event =
+            match commands::display(command, &Principal::operator(), &Objects { route, ..Objects::new(self, state) }) {
+                Ok(objects) => Event::Displayed(Displayed { number: caller.number, objects, condition: None }),
+                Err(refusal) => answer(caller.number, Err(refusal)),
+            };
         if matches!(&event, Event::Displayed(displayed) if displayed.encoded_len() > limits::MESSAGE_BYTES) {
             let refusal =
                 Reason::RESOURCE_PROBLEM.because("the answer is too long; ask for fewer objects or attributes");
@@ -156,8 +162,12 @@ impl Leader {
     }
 
     fn run(&mut self, command: &Command, state: &State) -> Result<(), Refusal> {
-        match commands::plan(command, &Objects::new(self, state), self.time.wall_ms)? {
-            Change::Nothing => {}
+        let changes = commands::plan(command, &Objects::new(self, state), self.time.wall_ms)?;
+        changes.into_iter().try_for_each(|change| self.carry_out(change, command, state))
+    }
+
+    fn carry_out(&mut self, change: Change, command: &Command, state: &State) -> Result<(), Refusal> {
+        match change {
             Change::Set(object) if object.kind() == ObjectKind::Subscription => {
                 self.define_subscription(object, state)?
             }

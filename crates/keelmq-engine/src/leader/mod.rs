@@ -87,6 +87,7 @@ pub(crate) struct Caller {
 
 pub(crate) struct Leader {
     manager: Object,
+    policy: keelmq_access::Policy,
     manager_id: u64,
     settings: ManagerSettings,
     mode: Mode,
@@ -150,6 +151,7 @@ impl Leader {
             settings: ManagerSettings::default(),
             manager: Object::default(),
             manager_id: 0,
+            policy: Default::default(),
             mode: state.root.mode.unwrap_or_default(),
             common_level: Err("the other members have not been asked yet".into()),
             room,

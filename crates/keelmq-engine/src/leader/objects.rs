@@ -89,6 +89,7 @@ impl Leader {
             self.trigger_hears_of(id, Some(&view.object));
         } else if let Some(definition) = self.definitions.remove(&id) {
             self.agenda.forget(Duty::Subscription(id));
+            self.policy.remove(&definition.object);
             self.changed(id, &definition.object);
         }
     }
@@ -104,6 +105,7 @@ impl Leader {
         if let Some(namespace) = object.kind().namespace() {
             self.names.entry(namespace).or_default().insert(object.name.clone(), id);
         }
+        self.policy.set(&object);
         let (new, settings) = (object.clone(), QueueSettings::from(&object));
         let old = match (object.kind(), self.views.get_mut(&id)) {
             (ObjectKind::QueueManager, _) => {

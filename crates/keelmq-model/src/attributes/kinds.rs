@@ -69,7 +69,7 @@ impl ObjectKind {
 
     /// Whether objects of this kind say who may come in, or what they may do.
     pub fn is_security(self) -> bool {
-        matches!(self, User | Group | AuthInfo | ChannelRule | AuthorityRecord | EntityAuthority)
+        matches!(self, User | Group | AuthInfo | ChannelRule | AuthorityRecord | EntityAuthority | Security)
     }
 
     /// The object that gives DEFINE its defaults. Users and groups have none, so that a new one is given nothing.
@@ -156,6 +156,7 @@ impl ObjectKind {
             ChannelRule => "channel authentication record",
             AuthorityRecord => "authority record",
             EntityAuthority => "entity authority",
+            Security => "security setting",
         }
     }
 }

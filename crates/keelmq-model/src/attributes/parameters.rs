@@ -103,9 +103,10 @@ pub fn parameters(verb: Verb, kind: ObjectKind) -> Option<&'static [Attribute]> 
         (Verb::Suspend, QueueManager) => SUSPEND,
         (Verb::Resume, QueueManager) => &[CLUSNL, CLUSTER],
         (Verb::Refresh, Cluster) => REFRESH_CLUSTER,
+        (Verb::Refresh, Security) => security::REFRESH,
         (Verb::Reset, Cluster) => RESET_CLUSTER,
         (Verb::Display, _) => match kind {
-            Unspecified | Cluster | TopicString => return None,
+            Unspecified | Cluster | TopicString | Security => return None,
             Queue | LocalQueue | AliasQueue | RemoteQueue | ModelQueue | ClusterQueue => QUEUES,
             Topic | ClusterTopic => TOPICS,
             Subscription | SubscriptionStatus => SUBSCRIPTIONS,

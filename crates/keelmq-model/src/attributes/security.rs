@@ -126,4 +126,7 @@ pub(super) const DISPLAY_AUTHORITY: &[Attribute] = &[
 ];
 pub(super) const DISPLAY_ENTITY: &[Attribute] = &[GROUP, OBJTYPE, PRINCIPAL, SERVCOMP];
 
+pub(super) const REFRESH: &[Attribute] =
+    &[choice("TYPE", &["AUTHSERV", "CLASSES", "CONNAUTH", "SSL"], Enforced, "What to refresh")];
+
 pub(super) const KEEP_RECORDS: Attribute = choice("AUTHREC", YES, Enforced, "Whether its authority records go too");

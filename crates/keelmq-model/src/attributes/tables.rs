@@ -37,7 +37,7 @@ fn rows(kind: ObjectKind) -> Vec<Attribute> {
     let channel = |parts: &[&[Attribute]]| [DEFINED, channels::EVERY, &parts.concat()].concat();
     let union = |kinds: &[ObjectKind]| kinds.iter().flat_map(|kind| rows(*kind)).collect();
     match kind {
-        Unspecified | Cluster | TopicString => Vec::new(),
+        Unspecified | Cluster | TopicString | Security => Vec::new(),
         QueueManager => [DEFINED, manager::QUEUE_MANAGER].concat(),
         LocalQueue => queue(&[ADVERTISED, CLUSTERED, READABLE, HOLDING, queues::LOCAL]),
         AliasQueue => queue(&[ADVERTISED, CLUSTERED, READABLE, queues::ALIAS]),

@@ -25,7 +25,7 @@ fn initial_objects_are_as_commands_would_store_them() {
         let attributes = object.attributes.clone();
         let command =
             Command { verb, kind, name: object.name.clone(), attributes, replace: true, ..Command::default() };
-        assert_eq!(plan(&command, &objects, START_MS), Ok(Change::Set(object.clone())));
+        assert_eq!(plan(&command, &objects, START_MS), Ok(vec![Change::Set(object.clone())]));
     }
 }
 
