@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "the helpers are test code too")]
 
+mod audit;
 mod backup;
 mod bench;
 mod channel_tables;
@@ -20,6 +21,7 @@ mod membership;
 mod operations;
 mod patterns;
 mod queues;
+mod quotas;
 mod reconnect;
 mod requests;
 mod scripts;

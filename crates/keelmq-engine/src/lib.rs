@@ -7,9 +7,12 @@
 mod commands;
 mod leader;
 mod output;
+mod rules;
 mod state;
 #[cfg(test)]
 mod tests;
+
+use std::sync::Arc;
 
 use bytes::Bytes;
 use keelmq_faults::Point;
@@ -21,6 +24,7 @@ use prost::Message;
 
 use leader::Leader;
 pub use output::{ConnectionId, LinkId, LinkOrder, Outgoing, Output, Ticket};
+pub use rules::Rules;
 use state::State;
 pub use state::level::highest_format_level;
 pub use state::{Outline, StateError, queues_in, restore_row};
@@ -63,6 +67,7 @@ enum Role {
 pub struct Engine {
     queue_manager: String,
     state: State,
+    rules: Arc<Rules>,
     role: Role,
     time: Time,
     room: Room,
@@ -76,6 +81,7 @@ impl Engine {
         let state = State::load(rows)?;
         Ok(Self {
             queue_manager: queue_manager.into(),
+            rules: Rules::of(&state),
             state,
             role: Role::Standby,
             time: Time::default(),
@@ -89,6 +95,7 @@ impl Engine {
     pub fn reload(&mut self, rows: Vec<(Bytes, Bytes)>) -> Result<(), StateError> {
         self.step_down();
         self.state = State::load(rows)?;
+        self.rules = Rules::of(&self.state);
         Ok(())
     }
 
@@ -117,6 +124,22 @@ impl Engine {
 
     pub fn mode(&self) -> Mode {
         self.state.root.mode.unwrap_or_default()
+    }
+
+    /// It is the same `Arc` until something changes that bears on signing in.
+    pub fn rules(&self) -> Arc<Rules> {
+        self.rules.clone()
+    }
+
+    /// Whether the committed state has this session, with this secret.
+    pub fn knows_session(&self, session: &[u8], secret: &[u8]) -> bool {
+        let row = state::wide_id(session).and_then(|id| self.state.sessions.get(&id));
+        row.is_some_and(|row| rules::is_same_secret(&row.secret, secret))
+    }
+
+    /// Tells the audit trail of a call that a door has refused by itself. A standby does nothing.
+    pub fn audit_refusal(&mut self, user: &str, peer: &str, what: &str) {
+        self.with_leader(|leader, _| leader.audit_refusal(user, peer, what));
     }
 
     /// Says how much disk space the member with the least has to spare.
@@ -170,6 +193,7 @@ impl Engine {
             if let Effect::Mark(mark) = effect {
                 marks.push(mark);
             }
+            Rules::follow(&mut self.rules, &effect, &self.state);
             self.state.apply(effect)?;
         }
         if answers {

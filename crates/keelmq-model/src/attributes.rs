@@ -31,6 +31,8 @@ pub const DELAY_QUEUE: &str = "SYSTEM.DDELAY.LOCAL.QUEUE";
 pub const CLUSTER_TRANSMIT_QUEUE: &str = "SYSTEM.CLUSTER.TRANSMIT.QUEUE";
 /// The initiation queue that starts channels.
 pub const CHANNEL_INITIATION_QUEUE: &str = "SYSTEM.CHANNEL.INITQ";
+/// The audit trail.
+pub const AUDIT_QUEUE: &str = "SYSTEM.AUDIT.QUEUE";
 /// Where `keelmq file send` keeps its checkpoints.
 pub const FILE_STATE_QUEUE: &str = "SYSTEM.KEELMQ.FILE.STATE";
 /// The default of `DEADQ`.

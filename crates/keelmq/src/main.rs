@@ -1,5 +1,6 @@
 //! The `keelmq` command.
 
+mod audit;
 mod backup;
 mod browse;
 mod certificate;
@@ -78,6 +79,8 @@ enum Command {
     Backup(backup::Arguments),
     /// Make a new queue manager from a backup
     Restore(backup::RestoreArguments),
+    /// Print who did what, from where and when
+    Audit(audit::Arguments),
     /// Run MQSC commands from a file, standard input or a prompt
     Mqsc(mqsc::Arguments),
     /// Put one message for each line of input
@@ -126,6 +129,7 @@ fn main() -> ExitCode {
     let result = match command {
         // These block on their input or output, so the session needs the client's own thread.
         Command::Mqsc(arguments) => mqsc::run(&arguments),
+        Command::Audit(arguments) => audit::run(&arguments).map(|()| 0),
         Command::Browse(arguments) => browse::run(&arguments).map(|()| 0),
         Command::Get(arguments) => get::run(&arguments).map(|()| 0),
         Command::Request(arguments) => request::run(&arguments).map(|()| 0),

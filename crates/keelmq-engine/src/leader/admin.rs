@@ -1,13 +1,15 @@
 //! Carrying out what [`crate::commands`] decides.
 
 use bytes::Bytes;
-use keelmq_access::{Policy, Principal};
-use keelmq_model::attributes::CLUSTER_TRANSMIT_QUEUE;
+use keelmq_access::{Denial, Policy};
+use keelmq_model::attributes::{AUDIT_QUEUE, CLUSTER_TRANSMIT_QUEUE};
 use keelmq_model::records::record::Effect;
 use keelmq_model::response::Event;
 use keelmq_model::{Command, Displayed, Namespace, Object, ObjectKind, Reason, Refusal, Verb, limits};
 use prost::Message;
 
+use super::access::{Identity, denial};
+use super::audit::{self, Deed, Kind, title, verb_of};
 use super::channel::CLUSTER_QUEUE_PREFIX;
 use super::parking::Unanswered;
 use super::route::NoWay;
@@ -94,7 +96,14 @@ impl Leader {
         state: &State,
     ) -> Result<(), Unanswered> {
         self.tend_repository();
+        let identity = self.identity_of(caller.session);
+        let authorized =
+            commands::authorize(command, &identity.principal, &Objects::new(self, state), self.time.wall_ms);
+        let authorized = authorized.map_err(|denial| self.refuse_command(&identity, command, &denial));
         match command.verb() {
+            Verb::Display | Verb::Ping if authorized.is_err() => {
+                self.answer_inquiry(caller, answer(caller.number, authorized));
+            }
             Verb::Display => self.display(caller, command, may_wait, state)?,
             Verb::Ping => {
                 let planned = commands::plan(command, &Objects::new(self, state), self.time.wall_ms).map(drop);
@@ -105,11 +114,20 @@ impl Leader {
                 }
             }
             _ => {
-                let result = self.run(command, state);
+                let was_due = std::mem::take(&mut self.access.needs_review);
+                let result = authorized.and_then(|()| self.run(&identity, command, state));
+                if self.access.needs_review {
+                    self.access.author = Some(caller.session);
+                }
+                self.access.needs_review |= was_due;
                 self.settle(caller, result);
             }
         }
         Ok(())
+    }
+
+    fn refuse_command(&mut self, identity: &Identity, command: &Command, denial: &Denial) -> Refusal {
+        self.refuse(&identity.actor, verb_of(command), &title(command.kind(), &command.name), denial)
     }
 
     fn display(&mut self, caller: Caller, command: &Command, may_wait: bool, state: &State) -> Result<(), Unanswered> {
@@ -120,8 +138,9 @@ impl Leader {
             },
             _ => Ok(Vec::new()),
         };
+        let identity = self.identity_of(caller.session);
         let mut event =
-            match commands::display(command, &Principal::operator(), &Objects { route, ..Objects::new(self, state) }) {
+            match commands::display(command, &identity.principal, &Objects { route, ..Objects::new(self, state) }) {
                 Ok(objects) => Event::Displayed(Displayed { number: caller.number, objects, condition: None }),
                 Err(refusal) => answer(caller.number, Err(refusal)),
             };
@@ -155,21 +174,43 @@ impl Leader {
         state: &State,
     ) -> Vec<Result<(), Refusal>> {
         self.journal.record(Effect::ScriptRan(digest));
+        let identity = Identity::of_script(&self.policy);
         let run = |command: &Command| {
-            if matches!(command.verb(), Verb::Display | Verb::Ping) { Ok(()) } else { self.run(command, state) }
+            if matches!(command.verb(), Verb::Display | Verb::Ping) {
+                Ok(())
+            } else {
+                self.run(&identity, command, state)
+            }
         };
-        commands.iter().map(run).collect()
+        let results: Vec<_> = commands.iter().map(run).collect();
+        let detail = format!("{} commands, {} failed", results.len(), results.iter().filter(|it| it.is_err()).count());
+        self.audit(&identity.actor, &Deed::new(Kind::Script, "RUN", "start-up script").because(detail));
+        self.access.author = None;
+        results
     }
 
-    fn run(&mut self, command: &Command, state: &State) -> Result<(), Refusal> {
+    fn run(&mut self, identity: &Identity, command: &Command, state: &State) -> Result<(), Refusal> {
+        self.check_audit_room(identity)?;
+        if command.kind().namespace() == Some(Namespace::Queue) && command.name == AUDIT_QUEUE {
+            self.refuse_command(identity, command, &denial("nobody can change the audit trail"));
+            return Err(audit::protected());
+        }
         let changes = commands::plan(command, &Objects::new(self, state), self.time.wall_ms)?;
-        changes.into_iter().try_for_each(|change| self.carry_out(change, command, state))
+        self.auditing(&identity.actor, command, |leader| {
+            changes.into_iter().try_for_each(|change| leader.make_change(identity, change, command, state))
+        })
     }
 
-    fn carry_out(&mut self, change: Change, command: &Command, state: &State) -> Result<(), Refusal> {
+    fn make_change(
+        &mut self,
+        identity: &Identity,
+        change: Change,
+        command: &Command,
+        state: &State,
+    ) -> Result<(), Refusal> {
         match change {
             Change::Set(object) if object.kind() == ObjectKind::Subscription => {
-                self.define_subscription(object, state)?
+                self.define_subscription(identity, object, state)?
             }
             Change::Set(object) => {
                 if object.kind() == ObjectKind::Topic {
@@ -187,15 +228,31 @@ impl Leader {
                 if namespace == Namespace::Channel {
                     self.release_channel(&name, state)?;
                 }
+                if namespace == Namespace::Queue && command.purge {
+                    self.audit_purge(identity, "PURGE", &name, state);
+                }
                 self.delete_object(namespace, &name);
             }
-            Change::Clear(name) => self.id_of(Namespace::Queue, &name).into_iter().for_each(|id| self.purge(id)),
-            Change::Control => match command.kind() {
-                ObjectKind::QueueManager | ObjectKind::Cluster => self.control_cluster(command)?,
-                ObjectKind::TopicString => self.clear_retained(&command.name)?,
-                _ => self.control_channel(command)?,
-            },
+            Change::Clear(name) => {
+                self.audit_purge(identity, "CLEAR", &name, state);
+                self.id_of(Namespace::Queue, &name).into_iter().for_each(|id| self.purge(id));
+            }
+            Change::Control => {
+                match command.kind() {
+                    ObjectKind::QueueManager | ObjectKind::Cluster => self.control_cluster(command)?,
+                    ObjectKind::TopicString => self.clear_retained(&command.name)?,
+                    _ => self.control_channel(command)?,
+                }
+                self.audit_control(&identity.actor, command);
+            }
         }
         Ok(())
+    }
+
+    fn audit_purge(&mut self, identity: &Identity, action: &str, name: &str, state: &State) {
+        let Some((id, view)) = self.local_queue(name) else { return };
+        let (depth, deed) =
+            (view.depth(state.queues.get(&id)), Deed::new(Kind::Messages, action, format!("queue {name}")));
+        self.audit_value(&identity.actor, &deed, "CURDEPTH", [depth, 0]);
     }
 }

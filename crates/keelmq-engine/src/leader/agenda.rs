@@ -38,6 +38,8 @@ pub(super) enum Duty {
     Retained,
     /// Log more parts of large messages.
     Stage,
+    /// Record how often what is audited once a minute has been repeated.
+    Audit,
 }
 
 #[derive(Default)]
@@ -114,6 +116,7 @@ impl Leader {
                 Duty::Subscription(id) => self.expire_subscription(id),
                 Duty::Retained => self.expire_retained(),
                 Duty::Stage => self.log_parts(state),
+                Duty::Audit => self.end_audit_period(),
                 Duty::Housekeeping => self.keep_house(),
             }
             self.tend_repository();

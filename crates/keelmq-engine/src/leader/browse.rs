@@ -25,6 +25,9 @@ impl Leader {
             return Ok(());
         };
         let queue = handle.queue;
+        if look.lock && queue == self.audit.queue {
+            return Err(Reason::NOT_AUTHORIZED.because("a lock would hide a record of the audit trail from others"));
+        }
         let locks_again = look.lock && search.token.map(|token| token.position) == view.browsers.lock_of(consumer);
         if !search.criteria.continues && !locks_again {
             self.unlock(queue, consumer);
@@ -168,7 +171,7 @@ impl Leader {
         let most = room + view.browsers.marks_of(consumer);
         let marks: Vec<_> = open.marks.iter().filter(is_here).take(most).copied().collect();
         let unheard = view.browsers.join(consumer, open.cooperative, &marks);
-        let wanted = open.lock.map(key_of).filter(|key| key.queue == queue);
+        let wanted = open.lock.map(key_of).filter(|key| key.queue == queue && queue != self.audit.queue);
         if view.browsers.lock_of(consumer) != wanted.map(|key| key.position) {
             session.wanted_locks.extend(wanted.map(|key| (key, consumer.handle)));
             self.unlock(queue, consumer);

@@ -187,7 +187,7 @@ impl Leader {
     /// Whether a consumer may have a message now. If not, it is refused, or will be woken when it may.
     pub(super) fn may_deliver(&mut self, consumer: Consumer) -> bool {
         let Some(session) = self.sessions.get_mut(&consumer.session) else { return false };
-        let limit = self.settings.max_uncommitted;
+        let limit = self.tallies.unit_limit(session, self.settings.max_uncommitted);
         let (at_limit, full) = (session.puts.len() + session.holds.len() >= limit, session.is_full(limit));
         let (Some(connection), Some(handle)) = (session.connection, session.handles.get_mut(&consumer.handle)) else {
             return false;
@@ -210,6 +210,7 @@ impl Leader {
             handle.pause(consumer.handle, connection, &mut self.output);
         }
         if refusal.is_some() || (full && !browses) {
+            let refusal = refusal.or_else(|| self.quota_of_messages(self.sessions.get(&consumer.session)?));
             self.fail_get(consumer, refusal.unwrap_or_else(|| self.unit_is_full()));
             return false;
         }
@@ -296,6 +297,7 @@ impl Leader {
         self.output.send(connection, Event::Delivery(delivery(consumer, key, queued, self.log_time_ms)));
         if asked {
             self.end_get(consumer);
+            self.recount(consumer.session);
         }
     }
 }

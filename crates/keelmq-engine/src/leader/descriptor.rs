@@ -11,6 +11,7 @@ use super::place::Parcel;
 use crate::commands::Defaults;
 
 pub(super) const LITTLE_ENDIAN: u32 = 546;
+const USER_CHARACTERS: usize = 12;
 const PROPERTIES_FIELD: u32 = 27;
 const APPLICATION_TYPE_UNIX: u32 = 6;
 /// The option that asks for activity reports, which nothing generates.
@@ -32,7 +33,7 @@ pub(super) struct Stamp<'a> {
 /// The context fields that are the same for all of a session's puts, encoded once.
 pub(super) fn context(user: &str, application: &str) -> Vec<u8> {
     let context = Descriptor {
-        user: user.into(),
+        user: format!("{user:.USER_CHARACTERS$}"),
         put_application: application.into(),
         put_application_type: APPLICATION_TYPE_UNIX,
         ..Descriptor::default()
@@ -129,7 +130,7 @@ fn check_context(descriptor: &Descriptor) -> Result<(), Refusal> {
     }
     let characters = |text: &String| text.chars().count();
     for (field, length, longest) in [
-        ("user", characters(&descriptor.user), 12),
+        ("user", characters(&descriptor.user), USER_CHARACTERS),
         ("accounting token", descriptor.accounting_token.len(), 32),
         ("identity data", characters(&descriptor.identity_data), 32),
         ("put application", characters(&descriptor.put_application), 28),

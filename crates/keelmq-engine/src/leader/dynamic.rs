@@ -4,6 +4,7 @@ use keelmq_model::attributes::{self, Standing};
 use keelmq_model::records::OwnerRow;
 use keelmq_model::{Close, Disposal, Namespace, Object, ObjectKind, Open, Opened, Reason, Refusal, check_name};
 
+use super::access::OWNER;
 use super::agenda::Duty;
 use super::table::Table;
 use super::{Consumer, Leader};
@@ -47,7 +48,8 @@ impl Leader {
             None => {
                 let pattern = Some(open.dynamic_name.as_str()).filter(|name| !name.is_empty()).unwrap_or("AMQ.*");
                 let temporary = model.is("DEFTYPE", "TEMPDYN");
-                let queue = self.make_queue(&open.queue, pattern, unique(owner))?;
+                let identity = self.identity_of(owner.session);
+                let queue = self.make_queue(&open.queue, pattern, unique(owner), identity.owner_name())?;
                 self.own(owner, OwnerRow { queue, temporary, ..OwnerRow::default() });
                 queue
             }
@@ -57,7 +59,13 @@ impl Leader {
     }
 
     /// Makes a local queue from a model. A final `*` in its name becomes `unique`, in hexadecimal.
-    pub(super) fn make_queue(&mut self, model: &str, pattern: &str, unique: u64) -> Result<u64, Refusal> {
+    pub(super) fn make_queue(
+        &mut self,
+        model: &str,
+        pattern: &str,
+        unique: u64,
+        owner: Option<&str>,
+    ) -> Result<u64, Refusal> {
         let bad_name = |cause: String| Reason::DYNAMIC_Q_NAME_ERROR.because(format!("in the dynamic name, {cause}"));
         let name = match pattern.strip_suffix('*') {
             Some(prefix) if prefix.len() > LONGEST_PREFIX => {
@@ -81,6 +89,7 @@ impl Leader {
         queue.attributes = model.attributes.clone();
         queue.attributes.retain(|keyword, _| applies(keyword));
         (queue.created_ms, queue.altered_ms) = (self.time.wall_ms, self.time.wall_ms);
+        queue.attributes.extend(owner.map(|owner| (OWNER.into(), owner.into())));
         let kind = if model.is("DEFTYPE", "TEMPDYN") { "TEMPDYN" } else { "PERMDYN" };
         Ok(self.set_object(queue.with("DEFTYPE", kind)))
     }
@@ -141,12 +150,13 @@ impl Leader {
         }
         if !close.subscription.is_empty() {
             let id = self.id_of(Namespace::Subscription, &close.subscription).unwrap_or(0);
-            return self.check_unheld(id).map(|()| self.end_subscription(id, true));
+            return self.remove_subscription(owner.session, id, state);
         }
         let name = &close.queue;
         if has_lost_queue || (!name.is_empty() && self.id_of(Namespace::Queue, name).is_none()) {
             return Ok(());
         }
+        self.authorize_deletion(owner.session, name)?;
         let found = self.local_queue(name).filter(|(_, view)| view.object.is("DEFTYPE", "PERMDYN"));
         let Some((id, view)) = found.filter(|_| !name.starts_with("SYSTEM.MANAGED.")) else {
             return Err(Reason::OPTION_NOT_VALID_FOR_TYPE.because("a close deletes only a permanent dynamic queue"));
@@ -155,6 +165,8 @@ impl Leader {
         if usage.uncommitted || (usage.depth > 0 && close.disposal() == Disposal::Delete) {
             return Err(Reason::Q_NOT_EMPTY.because(format!("queue {name} has messages, or uncommitted puts or gets")));
         }
+        let is_own = self.owns_queue(&self.identity_of(owner.session).principal, name);
+        self.audit_disposal(owner.session, format!("queue {name}"), is_own, usage.depth);
         self.delete_object(Namespace::Queue, name);
         Ok(())
     }

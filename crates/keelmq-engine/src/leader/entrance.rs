@@ -1,23 +1,26 @@
 //! Server-connection channels, by which sessions come in.
 
+use std::sync::Arc;
+
 use keelmq_model::response::Event;
-use keelmq_model::{Hello, Namespace, Object, ObjectKind, Reason, Refusal};
+use keelmq_model::{Hello, Object, ObjectKind, Reason, Refusal};
 
 use super::Leader;
+use super::access::{Identity, SignedIn};
 use super::agenda::Duty;
 use super::channel::{is_from, message_limit};
 use super::journal::Followup;
 use crate::ConnectionId;
+use crate::rules::Credentials;
 
-const DEFAULT_CHANNEL: &str = "SYSTEM.DEF.SVRCONN";
-
-/// How a session came in, and who it says that it is.
+/// How a session came in, and who it is.
 #[derive(Default)]
 pub(super) struct Entrance {
-    /// Blank for an operator who named none, and whom no channel's limits lock out.
+    /// Blank for those whom no channel's limits lock out.
     pub(super) channel: String,
     pub(super) peer: String,
-    pub(super) user: String,
+    pub(super) identity: Arc<Identity>,
+    pub(super) credentials: Credentials,
     pub(super) application: String,
     pub(super) movable: bool,
     pub(super) since_ms: u64,
@@ -59,14 +62,16 @@ impl Entrances {
 }
 
 impl Leader {
-    pub(super) fn check_entrance(&self, hello: &Hello, is_known: bool) -> Result<Entrance, Refusal> {
-        let name = match hello.channel.as_str() {
-            "" if !hello.administrative => DEFAULT_CHANNEL,
-            name => name,
-        };
-        let defined = self.object_named(Namespace::Channel, name);
+    /// With `has_place`, the session has come in by this channel before.
+    pub(super) fn check_entrance(
+        &self,
+        hello: &Hello,
+        signed_in: &SignedIn,
+        has_place: bool,
+    ) -> Result<Entrance, Refusal> {
+        let (name, peer) = (signed_in.opener.channel.as_str(), &signed_in.credentials.peer);
         let defaults = Object::new(ObjectKind::ServerConnectionChannel, name);
-        let channel = match defined.filter(|channel| channel.kind() == ObjectKind::ServerConnectionChannel) {
+        let channel = match self.entrance_named(name) {
             Some(channel) => channel,
             None if name.is_empty() => &defaults,
             None => {
@@ -77,22 +82,20 @@ impl Leader {
         if self.channels.is_stopped(name) {
             return Err(stopped(name));
         }
-        let peer: String = hello.peer.chars().take(64).collect();
-        // A session that resumes has had its place since it was opened.
         for (limit, count) in
-            [("MAXINST", self.entrances.count(name)), ("MAXINSTC", self.entrances.count_from(name, &peer))]
+            [("MAXINST", self.entrances.count(name)), ("MAXINSTC", self.entrances.count_from(name, peer))]
         {
-            if !is_known && count >= channel.integer(limit) {
+            if !has_place && count >= channel.integer(limit) {
                 let detail = format!("channel {name} is at {limit}({})", channel.integer(limit));
                 return Err(Reason::CHANNEL_NOT_AVAILABLE.because(detail));
             }
         }
-        let user = Some(channel.text("MCAUSER")).filter(|user| !user.is_empty()).unwrap_or(&hello.user);
         Ok(Entrance {
             channel: name.into(),
-            peer,
-            user: user.chars().take(12).collect(),
-            application: hello.application.chars().take(28).collect(),
+            peer: peer.clone(),
+            identity: signed_in.identity.clone(),
+            credentials: signed_in.credentials.clone(),
+            application: signed_in.identity.actor.application.clone(),
             movable: hello.movable,
             since_ms: self.time.wall_ms,
             max_message_bytes: message_limit(channel),
@@ -128,7 +131,7 @@ impl Leader {
         }
     }
 
-    fn dismiss(&mut self, connection: ConnectionId, refusal: Refusal) {
+    pub(super) fn dismiss(&mut self, connection: ConnectionId, refusal: Refusal) {
         self.disconnected(connection);
         self.journal.then(Followup::Send(connection, Event::Rejected(refusal)));
         self.journal.then(Followup::Close(connection));

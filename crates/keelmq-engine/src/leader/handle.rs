@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use keelmq_content::selector::Selector;
 use keelmq_model::response::Event;
-use keelmq_model::{Cancel, Close, Disposal, Reason, limits};
+use keelmq_model::{Cancel, Close, Disposal, Reason, Refusal, limits};
 
 use super::criteria::{Criteria, Search};
 use super::journal::Followup;
@@ -135,13 +135,19 @@ impl Leader {
         let sessions = view.claims.keys().chain(view.browsers.handles.keys().map(|browser| &browser.session));
         let consumers: BTreeSet<_> = sessions.flat_map(handles).collect();
         for consumer in consumers {
-            self.fail_get(consumer, refusal.clone());
-            self.remove_handle(consumer);
-            let Some(session) = self.sessions.get_mut(&consumer.session) else { continue };
-            session.broken.insert(consumer.handle, refusal.clone());
-            session.claims_linger = true;
-            session.connection.into_iter().for_each(|to| self.output.send(to, Event::Paused(consumer.handle)));
+            self.break_handle(consumer, refusal.clone());
         }
+    }
+
+    /// Closes a handle under its application, whose gets will say why.
+    pub(super) fn break_handle(&mut self, consumer: Consumer, refusal: Refusal) {
+        self.fail_get(consumer, refusal.clone());
+        self.remove_handle(consumer);
+        let Some(session) = self.sessions.get_mut(&consumer.session) else { return };
+        session.broken.insert(consumer.handle, refusal);
+        session.claims_linger = true;
+        self.tallies.recount(session);
+        session.connection.into_iter().for_each(|to| self.output.send(to, Event::Paused(consumer.handle)));
     }
 
     pub(super) fn cancel(&mut self, caller: Caller, cancel: &Cancel) {

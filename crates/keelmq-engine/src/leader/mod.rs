@@ -1,7 +1,9 @@
 //! Leader state: what the active member knows beyond the log. It decides, and logs the effects.
 
+mod access;
 mod admin;
 mod agenda;
+mod audit;
 mod browse;
 mod browsers;
 mod channel;
@@ -26,7 +28,9 @@ mod parking;
 mod place;
 mod poison;
 mod postpone;
+mod promise;
 mod put;
+mod quota;
 mod report;
 mod resume;
 mod room;
@@ -48,6 +52,7 @@ mod waiting;
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
+use keelmq_access::Policy;
 use keelmq_model::records::OwnerRow;
 use keelmq_model::records::record::Effect;
 use keelmq_model::request::Call;
@@ -87,7 +92,6 @@ pub(crate) struct Caller {
 
 pub(crate) struct Leader {
     manager: Object,
-    policy: keelmq_access::Policy,
     manager_id: u64,
     settings: ManagerSettings,
     mode: Mode,
@@ -100,6 +104,10 @@ pub(crate) struct Leader {
     names: BTreeMap<Namespace, BTreeMap<String, u64>>,
     views: HashMap<u64, View>,
     definitions: HashMap<u64, Definition>,
+    policy: Policy,
+    access: access::Access,
+    audit: audit::Audit,
+    tallies: quota::Tallies,
     channels: Channels,
     /// Senders whose definition may have changed.
     redefined: BTreeSet<String>,
@@ -151,7 +159,6 @@ impl Leader {
             settings: ManagerSettings::default(),
             manager: Object::default(),
             manager_id: 0,
-            policy: Default::default(),
             mode: state.root.mode.unwrap_or_default(),
             common_level: Err("the other members have not been asked yet".into()),
             room,
@@ -160,6 +167,10 @@ impl Leader {
             names: BTreeMap::new(),
             views: HashMap::default(),
             definitions: HashMap::default(),
+            policy: Policy::default(),
+            access: access::Access::default(),
+            audit: audit::Audit::default(),
+            tallies: quota::Tallies::default(),
             channels: Channels::default(),
             redefined: BTreeSet::new(),
             cluster: Cluster::load(queue_manager, identity, state, log_time_ms),
@@ -193,6 +204,7 @@ impl Leader {
         };
         leader.inherit_level();
         leader.inherit_objects(queue_manager, state);
+        leader.inherit_audit(state);
         leader.inherit_sessions(state);
         leader.inherit_channels(state);
         leader.inherit_owners(state);
@@ -266,10 +278,11 @@ impl Leader {
             Call::Commit(commit) => self.commit(caller, commit, may_wait, state),
             Call::Backout(backout) => self.backout(caller, backout, state),
             Call::Command(command) => self.command(caller, command, may_wait, state)?,
-            Call::Operation(operation) => self.operate(caller, *operation),
+            Call::Operation(operation) => self.operate(caller, operation),
             Call::RequestRetained(handle) => self.request_retained(caller, *handle, state),
             Call::Disconnect(_) => self.disconnect(caller),
         }
+        self.recount(caller.session);
         self.journal.cut_if_full();
         Ok(())
     }
@@ -347,12 +360,16 @@ impl Leader {
     }
 
     pub(crate) fn poll(&mut self, state: &State) -> Output {
+        self.measure_audit(state);
+        self.review_access();
         // Deliveries go first, so that a get without a wait finds its message before it times out.
         self.dispatch(state);
         self.fire_timers(state);
         self.pass_barriers();
         self.dispatch(state);
         while self.do_duties(state) {
+            // A command that was parked may have been among them.
+            self.review_access();
             self.dispatch(state);
         }
         self.search_allowance = search::MESSAGES_PER_POLL;

@@ -72,6 +72,7 @@ impl Leader {
         };
         self.last_object_id += u64::from(known.is_none());
         let id = known.unwrap_or(self.last_object_id);
+        self.note_change(id, Some(&object));
         self.journal.record(Effect::SetObject(SetObject { id, object: Some(object.clone()) }));
         self.remember(id, object);
         id
@@ -79,6 +80,7 @@ impl Leader {
 
     pub(super) fn delete_object(&mut self, namespace: Namespace, name: &str) {
         let Some(id) = self.names.get_mut(&namespace).and_then(|names| names.remove(name)) else { return };
+        self.note_change(id, None);
         self.break_handles(id);
         self.journal.record(Effect::DeleteObject(id));
         if let Some(mut view) = self.views.remove(&id) {
@@ -89,7 +91,7 @@ impl Leader {
             self.trigger_hears_of(id, Some(&view.object));
         } else if let Some(definition) = self.definitions.remove(&id) {
             self.agenda.forget(Duty::Subscription(id));
-            self.policy.remove(&definition.object);
+            self.access.needs_review |= self.policy.remove(&definition.object);
             self.changed(id, &definition.object);
         }
     }
@@ -105,7 +107,7 @@ impl Leader {
         if let Some(namespace) = object.kind().namespace() {
             self.names.entry(namespace).or_default().insert(object.name.clone(), id);
         }
-        self.policy.set(&object);
+        self.access.needs_review |= self.policy.set(&object) || object.kind().is_channel();
         let (new, settings) = (object.clone(), QueueSettings::from(&object));
         let old = match (object.kind(), self.views.get_mut(&id)) {
             (ObjectKind::QueueManager, _) => {
@@ -129,6 +131,7 @@ impl Leader {
 
     /// Tells all that depends on an object that it was, or now is, like this.
     fn changed(&mut self, id: u64, object: &Object) {
+        self.access.epoch += 1;
         match object.kind() {
             ObjectKind::LocalQueue => self.wake_all(id),
             ObjectKind::AliasQueue => {

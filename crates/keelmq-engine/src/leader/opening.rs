@@ -21,7 +21,8 @@ impl Leader {
     ) -> Result<(), Unanswered> {
         let consumer = Consumer { session: caller.session, handle: open.handle };
         let was_owner = self.owned.contains_key(&consumer);
-        let refused = match self.make_for(consumer, open, state) {
+        let identity = self.identity_of(caller.session);
+        let refused = match self.authorize_open(&identity, open).and_then(|()| self.make_for(consumer, open, state)) {
             Ok(made) => match self.open_handle(caller, open, made, state) {
                 Ok(()) => return Ok(()),
                 Err(None) if may_wait => return Err(Unanswered),
@@ -55,6 +56,7 @@ impl Leader {
         }
         handle.anchors = opened.anchors || opened.target.as_ref().is_some_and(|target| !target.bound_to.is_empty());
         handle.subscription = self.id_of(Namespace::Subscription, &opened.subscription).unwrap_or(0);
+        self.authorize_handle(caller.session, &handle, open).map_err(Refused::from)?;
         if let Some((queue, _)) = self.object(handle.alias.unwrap_or(handle.queue)) {
             opened.property_control = queue.text("PROPCTL").into();
         }
@@ -92,12 +94,17 @@ impl Leader {
         let consumer = Consumer { session, handle: open.handle };
         let subscription =
             open.subscribe.as_ref().map(|subscribe| self.resubscribe(consumer, &subscribe.name)).transpose();
-        match subscription.map_err(Refused::from).and_then(|id| Ok((self.check_open(session, open, true)?, id))) {
-            Ok((handle, subscription)) => {
+        let reopened = subscription.map_err(Refused::from).and_then(|id| {
+            let handle = Handle { subscription: id.unwrap_or(0), ..self.check_open(session, open, true)? };
+            self.authorize_handle(session, &handle, open)?;
+            Ok(handle)
+        });
+        match reopened {
+            Ok(handle) => {
                 let anchors = handle.anchors
-                    || subscription.is_some()
+                    || handle.subscription != 0
                     || self.owned.get(&consumer).is_some_and(|it| it.temporary);
-                self.add_handle(consumer, Handle { anchors, subscription: subscription.unwrap_or(0), ..handle }, open);
+                self.add_handle(consumer, Handle { anchors, ..handle }, open);
             }
             Err(refused) => {
                 let refusal = match refused.refusal.unwrap_or_default() {
@@ -120,6 +127,7 @@ impl Leader {
             let detail = format!("the session is at MAXHANDS({})", self.settings.max_handles);
             return Err(refused(Reason::HANDLE_NOT_AVAILABLE.because(detail)));
         }
+        self.check_handle_quota(session, resuming).map_err(refused)?;
         self.check_quiescing(open.fail_if_quiescing && !resuming).map_err(refused)?;
         let target = open.target.as_deref().cloned().unwrap_or_default();
         let local = match target.queue_manager.as_str() {

@@ -1,13 +1,17 @@
 //! Puts. Everything that can refuse one is checked here, so a commit never fails for it.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
+use keelmq_access::Principal;
 use keelmq_content::headers::format;
 use keelmq_content::rfh2;
 use keelmq_faults::Point;
 use keelmq_model::records::record::Effect;
 use keelmq_model::records::{Enqueue, RememberKey};
-use keelmq_model::{Message, Put, Reason, Refusal, limits};
+use keelmq_model::{Id, IdempotencyKey, Message, Put, Reason, Refusal, limits};
 
+use super::access::{Destination, Permit};
 use super::descriptor::{self, Stamp};
 use super::journal::Followup;
 use super::parking::Unanswered;
@@ -36,6 +40,16 @@ pub(super) struct Checked {
     pub(super) placed: Placed,
     /// Its idempotency key's digest, and how many milliseconds to remember that.
     key: Option<(u128, u64)>,
+    pub(super) permit: Option<Arc<Permit>>,
+}
+
+/// So that a user cannot suppress another's message by using its key first.
+pub(super) fn key_salt(principal: &Principal) -> u128 {
+    if principal.trusted { 0 } else { digest_of(IdempotencyKey::new(&principal.name).message_id(&[])) }
+}
+
+fn digest_of(id: Id) -> u128 {
+    u128::from_be_bytes(std::array::from_fn(|index| id.0[index]))
 }
 
 impl Checked {
@@ -113,13 +127,20 @@ impl Leader {
         }
         let length = put.body.len();
         let default_id = put.default_id(caller.session, caller.number);
-        let digest = u128::from_be_bytes(std::array::from_fn(|index| default_id.0[index]));
+        let digest = digest_of(default_id) ^ session.key_salt;
+        let is_checked = session.permits.is_some();
         let key = put.key.as_ref().map(|key| key.check().map(|time_ms| (digest, time_ms))).transpose()?;
         let (mut given, mut body) = (descriptor::decode(put, self.settings.max_property_bytes)?, put.body.clone());
+        let name = String::from_utf8_lossy(&put.queue);
+        let (mut permit, mut accepted) = (None, put.accepted && put.syncpoint);
+        if is_checked {
+            let granted = self.permit_put(caller.session, Destination::of(&name, put.target.as_deref()), &given)?;
+            accepted = self.was_accepted(caller.session, &granted, accepted, length);
+            permit = Some(granted);
+        }
         if !given.reply_to_queue.is_empty() && given.reply_to_queue_manager.is_empty() {
             (given.reply_to_queue, given.reply_to_queue_manager) = self.reply_address(given.reply_to_queue);
         }
-        let name = String::from_utf8_lossy(&put.queue);
         let wanted = Wanted::of(&name, put.target.as_deref());
         let mut way = self.route(&Wanted { group: &given.group_id, ..wanted }, state)?;
         if way.onward.as_ref().is_some_and(|onward| onward.queue == RELAYED) {
@@ -143,11 +164,11 @@ impl Leader {
         let entrance = &session.entrance;
         too_long(length, entrance.max_message_bytes, Reason::DATA_LENGTH_ERROR, "channel", &entrance.channel)?;
         if put.syncpoint {
-            self.check_unit_room(session, length)?;
+            self.check_unit_room(session, length, accepted)?;
         }
         // A repeat will queue nothing, and a put that was accepted before a resume has had its place since then.
         let repeat = key.is_some() && self.is_used(digest, state);
-        let space = if repeat || (put.accepted && put.syncpoint) { Space::Promised } else { Space::Needed };
+        let space = if repeat || accepted { Space::Promised } else { Space::Needed };
         if space == Space::Needed {
             self.check_quiescing(put.fail_if_quiescing)?;
             if key.is_some() && state.keys.len() + self.keys_in_flight.len() >= MAX_KEYS {
@@ -183,9 +204,21 @@ impl Leader {
         // After the queue's own limit, which is the one to name if both are passed.
         self.check_manager_length(segment_length.unwrap_or(whole_length))?;
         if put.syncpoint && placed.enqueue.is_none() {
-            self.check_unit_room(&self.sessions[&caller.session], placed.bytes())?;
+            self.check_unit_room(&self.sessions[&caller.session], placed.bytes(), accepted)?;
         }
-        Ok(Checked { number: caller.number, placed, key })
+        Ok(Checked { number: caller.number, placed, key, permit })
+    }
+
+    /// Whether a put that claims to have been accepted before a resume is believed.
+    fn was_accepted(&mut self, id: u128, permit: &Permit, claims_so: bool, length: usize) -> bool {
+        let Some(session) = self.sessions.get_mut(&id) else { return false };
+        if !claims_so {
+            // All that were come first.
+            session.promises = None;
+            return false;
+        }
+        session.entrance.identity.is_administrator
+            || session.promises.as_mut().is_some_and(|promises| promises.redeem(permit, length))
     }
 
     /// Whether a message can go this way without its body being copied to subscribers, or checked for a header.
@@ -194,7 +227,10 @@ impl Leader {
         way.topic.is_none() && (way.onward.is_some() || self.views.get(&way.queue).is_some_and(is_local))
     }
 
-    fn check_unit_room(&self, session: &Session, length: usize) -> Result<(), Refusal> {
+    fn check_unit_room(&self, session: &Session, length: usize, accepted: bool) -> Result<(), Refusal> {
+        if !accepted {
+            self.check_unit_quota(session, length)?;
+        }
         if session.is_full(self.settings.max_uncommitted) {
             return Err(self.unit_is_full());
         }

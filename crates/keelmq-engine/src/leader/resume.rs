@@ -10,9 +10,12 @@ use keelmq_model::response::Event;
 use keelmq_model::storage::{Key, Page, Position, Queued, Selection};
 use keelmq_model::{Hello, PROTOCOL_VERSION, Reason, Refusal, Welcome, limits};
 
+use super::access::{Identity, Permits};
 use super::held::Held;
 use super::journal::Followup;
 use super::paging::Purpose;
+use super::promise::Promises;
+use super::put::key_salt;
 use super::session::{Phase, Session};
 use super::waiting::Inquiry;
 use super::{Consumer, Leader, descriptor};
@@ -27,9 +30,12 @@ const HOLDS_PER_READ: usize = 1024;
 
 impl Leader {
     pub(super) fn hello(&mut self, connection: ConnectionId, hello: Hello, state: &State) -> Result<(), Refusal> {
-        let id = self.check_hello(&hello)?;
+        let id = check_form(&hello)?;
+        let Some(signed_in) = self.sign_in(id, &hello)? else { return self.say_expired(connection) };
+        self.check_hello(id, &hello, &signed_in.identity)?;
         let known = self.sessions.get(&id);
-        let entrance = self.check_entrance(&hello, known.is_some())?;
+        let has_place = known.is_some_and(|session| session.opener.channel == signed_in.opener.channel);
+        let entrance = self.check_entrance(&hello, &signed_in, has_place)?;
         if known.is_some_and(|session| hello.epoch <= session.epoch)
             && !keelmq_faults::is_mutant(Mutant::AcceptStaleEpoch)
         {
@@ -38,24 +44,24 @@ impl Leader {
         }
         // A stray first hello may have opened the session again after it expired; its epoch gives that away.
         if known.map_or(0, |session| session.epoch) < hello.welcomed_epoch {
-            let refusal = Reason::CONNECTION_BROKEN.because("the session has expired");
-            self.inquire(Inquiry::Answer { connection, event: Event::Rejected(refusal) });
-            return Ok(());
+            return self.say_expired(connection);
         }
+        self.check_connection_quota(&entrance.identity.principal, known)?;
         if let Some(old) = known.and_then(|session| session.connection) {
             self.disconnected(old);
             self.output.close(old);
         }
         self.release_if_deaf(id, hello.welcomed_epoch, state);
         self.set_timer(id, None);
-        self.drop_puts(id);
+        self.suspend_puts(id);
         self.connections.insert(connection, id);
 
         let longest = limits::SESSION_RETENTION.as_secs() as u32;
         let retention_seconds =
             if hello.retention_seconds == 0 { longest } else { hello.retention_seconds.min(longest) };
         let (secret, epoch) = (Bytes::copy_from_slice(&hello.secret), hello.epoch);
-        let resume = Resume { session: wide_bytes(id), secret: secret.clone(), epoch, retention_seconds };
+        let opener = Some(signed_in.opener.clone());
+        let resume = Resume { session: wide_bytes(id), secret: secret.clone(), epoch, retention_seconds, opener };
         self.journal.record(Effect::Resume(resume));
 
         let session: &mut Session = self.sessions.entry(id).or_default();
@@ -67,9 +73,16 @@ impl Leader {
         let last_open = Some(hello.last_unanswered_open).filter(|number| *number != 0);
         session.reopening = last_open.map(|number| (number, session.claims.keys().copied().collect()));
         session.administrative = hello.administrative;
-        session.context = descriptor::context(&entrance.user, &entrance.application);
+        let principal = &entrance.identity.principal;
+        session.context = descriptor::context(&principal.name, &entrance.application);
+        session.key_salt = key_salt(principal);
+        (session.opener, session.permits) = (signed_in.opener, Permits::of(&entrance.identity));
+        if session.is_inherited && session.permits.is_some() {
+            session.promises = Some(Promises::inherited());
+        }
         self.entrances.enter(&entrance);
         session.entrance = entrance;
+        self.apply_quotas(id);
         hello.handles.iter().for_each(|open| self.reopen(id, open));
         self.end_browsing(id);
         if self.unheard.contains(&id) && hello.handles.iter().any(|open| open.cooperative) {
@@ -78,6 +91,9 @@ impl Leader {
         self.heard_from(Some(id));
         self.dismiss_if_idle(id);
         self.log_claims(id, &held_queues);
+        self.review_holds(id);
+        self.sessions.entry(id).and_modify(|session| session.is_inherited = false);
+        self.recount(id);
         self.journal.then(Followup::Resumed { session: id, epoch });
         Ok(())
     }
@@ -95,13 +111,14 @@ impl Leader {
         }
     }
 
-    fn check_hello(&self, hello: &Hello) -> Result<u128, Refusal> {
-        if hello.protocol_version != PROTOCOL_VERSION {
-            return Err(Reason::UNEXPECTED_ERROR.because(format!(
-                "the client speaks protocol version {}, and this member speaks {PROTOCOL_VERSION}",
-                hello.protocol_version
-            )));
-        }
+    /// Only a member that still leads can know that.
+    fn say_expired(&mut self, connection: ConnectionId) -> Result<(), Refusal> {
+        let refusal = Reason::CONNECTION_BROKEN.because("the session has expired");
+        self.inquire(Inquiry::Answer { connection, event: Event::Rejected(refusal) });
+        Ok(())
+    }
+
+    fn check_hello(&self, id: u128, hello: &Hello, identity: &Identity) -> Result<(), Refusal> {
         if !hello.queue_manager.is_empty() && hello.queue_manager != self.manager.name {
             let detail = format!("this queue manager is {}, not {:.48}", self.manager.name, hello.queue_manager);
             return Err(Reason::Q_MGR_NAME_ERROR.because(detail));
@@ -111,25 +128,16 @@ impl Leader {
             return Err(Reason::RECONNECT_QMID_MISMATCH.because(detail));
         }
         self.check_quiescing(hello.welcomed_epoch == 0 && !hello.administrative)?;
-        let id = wide_id(&hello.session).filter(|_| hello.secret.len() == 16 && hello.epoch > 0).ok_or_else(|| {
-            Reason::HCONN_ERROR.because("a hello needs a session and a secret of 16 bytes each, and an epoch")
-        })?;
-        // A flood of brief sessions leaves room for applications, and these leave room for operators.
-        let most = match (hello.administrative, hello.retention_seconds) {
+        // A flood of brief sessions leaves room for applications, and these leave room for administrators.
+        let most = match (hello.administrative && identity.is_administrator, hello.retention_seconds) {
             (true, _) => MAX_SESSIONS + 1000,
             (false, 0) => MAX_SESSIONS,
             (false, _) => MAX_SESSIONS - 50_000,
         };
-        match self.sessions.get(&id) {
-            // Folded, so that the time taken says nothing about the secret.
-            Some(known) if known.secret.iter().zip(&hello.secret).fold(0, |sum, (a, b)| sum | (a ^ b)) != 0 => {
-                Err(Reason::NOT_AUTHORIZED.because("the session belongs to another client"))
-            }
-            None if self.sessions.len() >= most => {
-                Err(Reason::MAX_CONNS_LIMIT_REACHED.because(format!("the queue manager has {most} sessions")))
-            }
-            _ => Ok(id),
+        if self.sessions.len() >= most && !self.sessions.contains_key(&id) {
+            return Err(Reason::MAX_CONNS_LIMIT_REACHED.because(format!("the queue manager has {most} sessions")));
         }
+        Ok(())
     }
 
     /// The resume is applied, behind all that the session asked before. Its holds become those that it presented.
@@ -230,5 +238,19 @@ impl Leader {
             self.log_claims(id, &[]);
         }
         self.end_absence(id);
+        self.recount(id);
     }
+}
+
+/// What can be said to anyone. Returns the session's id.
+fn check_form(hello: &Hello) -> Result<u128, Refusal> {
+    if hello.protocol_version != PROTOCOL_VERSION {
+        return Err(Reason::UNEXPECTED_ERROR.because(format!(
+            "the client speaks protocol version {}, and this member speaks {PROTOCOL_VERSION}",
+            hello.protocol_version
+        )));
+    }
+    wide_id(&hello.session).filter(|_| hello.secret.len() == 16 && hello.epoch > 0).ok_or_else(|| {
+        Reason::HCONN_ERROR.because("a hello needs a session and a secret of 16 bytes each, and an epoch")
+    })
 }

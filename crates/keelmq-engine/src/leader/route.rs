@@ -4,14 +4,14 @@ use std::borrow::Cow;
 
 use keelmq_model::{Binding, Namespace, Object, ObjectKind, Publication, Reason, Refusal, Target, check_name};
 
-use super::Leader;
 use super::cluster::{Choice, Sought};
 use super::topic::{Publishing, RELAYED};
+use super::{Leader, audit};
 use crate::commands::{Defaults, QueueSettings};
 use crate::state::State;
 
 /// Definitions that one name may lead through.
-const MOST_STEPS: usize = 16;
+pub(super) const MOST_STEPS: usize = 16;
 
 /// Why a way is wanted.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -168,7 +168,8 @@ impl Leader {
                 self.resolve_queue_manager(&mut names, wanted, &mut way, state)?
             };
             if arrived {
-                return Ok(way);
+                // Every message that is not an audit record comes this way, whoever sends it.
+                return if way.queue == self.audit.queue { Err(audit::protected().into()) } else { Ok(way) };
             }
         }
         let detail = format!("the definitions that start at {} form a loop", wanted.queue);

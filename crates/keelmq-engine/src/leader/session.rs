@@ -5,17 +5,20 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use foldhash::HashMap;
 use keelmq_model::records::record::Effect;
-use keelmq_model::records::{Input, Release, SetInputs};
+use keelmq_model::records::{Input, Opener, Release, SetInputs};
 use keelmq_model::request::Call;
 use keelmq_model::storage::Key;
 use keelmq_model::{PresentedHold, Reason, Refusal};
 
+use super::access::Permits;
 use super::entrance::Entrance;
 use super::handle::Handle;
 use super::held::Held;
 use super::journal::Followup;
 use super::own::OwnPuts;
+use super::promise::Promises;
 use super::put::Checked;
+use super::quota::Share;
 use super::waiting::Timer;
 use super::{Caller, Leader};
 use crate::ConnectionId;
@@ -27,6 +30,9 @@ const GRACE_MS: u64 = 1000;
 #[derive(Default)]
 pub(super) struct Session {
     pub(super) secret: Bytes,
+    pub(super) opener: Opener,
+    /// It is of an earlier incarnation, and has yet to resume.
+    pub(super) is_inherited: bool,
     pub(super) epoch: u64,
     pub(super) retention_seconds: u32,
     pub(super) connection: Option<ConnectionId>,
@@ -36,6 +42,13 @@ pub(super) struct Session {
     pub(super) unheard_since_ms: Option<u64>,
     pub(super) administrative: bool,
     pub(super) entrance: Entrance,
+    /// `None` for an administrator who has not signed in.
+    pub(super) permits: Option<Box<Permits>>,
+    pub(super) promises: Option<Box<Promises>>,
+    /// `None` for one who has no quotas.
+    pub(super) share: Option<Box<Share>>,
+    /// Keeps its user's idempotency keys apart from the others'.
+    pub(super) key_salt: u128,
     pub(super) asked_to_move_ms: u64,
     /// When it last lost its stream, if it has made queues or subscriptions.
     pub(super) left_ms: u64,
@@ -135,7 +148,10 @@ impl Leader {
                 self.views.entry(*queue).and_modify(|view| view.claim(id, *exclusive));
             }
             let (secret, epoch, retention_seconds) = (row.secret.clone(), row.epoch, row.retention_seconds);
-            self.sessions.insert(id, Session { secret, epoch, retention_seconds, claims, ..Session::default() });
+            let (opener, is_inherited) = (row.opener.clone().unwrap_or_default(), true);
+            let session =
+                Session { secret, opener, is_inherited, epoch, retention_seconds, claims, ..Session::default() };
+            self.sessions.insert(id, session);
             if row.inputs.is_empty() {
                 self.await_expiry(id);
             } else {
@@ -181,6 +197,7 @@ impl Leader {
     }
 
     fn detach(&mut self, id: u128) {
+        self.sessions.entry(id).and_modify(Session::remember_handles);
         self.close_all_handles(id);
         self.take_parked(id);
         self.cancel_staging(id);
@@ -189,6 +206,8 @@ impl Leader {
             (session.connection, session.phase) = (None, Phase::Detached);
             (session.last_refused, session.inquiries, session.is_clogged) = (None, 0, false);
             session.wanted_locks.clear();
+            session.permits = None;
+            self.tallies.recount(session);
         }
     }
 
@@ -203,9 +222,10 @@ impl Leader {
     /// The grace is over. We cannot tell what the application saw, so every hold counts as backed out.
     pub(super) fn release(&mut self, id: u128, state: &State) {
         self.end_browsing(id);
-        self.drop_puts(id);
+        self.suspend_puts(id);
         let Some(session) = self.sessions.get_mut(&id) else { return };
         let (holds, epoch) = (session.take_holds(), session.epoch);
+        self.tallies.recount(session);
         let holds = self.count_backouts(holds, state);
         if self.replace_claims(id, BTreeMap::new()) {
             self.journal.record(Effect::Release(Release { session: wide_bytes(id), epoch }));
@@ -228,6 +248,7 @@ impl Leader {
         self.replace_claims(id, BTreeMap::new());
         self.end_absence(id);
         let Some(mut session) = self.sessions.remove(&id) else { return };
+        self.tallies.session_ended(&mut session);
         self.journal.record(Effect::EndSession(wide_bytes(id)));
         self.journal.then(Followup::GiveBack(session.take_holds()));
         self.abandon(id);

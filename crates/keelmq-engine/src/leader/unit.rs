@@ -37,9 +37,9 @@ impl Leader {
         let buffered = if commit.standalone { &[] } else { &session.puts[..] };
         let cancelled = if buffered.is_empty() { BTreeSet::new() } else { session.cancelled_by(&commit.holds) };
         let fault = if holds.len() + cancelled.len() != commit.holds.len() {
-            Some("a message that it got was given back while the session was away")
+            Some("a message that it got was given back, because the session was away or lost its authority")
         } else if !buffered.iter().map(|put| &put.number).eq(&commit.puts) {
-            Some("one of its puts was refused")
+            Some("one of its puts was refused, or has lost its authority")
         } else {
             None
         };
@@ -85,6 +85,7 @@ impl Leader {
 
     fn end_unit(&mut self, caller: Caller, result: Result<(), Refusal>) {
         self.settle(caller, result);
+        self.recount(caller.session);
         self.dispose_closed(caller.session);
         if self.sessions.get(&caller.session).is_some_and(|session| session.claims_linger) {
             self.log_claims(caller.session, &[]);
@@ -107,6 +108,15 @@ impl Leader {
         let Some(session) = self.sessions.get_mut(&id) else { return };
         session.backing_out = session.backing_out.saturating_sub(1);
         self.wake_handles(id);
+    }
+
+    /// Drops puts that the client will send again.
+    pub(super) fn suspend_puts(&mut self, id: u128) {
+        let Some(session) = self.sessions.get_mut(&id) else { return };
+        for put in session.puts.iter().filter(|put| put.permit.is_some()) {
+            session.promises.get_or_insert_default().add(put);
+        }
+        self.drop_puts(id);
     }
 
     pub(super) fn drop_puts(&mut self, id: u128) {

@@ -168,6 +168,7 @@ impl State {
                 // A copy, because a slice would keep its whole entry in memory.
                 session.secret = Bytes::copy_from_slice(&resume.secret);
                 (session.epoch, session.retention_seconds) = (resume.epoch, resume.retention_seconds);
+                session.opener = resume.opener;
                 self.changed.insert(Row::Session(id));
             }
             Effect::Outcome(_) if keelmq_faults::is_mutant(Mutant::ForgetOutcomes) => {}

@@ -1,5 +1,6 @@
 //! The engine and the client's session logic together, with no cluster, clock or disk.
 
+mod access;
 mod calls;
 mod channels;
 mod clusters;

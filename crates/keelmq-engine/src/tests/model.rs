@@ -209,6 +209,6 @@ fn the_engine_agrees_with_the_model() {
         }
         world.settle();
         world.assert_replicas_equal();
-        assert_eq!(world.contents(0).1.len(), model.items.len());
+        assert_eq!(world.stored_messages().len(), model.items.len());
     }
 }

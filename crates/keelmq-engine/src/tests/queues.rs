@@ -311,7 +311,7 @@ fn clearing_and_deleting_reach_stored_messages_and_wait_for_users() {
     assert_eq!(world.mqsc(session, "DELETE QLOCAL(A)").err(), Some(Reason::Q_NOT_EMPTY));
     world.mqsc(session, "DELETE QLOCAL(A) PURGE").unwrap();
     world.mqsc(session, "DEFINE QLOCAL(A)").unwrap();
-    assert_eq!((world.drain("A"), world.contents(0).1), ("".into(), Vec::new()));
+    assert_eq!((world.drain("A"), world.stored_messages()), ("".into(), Vec::new()));
     world.assert_replicas_equal();
 }
 

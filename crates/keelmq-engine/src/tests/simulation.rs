@@ -170,7 +170,7 @@ fn simulate(seed: u64) -> (Vec<Bytes>, History) {
         rest.gets.extend(world.drain(queue).split_whitespace().map(|word| (queue, parse(word))));
         assert_eq!(world.depth(operator, queue), 0);
     }
-    assert_eq!(world.contents(0).1, []);
+    assert_eq!(world.stored_messages(), []);
     history.committed.push(rest);
     (world.log, history)
 }

@@ -4,13 +4,19 @@ use std::collections::{BTreeMap, VecDeque};
 
 use bytes::Bytes;
 use keelmq_client::protocol::SessionState;
+use keelmq_model::attributes::AUDIT_QUEUE;
 use keelmq_model::storage::{Checkpoint, Fetch, Key, Page, Queued};
-use keelmq_model::{ClientFrame, Hello, ServerFrame};
+use keelmq_model::{ClientFrame, Hello, Proof, ServerFrame, Standing};
 use keelmq_store::{MemoryStore, Store};
 
 use crate::{ConnectionId, Engine, LinkId, LinkOrder, Ticket, Time, restore_row};
 
 type Rows = Vec<(Bytes, Bytes)>;
+
+/// What the doors of a member with no certificate say of a caller.
+pub(super) fn local() -> Proof {
+    Proof { standing: Standing::Local.into(), ..Proof::default() }
+}
 
 pub(super) struct Member {
     pub(super) engine: Engine,
@@ -125,7 +131,8 @@ impl World {
     }
 
     /// A stream that belongs to no client, for frames that the library would not send.
-    pub(super) fn new_wire(&mut self, hello: Hello) -> ConnectionId {
+    pub(super) fn new_wire(&mut self, mut hello: Hello) -> ConnectionId {
+        hello.proof.get_or_insert_with(local);
         self.last_id += 1;
         let frame = ClientFrame { hello: Some(Box::new(hello)), ..ClientFrame::default() };
         self.wires.entry(ConnectionId(self.last_id)).or_default().up.push_back(Some(frame));
@@ -328,6 +335,13 @@ impl World {
     pub(super) fn contents(&mut self, index: usize) -> (Rows, Vec<(Key, Queued)>) {
         let copy = self.copy(index);
         (copy.load().unwrap().rows, copy.messages())
+    }
+
+    /// The messages that the queue manager keeps, apart from its audit trail.
+    pub(super) fn stored_messages(&mut self) -> Vec<(Key, Queued)> {
+        let objects = &self.members[self.active].engine.state.objects;
+        let trail = objects.iter().find(|(_, object)| object.name == AUDIT_QUEUE).map(|(id, _)| *id);
+        self.contents(0).1.into_iter().filter(|(key, _)| Some(key.queue) != trail).collect()
     }
 
     pub(super) fn assert_replicas_equal(&mut self) {

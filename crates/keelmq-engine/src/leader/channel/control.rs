@@ -109,11 +109,11 @@ impl Leader {
         if addresses.is_empty() && learned.is_empty() {
             return Err(Reason::HOST_NOT_AVAILABLE.because(format!("channel {name} has no CONNAME")));
         }
-        if self.channels.links.values().filter(|link| matches!(link, Link::Pinging(_))).count() >= MOST_PINGS {
+        if self.channels.links.values().filter(|link| matches!(link, Link::Pinging(..))).count() >= MOST_PINGS {
             return Err(Reason::RESOURCE_PROBLEM.because(format!("{MOST_PINGS} pings are unanswered")));
         }
         let ping = Body::Ping(self.introduction(&sender.definition, sender.partner()));
-        self.dial(Link::Pinging(caller), addresses, learned, ping);
+        self.dial(Link::Pinging(caller, name.into()), addresses, learned, ping);
         Ok(())
     }
 

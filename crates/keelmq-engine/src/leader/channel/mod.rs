@@ -4,9 +4,11 @@
 //! receiver commits messages together with the last number. On every new stream it logs that it has let go of the
 //! older one, and says which number it has reached; the sender removes the messages up to it, and frees the rest.
 
+mod arrival;
 mod control;
 mod definition;
 mod doubt;
+mod partner;
 mod receiver;
 mod requester;
 mod sender;
@@ -24,6 +26,7 @@ use keelmq_model::records::{ChannelRow, PartnerRow};
 use keelmq_model::{
     ChannelFrame, End, Namespace, Object, ObjectKind, PROTOCOL_VERSION, QUEUE_MANAGER_INSERT, Reason, Refusal,
 };
+use partner::Partner;
 use receiver::Receiver;
 use requester::Requester;
 use sender::{LEAST_RUN_MS, Sender};
@@ -48,12 +51,15 @@ enum Link {
     Receiving(Box<Receiver>),
     /// A requester has called, and awaits an offer.
     Requesting(Arc<str>),
-    Pinging(Caller),
+    /// With the channel.
+    Pinging(Caller, Arc<str>),
 }
 
 #[derive(Default)]
 pub(super) struct Channels {
     links: BTreeMap<LinkId, Link>,
+    /// Of the streams whose other ends have been heard.
+    proven: BTreeMap<LinkId, Partner>,
     last_dialed: u64,
     senders: BTreeMap<Arc<str>, Sender>,
     /// By the name of their transmission queue.
@@ -120,13 +126,20 @@ impl Leader {
     }
 
     pub(crate) fn link_frame(&mut self, link: LinkId, frame: ChannelFrame, state: &State) {
-        let ChannelFrame { body: Some(body), wire_bytes, peer, .. } = frame else { return };
+        let ChannelFrame { body: Some(body), wire_bytes, peer, proof, .. } = frame else { return };
+        let partner = Partner { proof: proof.map(|proof| *proof).unwrap_or_default(), peer, name: String::new() };
+        if self.channels.links.contains_key(&link) && !self.channels.proven.contains_key(&link) {
+            if let Err(refusal) = self.authorize_callee(link, &partner) {
+                return self.drop_callee(link, refusal);
+            }
+            self.channels.proven.insert(link, partner.clone());
+        }
         match (self.channels.links.get(&link), body) {
             (None, _) if matches!(link, LinkId::Dialed(_)) => {}
-            (None | Some(Link::Requesting(_)), Body::Offer(offer)) => self.offered(link, &offer, peer),
-            (None, Body::Request(caller)) => self.requested(link, &caller, peer),
+            (None | Some(Link::Requesting(_)), Body::Offer(offer)) => self.offered(link, &offer, partner),
+            (None, Body::Request(caller)) => self.requested(link, &caller, partner),
             (None, Body::Ping(caller)) => {
-                let refusal = self.receiving_channel(&caller).err();
+                let refusal = self.admit_partner(&caller, &partner).and_then(|_| self.receiving_channel(&caller)).err();
                 self.end_link(link, End { refusal, ..End::default() });
             }
             // It was on its way when we closed the stream.
@@ -157,7 +170,7 @@ impl Leader {
         match self.forget_link(link) {
             Some(Link::Sending(name)) => self.sender_hears(&name, Body::End(End { refusal, ..End::default() })),
             Some(Link::Requesting(name)) => self.request_ended(&name, refusal),
-            Some(Link::Pinging(caller)) => {
+            Some(Link::Pinging(caller, _)) => {
                 self.output.send(caller.connection, answer(caller.number, refusal.map_or(Ok(()), Err)));
             }
             Some(Link::Receiving(_)) | None => {}
@@ -171,6 +184,7 @@ impl Leader {
     }
 
     fn forget_link(&mut self, link: LinkId) -> Option<Link> {
+        self.channels.proven.remove(&link);
         let forgotten = self.channels.links.remove(&link)?;
         self.cluster_link_down(link);
         self.cancel_arrival(link);
@@ -220,16 +234,19 @@ impl Leader {
         }
     }
 
+    /// A manual cluster sender need not know the name of its full repository.
+    fn called_name(&self, caller: &keelmq_model::Caller) -> String {
+        format!("{:.20}", format!("{:.64}", caller.channel).replace(QUEUE_MANAGER_INSERT, &self.manager.name))
+    }
+
     /// The channel that a caller asks for, if it is of one of these kinds.
     fn called_channel(&self, caller: &keelmq_model::Caller, kinds: &[ObjectKind]) -> Result<&Object, Refusal> {
         let here = &self.manager.name;
-        // A manual cluster sender need not know the name of its full repository.
-        let name = &format!("{:.20}", caller.channel.replace(QUEUE_MANAGER_INSERT, here));
+        let name = &self.called_name(caller);
         if caller.protocol_version != PROTOCOL_VERSION {
             let detail = format!("{here} speaks protocol version {PROTOCOL_VERSION}, not {}", caller.protocol_version);
             return Err(Reason::UNEXPECTED_ERROR.because(detail));
         }
-        keelmq_model::check_name(&caller.queue_manager).map_err(|cause| Reason::OBJECT_NAME_ERROR.because(cause))?;
         if !caller.partner.is_empty() && caller.partner != *here {
             let detail = format!("the address leads to queue manager {here}, not to {:.48}", caller.partner);
             return Err(Reason::Q_MGR_NAME_ERROR.because(detail));

@@ -1,6 +1,7 @@
 //! The receiving end of a channel: putting what arrives, and deciding what becomes of what cannot be put.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use foldhash::HashMap;
@@ -16,6 +17,7 @@ use super::settings::ChannelSettings;
 use super::{Counts, Link, out_of_place};
 use crate::LinkId;
 use crate::leader::Leader;
+use crate::leader::access::{Identity, Permits};
 use crate::leader::agenda::Duty;
 use crate::leader::parking::LOOKUP_MS;
 use crate::leader::place::{Parcel, Placed};
@@ -41,6 +43,8 @@ pub(super) struct Receiver {
     pub(super) partner: String,
     pub(super) row: PartnerRow,
     pub(super) peer: String,
+    pub(super) identity: Arc<Identity>,
+    pub(super) permits: Option<Box<Permits>>,
     pub(super) settings: ChannelSettings,
     pub(super) compression: Compression,
     /// Arrived, but not yet put, each with what turns its expiry time into one of ours.
@@ -64,7 +68,7 @@ impl Receiver {
         key: Vec<u8>,
         partner: String,
         row: PartnerRow,
-        peer: String,
+        identity: Arc<Identity>,
         now_ms: u64,
     ) -> Self {
         Self {
@@ -72,7 +76,9 @@ impl Receiver {
             key,
             partner,
             row,
-            peer,
+            peer: String::new(),
+            permits: Permits::of(&identity),
+            identity,
             settings: channel.into(),
             compression: Compression::None,
             waiting: VecDeque::new(),
@@ -228,9 +234,10 @@ impl Leader {
         if let Some(time_ms) = message.expires_at_ms() {
             message = message.with_expiry(time_ms.saturating_add_signed(shift_ms).max(1));
         }
-        let parcel =
+        let mut parcel =
             Parcel::new(message, envelope.hops.saturating_add(1)).map_err(|refusal| malformed(refusal.detail))?;
-        let refusal = match self.place_addressed(receiver, &envelope, &parcel, state) {
+        let authorized = self.authorize_arrival(receiver, &envelope, &mut parcel);
+        let refusal = match authorized.and_then(|()| self.place_addressed(receiver, &envelope, &parcel, state)) {
             Ok(placed) => {
                 receiver.is_staging = self.send_or_stage(link, placed, state);
                 return Ok(());

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use keelmq_model::channel_frame::Body;
 use keelmq_model::{Caller, End, Namespace, ObjectKind, Reason, Refusal};
 
+use super::partner::Partner;
 use super::settings::ChannelSettings;
 use super::{Link, kept_members, retry_pause_ms};
 use crate::LinkId;
@@ -66,9 +67,9 @@ impl Leader {
     }
 
     /// A server answers on the requester's stream. A sender calls back, to the address that it was given.
-    pub(super) fn requested(&mut self, link: LinkId, caller: &Caller, peer: String) {
-        let kind =
-            self.called_channel(caller, &[ObjectKind::ServerChannel, ObjectKind::SenderChannel]).map(|it| it.kind());
+    pub(super) fn requested(&mut self, link: LinkId, caller: &Caller, partner: Partner) {
+        let kinds = [ObjectKind::ServerChannel, ObjectKind::SenderChannel];
+        let kind = self.admit_partner(caller, &partner).and_then(|_| Ok(self.called_channel(caller, &kinds)?.kind()));
         let stopped = self.stopped_here(&caller.channel);
         let answer = kind.and_then(|kind| {
             let answer = self.with_sender(&caller.channel, |leader, sender| {
@@ -81,11 +82,17 @@ impl Leader {
                     leader.log_sender(sender);
                     return Ok(None);
                 }
+                if !["", &caller.queue_manager].contains(&sender.partner()) {
+                    let detail =
+                        format!("channel {} sends to another queue manager; RESET CHANNEL frees it", sender.name);
+                    return Err(Reason::Q_MGR_NAME_ERROR.because(detail));
+                }
                 leader.hang_up(sender, End::default());
                 let offer = leader.offer(sender, true);
                 let problem = if sender.row.stopped { &sender.row.problem } else { &sender.problem };
                 let offer = offer.ok_or_else(|| Reason::CHANNEL_NOT_AVAILABLE.because(problem))?;
-                (sender.link, sender.peer) = (Some(link), peer);
+                (sender.link, sender.peer) = (Some(link), partner.peer.clone());
+                leader.channels.proven.insert(link, Partner { name: caller.queue_manager.clone(), ..partner });
                 leader.channels.links.insert(link, Link::Sending(sender.name.clone()));
                 Ok(Some(offer))
             });

@@ -93,6 +93,9 @@ impl Leader {
         if keelmq_model::check_name(&agreement.queue_manager).is_err() {
             return self.failed(sender, "the partner broke the channel protocol: its name is not valid".into());
         }
+        if let Some(Err(denial)) = self.channels.proven.get(&link).map(|it| it.check_name(&agreement.queue_manager)) {
+            return self.failed(sender, denial.rule);
+        }
         keelmq_faults::reach(Point::ChannelAgreed);
         sender.counts = Counts { started_ms: self.time.wall_ms, ..Counts::default() };
         if !self.settle_doubt(sender, agreement.received) {

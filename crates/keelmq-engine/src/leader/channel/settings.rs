@@ -21,6 +21,8 @@ pub(super) struct ChannelSettings {
     pub(super) put_patience_ms: u64,
     pub(super) put_pause_ms: u64,
     pub(super) dead_letters: bool,
+    /// `PUTAUT(CTX)`.
+    pub(super) puts_as_user: bool,
     pub(super) converts: bool,
     pub(super) drops_properties: bool,
     /// In order of preference.
@@ -52,6 +54,7 @@ impl From<&Object> for ChannelSettings {
             put_patience_ms: number("MRRTY") * number("MRTMR"),
             put_pause_ms: number("MRTMR"),
             dead_letters: channel.is("USEDLQ", "YES"),
+            puts_as_user: channel.is("PUTAUT", "CTX"),
             converts: channel.is("CONVERT", "YES"),
             drops_properties: channel.is("PROPCTL", "NONE"),
             compressions: compressions.copied().collect(),

@@ -29,7 +29,7 @@ impl Leader {
             let status = (self.status_of(&entrance.channel, "RUNNING").with("SUBSTATE", "RECEIVE"))
                 .with("CONNAME", entrance.peer.as_str())
                 .with("RAPPLTAG", entrance.application.as_str())
-                .with("MCAUSER", entrance.user.as_str());
+                .with("MCAUSER", entrance.identity.principal.name.as_str());
             statuses.push(with_time(status, ["CHSTADA", "CHSTATI"], entrance.since_ms));
         }
         statuses.sort_by(|left, right| left.name.cmp(&right.name));

@@ -5,6 +5,7 @@ use keelmq_model::records::PartnerRow;
 use keelmq_model::{Agreement, Caller, Compression, End, Object, ObjectKind, Offer, Reason, Refusal};
 
 use super::Link;
+use super::partner::Partner;
 use super::receiver::Receiver;
 use crate::LinkId;
 use crate::leader::Leader;
@@ -24,13 +25,15 @@ impl Leader {
         if self.channels.is_stopped(&channel.name) { Err(self.stopped_here(&channel.name)) } else { Ok(channel) }
     }
 
-    pub(super) fn offered(&mut self, link: LinkId, offer: &Offer, peer: String) {
+    pub(super) fn offered(&mut self, link: LinkId, offer: &Offer, partner: Partner) {
         let caller = offer.caller.clone().unwrap_or_default();
         let key = named_key(&caller.channel, caller.queue_manager.as_bytes());
-        let checked = self.receiving_channel(&caller).map_err(|refusal| (refusal, false)).and_then(|channel| {
-            Ok((channel.clone(), self.check_numbers(offer, &caller, self.channels.partners.get(&key))?))
+        let admitted = self.admit_partner(&caller, &partner);
+        let found = admitted.and_then(|identity| Ok((identity, self.receiving_channel(&caller)?)));
+        let checked = found.map_err(|refusal| (refusal, false)).and_then(|(identity, channel)| {
+            Ok((identity, channel.clone(), self.check_numbers(offer, &caller, self.channels.partners.get(&key))?))
         });
-        let (channel, row) = match checked {
+        let (identity, channel, row) = match checked {
             Ok(checked) => checked,
             // The offer may be an old one that was delayed, so any current stream is left alone.
             Err((refusal, stop)) => {
@@ -49,7 +52,9 @@ impl Leader {
         self.journal.set_row(Table::Partners, &key, &row);
         self.channels.partners.insert(key.clone(), row);
 
-        let mut receiver = Receiver::new(&channel, key, caller.queue_manager.clone(), row, peer, self.time.wall_ms);
+        let mut receiver = Receiver::new(&channel, key, caller.queue_manager.clone(), row, identity, self.time.wall_ms);
+        receiver.peer.clone_from(&partner.peer);
+        self.channels.proven.insert(link, Partner { name: caller.queue_manager.clone(), ..partner });
         let settings = &receiver.settings;
         let shared = offer.compressions().find(|method| settings.compressions.contains(method));
         receiver.compression = shared.unwrap_or(Compression::None);

@@ -1,5 +1,6 @@
 //! Publish and subscribe: the topic tree, and what its topics inherit.
 
+mod authority;
 mod publish;
 mod retained;
 mod shared;
@@ -96,12 +97,20 @@ impl Leader {
         if !self.manager.is("PSMODE", "ENABLED") && !self.manager.is("PSMODE", "COMPAT") {
             return Err(Reason::FUNCTION_NOT_SUPPORTED.because("the queue manager has PSMODE(DISABLED)"));
         }
-        let name = if object.is_empty() { BASE_TOPIC } else { object };
-        let found = self.object_named(Namespace::Topic, name).or_else(|| self.topics.shared.named(name));
-        let found =
-            found.ok_or_else(|| Reason::UNKNOWN_OBJECT_NAME.because(format!("there is no topic {name:.48}")))?;
+        let unknown = || Reason::UNKNOWN_OBJECT_NAME.because(format!("there is no topic {object:.48}"));
+        let found = self.topic_object(object).ok_or_else(unknown)?;
         let topic = topic::join(found.text("TOPICSTR"), given);
         topic::check_topic(&topic).map(|()| topic)
+    }
+
+    fn topic_object(&self, name: &str) -> Option<&Object> {
+        let name = if name.is_empty() { BASE_TOPIC } else { name };
+        self.object_named(Namespace::Topic, name).or_else(|| self.topics.shared.named(name))
+    }
+
+    /// [`Self::full_topic`], without its checks.
+    pub(super) fn topic_string(&self, object: &str, given: &str) -> String {
+        topic::join(self.topic_object(object).map_or("", |found| found.text("TOPICSTR")), given)
     }
 
     /// Ends a way at a topic.

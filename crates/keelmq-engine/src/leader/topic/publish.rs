@@ -109,6 +109,9 @@ impl Leader {
             if passed_over || !subscriber.accepts(&parcel.message, blocked_within, self.log_time_ms) {
                 continue;
             }
+            if !subscriber.user.is_empty() && !self.is_cleared(id) {
+                continue;
+            }
             is_wanted = true;
             match self.copy_for(&subscriber, &mut fanout, state) {
                 Ok(()) => {}

@@ -107,6 +107,9 @@ impl Leader {
     /// Logs the retained publications that a subscription matches, all or none, and returns how many.
     pub(super) fn send_retained(&mut self, id: u64, state: &State) -> Result<usize, Refusal> {
         let Some(subscriber) = self.topics.subscribers.get(&id).cloned() else { return Ok(0) };
+        if !self.is_cleared(id) {
+            return Ok(0);
+        }
         let (pattern, now_ms) = (&subscriber.pattern, self.log_time_ms);
         let under = self.topics.retained.starting_with(pattern.fixed_prefix(), now_ms);
         let under = under.take(if pattern.is_wild() { usize::MAX } else { 1 });

@@ -105,6 +105,7 @@ impl Leader {
         if nodes != self.topics.shared.nodes {
             self.topics.longest = nodes.keys().map(String::len).fold(self.topics.longest, usize::max);
             self.topics.shared.nodes = nodes;
+            self.access.epoch += 1;
             self.topics.shared.interests.keys().for_each(|text| self.cluster.advertise_later(Kind::Subscription, text));
         }
     }

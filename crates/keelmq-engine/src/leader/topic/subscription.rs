@@ -9,6 +9,7 @@ use keelmq_model::{Access, Namespace, Object, ObjectKind, Open, Opened, Reason, 
 
 use super::terms::{Subscriber, Terms, with_terms};
 use crate::commands::RESOLVED_TOPIC;
+use crate::leader::access::Identity;
 use crate::leader::agenda::Duty;
 use crate::leader::route::{NoWay, Wanted};
 use crate::leader::{Caller, Consumer, Leader};
@@ -29,7 +30,7 @@ impl Leader {
         if terms.expires_at_ms != u64::MAX {
             self.at_log_time(terms.expires_at_ms, Duty::Subscription(id));
         }
-        self.topics.subscribers.insert(id, Subscriber { terms: Arc::new(terms), holder, delivered });
+        self.topics.subscribers.insert(id, Subscriber { terms: Arc::new(terms), holder, delivered, cleared: None });
     }
 
     pub(crate) fn count_publication(&mut self, id: u64) {
@@ -45,16 +46,22 @@ impl Leader {
     }
 
     /// DEFINE or ALTER SUB.
-    pub(crate) fn define_subscription(&mut self, object: Object, state: &State) -> Result<(), Refusal> {
+    pub(crate) fn define_subscription(&mut self, by: &Identity, object: Object, state: &State) -> Result<(), Refusal> {
         if object.is_template() {
             self.set_object(object);
             return Ok(());
         }
-        self.store_subscription(object, true, state).map(drop)
+        self.store_subscription(by, object, true, state).map(drop)
     }
 
     /// Completes, checks and stores a subscription, and makes its queue if it is managed. Returns its id.
-    fn store_subscription(&mut self, mut object: Object, wants_retained: bool, state: &State) -> Result<u64, Refusal> {
+    fn store_subscription(
+        &mut self,
+        by: &Identity,
+        mut object: Object,
+        wants_retained: bool,
+        state: &State,
+    ) -> Result<u64, Refusal> {
         let old = self.object_named(Namespace::Subscription, &object.name).cloned();
         let is_managed = object.is("DESTCLAS", "MANAGED");
         let topic = match old.as_ref().and_then(|old| old.get(RESOLVED_TOPIC)) {
@@ -66,7 +73,11 @@ impl Leader {
             object = object.with("SUBID", self.new_id().to_string().to_uppercase());
         }
         object = object.with(RESOLVED_TOPIC, topic);
+        if let Some(user) = by.owner_name() {
+            object = object.with("SUBUSER", user);
+        }
         let terms = Terms::new(0, &object)?;
+        self.authorize_terms(by, &terms, old.as_ref())?;
         let lineage = self.lineage(terms.pattern.fixed_prefix());
         let model = lineage.text(if terms.durable { "MDURMDL" } else { "MNDURMDL" }).to_owned();
         match () {
@@ -92,7 +103,7 @@ impl Leader {
             }
         } else if old.as_ref().is_none_or(|old| !old.is("DESTCLAS", "MANAGED")) {
             let pattern = if terms.durable { "SYSTEM.MANAGED.DURABLE.*" } else { "SYSTEM.MANAGED.NDURABLE.*" };
-            let queue = self.make_queue(&model, pattern, self.last_object_id + 1)?;
+            let queue = self.make_queue(&model, pattern, self.last_object_id + 1, None)?;
             let name = self.views.get(&queue).map(|view| view.object.name.clone()).unwrap_or_default();
             object = object.with("DEST", name);
         }
@@ -111,7 +122,7 @@ impl Leader {
         asked: &Subscribe,
         state: &State,
     ) -> Result<Opened, Refusal> {
-        let queue = open.queue.as_str();
+        let (queue, by) = (open.queue.as_str(), &self.identity_of(owner.session));
         let made_before = self.owned.get(&owner).map(|row| row.subscription);
         let existing =
             self.id_of(Namespace::Subscription, &asked.name).filter(|id| self.topics.subscribers.contains_key(id));
@@ -126,19 +137,20 @@ impl Leader {
                 );
             }
             (None, Some(id), action) => {
+                self.check_resume(&by.principal, id).map_err(|denial| self.refuse_open(by, open, &denial))?;
                 self.check_unheld(id)?;
                 self.check_same(id, asked)?;
                 if action == Action::Alter {
                     let old = self.object(id).map(|(old, _)| old.clone()).unwrap_or_default();
                     let old =
                         if queue.is_empty() || old.is("DESTCLAS", "MANAGED") { old } else { old.with("DEST", queue) };
-                    self.store_subscription(with_terms(old, asked, self.log_time_ms)?, false, state)?;
+                    self.store_subscription(by, with_terms(old, asked, self.log_time_ms)?, false, state)?;
                 }
                 id
             }
             (None, None, _) => {
                 let object = self.new_subscription(owner, queue, asked)?;
-                let id = self.store_subscription(object, !asked.new_only, state)?;
+                let id = self.store_subscription(by, object, !asked.new_only, state)?;
                 let managed = self.managed_queue(id).unwrap_or(0);
                 self.own(
                     owner,
@@ -191,6 +203,7 @@ impl Leader {
             .with("SELECTOR", asked.selector.as_str())
             .with("SUBSCOPE", if asked.local_only { "QMGR" } else { "ALL" })
             .with("DESTCLAS", if queue.is_empty() { "MANAGED" } else { "PROVIDED" })
+            .with("VARUSER", "FIXED")
             .with("DEST", queue);
         with_terms(object, asked, self.log_time_ms)
     }
@@ -227,7 +240,7 @@ impl Leader {
         self.holder_of(id).map_or(Ok(()), |_| Err(Reason::SUBSCRIPTION_IN_USE.into()))
     }
 
-    fn managed_queue(&self, id: u64) -> Option<u64> {
+    pub(crate) fn managed_queue(&self, id: u64) -> Option<u64> {
         let (object, _) = self.object(id).filter(|(object, _)| object.is("DESTCLAS", "MANAGED"))?;
         self.local_queue(object.text("DEST")).map(|(queue, _)| queue)
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use keelmq_content::selector::Selector;
 use keelmq_content::topic::{Pattern, Scheme};
-use keelmq_model::{Id, Object, PackedMessage, Reason, Refusal, Subscribe};
+use keelmq_model::{Id, Object, PackedMessage, Reason, Refusal, Subscribe, fold_user};
 
 use crate::commands::RESOLVED_TOPIC;
 use crate::leader::Consumer;
@@ -17,12 +17,17 @@ pub(super) struct Subscriber {
     pub(super) holder: Option<Consumer>,
     /// Since this member became active.
     pub(super) delivered: u64,
+    /// Whether its user may have publications, and when that was decided.
+    pub(super) cleared: Option<(u64, bool)>,
 }
 
 /// A subscription's attributes, read once.
 pub(super) struct Terms {
     pub(super) id: u64,
     pub(super) name: String,
+    /// Blank if it is the administrators'.
+    pub(super) user: String,
+    pub(super) is_managed: bool,
     pub(super) pattern: Pattern,
     pub(super) selector: Option<Selector>,
     pub(super) queue: String,
@@ -57,6 +62,8 @@ impl Terms {
         Ok(Self {
             id,
             name: object.name.clone(),
+            user: fold_user(object.text("SUBUSER").trim()),
+            is_managed: object.is("DESTCLAS", "MANAGED"),
             pattern: Pattern::new(object.get(RESOLVED_TOPIC).map_or("", |topic| topic.text()), scheme)?,
             selector,
             queue: object.text("DEST").into(),

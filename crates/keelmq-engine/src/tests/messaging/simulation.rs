@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use keelmq_client::{GetOptions, OpenOptions};
+use keelmq_model::attributes::AUDIT_QUEUE;
 use keelmq_model::{Disposal, Hello, Message, Open, Subscribe, feedback, report};
 
 use super::{model, subscription, topic};
@@ -207,9 +208,9 @@ fn audit(world: &mut World, operator: usize, ledger: &Ledger) -> [usize; 3] {
     }
     assert!(world.mqsc(operator, "DISPLAY QLOCAL(SYSTEM.MANAGED.*)").is_err());
     let queues = world.mqsc(operator, "DISPLAY QLOCAL(*) CURDEPTH").unwrap().objects;
-    assert_eq!(queues.iter().find(|queue| queue.integer("CURDEPTH") != 0), None);
+    assert_eq!(queues.iter().find(|queue| queue.name != AUDIT_QUEUE && queue.integer("CURDEPTH") != 0), None);
     world.assert_replicas_equal();
-    assert_eq!(world.contents(0).1, []);
+    assert_eq!(world.stored_messages(), []);
     [expired.len(), bad.len(), a.len()]
 }
 

@@ -7,12 +7,12 @@ mod calls;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::{Index, IndexMut};
 
-use keelmq_model::ChannelFrame;
 use keelmq_model::channel_frame::Body;
+use keelmq_model::{ChannelFrame, Proof};
 use keelmq_store::MemoryStore;
 use prost::Message;
 
-use super::world::{Step, World};
+use super::world::{Step, World, local};
 use crate::{LinkId, LinkOrder};
 
 /// The session that every queue manager of a network starts with.
@@ -53,6 +53,8 @@ pub(super) struct Network {
     /// By where frames come from and go to.
     faults: BTreeMap<(usize, usize), Fault>,
     unpolled: BTreeSet<usize>,
+    /// What the others find out about a queue manager, if not that it is on their own machine.
+    pub(super) proofs: BTreeMap<usize, Proof>,
 }
 
 impl Index<&str> for Network {
@@ -103,11 +105,14 @@ impl Network {
             Event::Arrive(id, side) => {
                 let ends = self.streams.get_mut(&id).unwrap();
                 let peer = format!("{}:1414", self.worlds[ends[1 - side].world].name.to_lowercase());
+                let proof = Some(Box::new(self.proofs.get(&ends[1 - side].world).cloned().unwrap_or_else(local)));
                 let end = &mut ends[side];
                 let engine = self.worlds[end.world].engine();
                 match end.inbox.pop_front().unwrap() {
-                    Some(frame) => engine
-                        .link_frame(end.link, ChannelFrame { wire_bytes: frame.encoded_len() as u64, peer, ..frame }),
+                    Some(frame) => engine.link_frame(
+                        end.link,
+                        ChannelFrame { wire_bytes: frame.encoded_len() as u64, peer, proof, ..frame },
+                    ),
                     None => {
                         engine.link_closed(end.link, "the stream broke");
                         end.open = false;

@@ -38,6 +38,17 @@ impl Stage {
                     |it| if verb == "unlock" { it.unlock(handle).unwrap() } else { it.request_retained(handle) },
                 )?;
             }
+            "user" => {
+                let user = line.word();
+                self.mqsc(&format!("DEFINE USER({user}) {}", Vec::from(line.rest()).join(" ")))?;
+                self.mqsc(&format!("SET AUTHREC OBJTYPE(QMGR) PRINCIPAL('{user}') AUTHADD(CONNECT)"))?;
+            }
+            "grant" | "revoke" => {
+                let [user, authorities, kind, profile] = [(); 4].map(|()| line.word());
+                let change = if verb == "grant" { "AUTHADD" } else { "AUTHRMV" };
+                let record = format!("PROFILE('{profile}') OBJTYPE({kind}) PRINCIPAL('{user}')");
+                self.mqsc(&format!("SET AUTHREC {record} {change}({authorities})"))?;
+            }
             "wait" => self.wait(milliseconds(&line.word())),
             "leave" => self.world().go_away(client),
             "return" => self.world().clients[client].away = false,
@@ -52,7 +63,7 @@ impl Stage {
                 }
             }
             "stored" => {
-                let count = self.world().contents(0).1.len();
+                let count = self.world().stored_messages().len();
                 self.printed.push(format!("{count} messages"));
             }
             "logged" => {
@@ -70,6 +81,9 @@ impl Stage {
         let count = line.word().parse().unwrap();
         self.network = if verb == "clustered" { cluster(count) } else { Network::new(count) };
         self.sessions.clear();
+        if line.flag("secured") {
+            self.network.secure();
+        }
         let names: Vec<_> = self.network.worlds.iter().map(|world| world.name.clone()).collect();
         for pair in names.windows(2).filter(|_| verb == "connected") {
             self.network.join(&pair[0], &pair[1], "", "MRRTY(0)");

@@ -89,8 +89,8 @@ macro_rules! scripts {
 }
 
 scripts! {
-    browse clustered_topics content delay dynamic_queues expiry groups order poison reports selectors subscriptions
-    topics triggering
+    authority browse clustered_topics content delay dynamic_queues expiry groups order partners poison quotas reports
+    revocation selectors subscriptions topics triggering
 }
 
 #[test]

@@ -7,6 +7,7 @@ use fastrand::Rng;
 use keelmq_client::protocol::SessionState;
 use keelmq_model::{Displayed, Hello, Id, Message, Reason};
 
+use crate::tests::access::certified;
 use crate::tests::network::{Event, Network};
 use crate::tests::world::{Step, World};
 
@@ -76,8 +77,9 @@ impl Stage {
         let warnings = self.network.worlds.iter_mut().flat_map(|world| std::mem::take(&mut world.warnings));
         // A request that is served again warns again.
         let warnings = warnings.collect::<BTreeSet<_>>().into_iter();
-        // Channels say when they lose their partner, which a failover causes too.
-        self.printed.extend(warnings.filter(|it| !it.starts_with("channel")).map(|it| format!("warning: {it}")));
+        // Channels say when they lose their partner, which a failover causes too. It also repeats refusals.
+        let warnings = warnings.filter(|it| !it.starts_with("channel") && !it.starts_with("refused"));
+        self.printed.extend(warnings.map(|it| format!("warning: {it}")));
         let hide = |line: String| self.queues.iter().fold(line, |line, it| line.replace(it.1, &format!("${}", it.0)));
         std::mem::take(&mut self.printed).into_iter().map(hide).collect()
     }
@@ -87,8 +89,12 @@ impl Stage {
         if !self.sessions.contains_key(name) {
             let world = self.network.worlds.iter().position(|world| name.ends_with(&world.name)).unwrap_or(0);
             let user = name.split('@').next().unwrap();
-            let hello = Hello { user: user.into(), application: format!("{user}.exe"), ..Hello::default() };
-            self.sessions.insert(name.into(), Actor(world, self.network.worlds[world].add_client(hello)));
+            let hello = match user.strip_prefix('~') {
+                Some(user) => certified(user.trim_end_matches(char::is_numeric)),
+                None => Hello { user: user.into(), application: format!("{user}.exe"), ..Hello::default() },
+            };
+            self.actor = Actor(world, self.network.worlds[world].add_client(hello));
+            self.sessions.insert(name.into(), self.actor);
             self.rest();
         }
         self.sessions[name]
