@@ -25,6 +25,7 @@ mod quotas;
 mod reconnect;
 mod requests;
 mod scripts;
+mod security;
 mod sessions;
 mod support;
 mod tls;

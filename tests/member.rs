@@ -7,21 +7,12 @@ use keelmq_client::Reason;
 use keelmq_local::free_addresses;
 use serde_json::Value;
 use tempfile::TempDir;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 
 use crate::support::*;
 
-/// The status code and the body, or nothing if the port is closed.
-async fn http_get(address: &str, path: &str) -> Option<(u16, String)> {
-    let (mut stream, mut response) = (TcpStream::connect(address).await.ok()?, String::new());
-    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.ok()?;
-    stream.read_to_string(&mut response).await.ok()?;
-    Some((response.split(' ').nth(1)?.parse().ok()?, response.split_once("\r\n\r\n")?.1.into()))
-}
-
 async fn await_probe(address: &str, path: &str, code: u16) {
-    until(path, async || http_get(address, path).await.is_some_and(|answer| answer.0 == code)).await;
+    until(path, async || http_get(address, path, "").await.is_some_and(|answer| answer.0 == code)).await;
 }
 
 #[tokio::test]
@@ -98,7 +89,7 @@ async fn flags_the_environment_and_a_file_give_the_same_settings() {
         member.says("ran the start-up script").await;
         let session = options(&listen).queue_manager("SHOP").connect().await.unwrap();
         assert_eq!(attribute(&session, "IN", "MAXDEPTH").await, 7, "{source}");
-        let status: Value = serde_json::from_str(&http_get(&http, "/status").await.unwrap().1).unwrap();
+        let status: Value = serde_json::from_str(&http_get(&http, "/status", "").await.unwrap().1).unwrap();
         assert_eq!(status["members"][0]["name"], "east", "{source}");
         assert!(fs::exists(path("data/identity")).unwrap(), "{source}");
 
@@ -121,14 +112,14 @@ async fn every_member_is_live_and_those_with_a_majority_are_ready() {
     };
     let _first = start(0);
     await_probe(&probes[0], "/healthz", 200).await;
-    assert_eq!(http_get(&probes[0], "/readyz").await.unwrap().0, 503);
+    assert_eq!(http_get(&probes[0], "/readyz", "").await.unwrap().0, 503);
     let others = [start(1), start(2)];
     for probe in &probes {
         await_probe(probe, "/readyz", 200).await;
     }
     drop(others);
     await_probe(&probes[0], "/readyz", 503).await;
-    assert_eq!(http_get(&probes[0], "/healthz").await.unwrap().0, 200);
+    assert_eq!(http_get(&probes[0], "/healthz", "").await.unwrap().0, 200);
 }
 
 #[tokio::test]

@@ -2,6 +2,7 @@
 
 mod process;
 mod proxy;
+mod secured;
 
 use std::fmt::Debug;
 use std::ops::{Deref, DerefMut, Range};
@@ -14,6 +15,7 @@ use keelmq_model::attributes::Setting;
 pub(crate) use process::{Finished, PROGRAM, Process, keelmq, run};
 pub(crate) use proxy::Proxy;
 use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+pub(crate) use secured::{Secured, http_get};
 use tempfile::TempDir;
 
 /// How long something that must happen may take, on a machine that is very busy.
@@ -33,8 +35,11 @@ impl Fixture {
     }
 
     pub(crate) fn named(name: &str, members: usize) -> Self {
+        Self::at(name, free_addresses(members).unwrap())
+    }
+
+    pub(crate) fn at(name: &str, addresses: Vec<String>) -> Self {
         let directory = TempDir::new().unwrap();
-        let addresses = free_addresses(members).unwrap();
         Self { local: LocalQueueManager::new(Path::new(PROGRAM), name, directory.path(), addresses), directory }
     }
 
@@ -53,7 +58,7 @@ impl Fixture {
     }
 
     pub(crate) fn options(&self) -> Options {
-        options(&self.connection_list())
+        options(&self.connection_list()).with_dialer(self.dialer().clone())
     }
 
     pub(crate) async fn connect(&self) -> Session {
@@ -62,7 +67,9 @@ impl Fixture {
 
     /// A client command, with its arguments between spaces.
     pub(crate) fn client(&self, arguments: &str) -> std::process::Command {
-        keelmq(arguments.split(' ').chain(["--conn", &self.connection_list()]))
+        let mut command = keelmq(arguments.split(' ').chain(["--conn", &self.connection_list()]));
+        command.envs(self.client_config().map(|path| ("KEELMQ_CLIENT_CONFIG", path)));
+        command
     }
 
     pub(crate) async fn call(&self, arguments: &str, input: impl AsRef<[u8]>) -> Finished {
@@ -99,11 +106,10 @@ impl Fixture {
     }
 
     pub(crate) async fn make_active(&mut self, member: usize) {
-        let (name, list) = (self.members[member].name.clone(), self.connection_list());
+        let switchover = format!("switchover --to {}", self.members[member].name);
         // On a busy machine an election can get in the way.
         until("a switchover", async || {
-            run(keelmq(["switchover", "--to", &name, "--conn", &list]), "").await.code == 0
-                && self.active().await.unwrap() == member
+            self.call(&switchover, "").await.code == 0 && self.active().await.unwrap() == member
         })
         .await;
     }

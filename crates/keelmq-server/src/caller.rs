@@ -80,7 +80,9 @@ fn credentials(headers: &HeaderMap) -> Result<(String, String), Refusal> {
     let parse = || {
         let (_, encoded) = value.to_str().ok()?.split_once(' ').filter(|(it, _)| it.eq_ignore_ascii_case("basic"))?;
         let text = String::from_utf8(BASE64_STANDARD.decode(encoded.trim()).ok()?).ok()?;
-        text.split_once(':').map(|(user, password)| (user.into(), password.into()))
+        // A name alone would do to resume the session of a stolen receipt.
+        let (user, password) = text.split_once(':').filter(|(_, password)| !password.is_empty())?;
+        Some((user.into(), password.into()))
     };
     parse().ok_or_else(|| Reason::NOT_AUTHORIZED.because("the authorization header is not Basic base64(user:password)"))
 }

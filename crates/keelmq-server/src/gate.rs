@@ -23,7 +23,11 @@ pub(crate) async fn check_password(member: &Member, hello: &mut Hello) -> Result
     if password.is_empty() {
         return Ok(());
     }
-    let (stored, delay) = (None::<String>, Duration::ZERO);
+    let rules = member.router.ask(|engine| engine.rules()).await?;
+    let (stored, delay) = {
+        let policy = rules.policy();
+        (policy.password_hash(&hello.user).map(String::from), policy.failure_delay())
+    };
     let (proof, stored) = (hello.proof.get_or_insert_default(), stored.unwrap_or_default());
     let address = hello.peer.parse().map_or_else(|_| hello.peer.clone(), |address| origin(address).to_string());
     // A certificate sets its holder apart from strangers at the same address.
@@ -59,22 +63,34 @@ pub(crate) async fn sign_in(member: &Member, caller: &mut Caller, what: &str) ->
 
 /// Lets in whoever could open a session. Its password has been checked.
 pub(crate) async fn admit(member: &Member, caller: &Hello, what: &str) -> Result<(), Refusal> {
-    if caller
-        .proof
-        .as_ref()
-        .is_some_and(|it| it.standing() != keelmq_model::Standing::Stranger || !it.subject.is_empty())
-    {
-        return Ok(());
+    let hello = Hello { administrative: true, ..caller.clone() };
+    match member.router.ask(|engine| engine.rules()).await?.sign_in(&hello) {
+        Ok(_) => Ok(()),
+        Err(denial) => {
+            report(member, caller, &format!("{what}: {denial}"));
+            Err(denial.refusal())
+        }
     }
-    report(member, caller, what);
-    Err(Reason::NOT_AUTHORIZED.because("the caller has no certificate"))
 }
 
+pub(crate) async fn is_administrator(member: &Member, caller: &Hello) -> bool {
+    let Ok(rules) = member.router.ask(|engine| engine.rules()).await else { return false };
+    let admission = rules.sign_in(&Hello { administrative: true, ..caller.clone() });
+    admission.is_ok_and(|admission| rules.policy().is_administrator(&admission.principal))
+}
+
+/// Whether a call has the id and the secret of a session. That stands for having signed in.
 pub(crate) async fn has_session(member: &Member, headers: &HeaderMap) -> bool {
-    let has_pass = binary(headers, SESSION_KEY).is_some_and(|pass| pass.len() == ID_BYTES * 2);
-    member.router.ask(move |_| has_pass).await.unwrap_or(false)
+    let Some(pass) = binary(headers, SESSION_KEY).filter(|pass| pass.len() == ID_BYTES * 2) else { return false };
+    let is_known = member.router.ask(move |engine| engine.knows_session(&pass[..ID_BYTES], &pass[ID_BYTES..]));
+    is_known.await.unwrap_or(false)
 }
 
+/// For a refusal that the engine has not seen. Only the active member can add it to the audit trail.
 pub(crate) fn report(member: &Member, who: &Hello, what: &str) {
-    member.complaints.warn(format_args!("refused {:?} at {:?} {what}", who.user, who.peer));
+    let subject = who.proof.as_ref().map_or("", |proof| &proof.subject);
+    let user: String = if who.user.is_empty() { subject } else { &who.user }.chars().take(256).collect();
+    let (peer, what) = (who.peer.clone(), what.to_owned());
+    member.complaints.warn(format_args!("refused {user:?} at {peer:?} {what}"));
+    member.router.tell(move |engine| engine.audit_refusal(&user, &peer, &what));
 }

@@ -8,9 +8,10 @@ use std::time::Duration;
 use axum::middleware;
 use futures_util::StreamExt;
 use keelmq_framing::{Budget, Framed, Frames, Incoming};
+use keelmq_model::intent::Deed;
 use keelmq_model::{
     AcknowledgeRequest, AcknowledgeResponse, ChangeMembersRequest, ChangeMembersResponse, CopyChunk, CopyRequest,
-    GetRequest, GetResponse, PutRequest, PutResponse, Reason, SignInRequest, SignInResponse, StatusRequest,
+    GetRequest, GetResponse, Intent, PutRequest, PutResponse, Reason, SignInRequest, SignInResponse, StatusRequest,
     StatusResponse, SwitchoverRequest, SwitchoverResponse, WatchRequest, WatchResponse, limits,
 };
 use keelmq_proto::{CHANNEL_PATH, ChannelsServer, PUT_PATH, QueueManager, QueueManagerServer, SESSION_PATH};
@@ -116,9 +117,8 @@ struct Service {
 
 impl Service {
     async fn route<C: Call>(&self, request: Request<C>) -> Answer<C::Answer> {
-        let (_, mut extensions, call) = request.into_parts();
-        let caller: Caller = extensions.remove().ok_or_else(|| Status::internal("the call has passed no guard"))?;
-        Ok(Response::new(call.route(&self.unary, &caller).await?))
+        let (_, extensions, call) = request.into_parts();
+        Ok(Response::new(call.route(&self.unary, caller(&extensions)?).await?))
     }
 
     async fn serve_put(self: Arc<Self>, request: Request<Incoming<PutRequest>>) -> Result<Frames<PutResponse>, Status> {
@@ -131,8 +131,12 @@ impl Service {
     }
 }
 
+fn caller(extensions: &tonic::Extensions) -> Result<&Caller, Status> {
+    extensions.get().ok_or_else(|| Status::internal("the call has passed no guard"))
+}
+
 /// An operator, or a client behind a load balancer, reaches only one member. `None` if the copy is that one's.
-async fn relay_copy(member: &Member, copy: CopyRequest) -> Result<Option<Frames<CopyChunk>>, Status> {
+async fn relay_copy(member: &Member, caller: &Caller, copy: CopyRequest) -> Result<Option<Frames<CopyChunk>>, Status> {
     if copy.member == 0 {
         return Ok(None);
     }
@@ -143,7 +147,9 @@ async fn relay_copy(member: &Member, copy: CopyRequest) -> Result<Option<Frames<
     }
     let client = member.dialer.connect(&wanted.address).await;
     let mut client = client.map_err(|error| Status::unavailable(error.to_string()))?;
-    Ok(Some(client.copy(CopyRequest { member: 0, ..copy }).await?.into_inner().boxed()))
+    let mut request = Request::new(CopyRequest { member: 0, ..copy });
+    caller.forward(request.metadata_mut());
+    Ok(Some(client.copy(request).await?.into_inner().boxed()))
 }
 
 fn too_many_large_puts() -> Status {
@@ -182,13 +188,13 @@ impl QueueManager for Service {
 
     async fn copy(&self, request: Request<CopyRequest>) -> Answer<Frames<CopyChunk>> {
         let (member, copy) = (self.member.clone(), *request.get_ref());
-        // A member that relays has signed its caller in.
-        if !visitor(request.extensions()).map_err(Failure::from)?.is_member {
-            self.route(request.map(|_| SignInRequest {})).await?;
-        }
-        if let Some(chunks) = relay_copy(&member, copy).await? {
+        let caller = Caller { is_forwarded: false, ..caller(request.extensions())?.clone() };
+        if let Some(chunks) = relay_copy(&member, &caller, copy).await? {
             return Ok(Response::new(chunks));
         }
+        let deed = if copy.summary_only { Deed::Verify } else { Deed::Backup };
+        let intent = Some(Intent { deed: deed.into(), detail: format!("of member {}", member.settings.name) });
+        SignInRequest { intent }.route(&self.unary, &caller).await?;
         let chunks = ReceiverStream::new(self.member.router.copy(copy)).inspect(move |chunk| {
             if let Err(status) = chunk
                 && status.code() == tonic::Code::DataLoss

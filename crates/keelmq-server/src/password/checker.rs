@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
-use keelmq_model::Command;
+use keelmq_model::{Command, fold_user};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio::runtime::Handle;
@@ -71,7 +71,7 @@ impl Passwords {
 
     pub(crate) async fn check(self: &Arc<Self>, attempt: Attempt<'_>) -> Result<Verdict, Busy> {
         // A name is the same user's in any case, or each spelling would have guesses of its own.
-        let user = attempt.user.trim().to_uppercase();
+        let user = fold_user(attempt.user);
         let guess = self.digest(&[&user, attempt.password, attempt.stored]);
         let keys = Keys { source: self.digest(&[attempt.source]), user: self.digest(&[&user]), guess };
         let verdict = {

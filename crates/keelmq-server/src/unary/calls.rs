@@ -3,6 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use bytes::{Buf, BufMut, Bytes};
+use keelmq_model::intent::Deed;
 use keelmq_model::request::Call as SessionCall;
 use keelmq_model::response::Event;
 use keelmq_model::{
@@ -15,6 +16,7 @@ use prost::Message as _;
 use tonic::{Request, Response, Status};
 
 use super::session::{LocalSession, unless_refused};
+use super::sign_in::intend;
 use super::{Call, Failure, Unary};
 
 const DEFAULT_HOLD: Duration = Duration::from_secs(30);
@@ -169,7 +171,7 @@ impl Call for SwitchoverRequest {
 
     async fn serve(self, unary: &Unary, caller: Hello) -> Result<SwitchoverResponse, Failure> {
         let detail = if self.to.is_empty() { "to any standby".into() } else { format!("to {}", self.to) };
-        crate::gate::admit(&unary.member, &caller, &detail).await?;
+        intend(unary, caller, Deed::Switchover, detail).await?;
         match unary.member.replica.hand_over(Some(self.to.as_str()).filter(|to| !to.is_empty())).await {
             Ok(active) => Ok(SwitchoverResponse { active }),
             Err(error) => Err(Reason::COMMAND_FAILED.because(error.to_string()).into()),

@@ -3,12 +3,14 @@
 use std::time::{Duration, Instant};
 
 use keelmq_model::change_members_request::Action;
+use keelmq_model::intent::Deed;
 use keelmq_model::{ChangeMembersRequest, ChangeMembersResponse, Hello, Reason};
 use keelmq_proto::QueueManagerClient;
 use keelmq_raft::{Change, ChangeError};
 use parking_lot::Mutex;
 use tonic::{Request, Response, Status};
 
+use super::sign_in::intend;
 use super::{Call, Failure, Unary};
 use crate::gate;
 
@@ -36,8 +38,8 @@ impl Call for ChangeMembersRequest {
         let last = unary.changing.0.lock().clone();
         let is_repeat =
             last.is_some_and(|(who, what, time)| who == caller && what == detail && time.elapsed() < REPEATED_WITHIN);
-        if !is_repeat {
-            gate::admit(&unary.member, &caller, &detail).await?;
+        if !is_repeat || !gate::is_administrator(&unary.member, &caller).await {
+            intend(unary, caller.clone(), Deed::ChangeMembers, detail.clone()).await?;
         }
         unary.changing.0.lock().take();
         match unary.member.replica.change_members(&change).await {
