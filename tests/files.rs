@@ -72,7 +72,7 @@ impl Ends {
 /// Each entry's mode without set-id bits, its time, and a checksum.
 fn listing(top: &Path) -> BTreeMap<PathBuf, (u32, i64, i64, u32)> {
     let entries = walkdir::WalkDir::new(top).min_depth(1).into_iter().map(Result::unwrap).map(|entry| {
-        let metadata = entry.metadata().unwrap();
+        let metadata = entry.path().symlink_metadata().unwrap();
         let checksum = if metadata.is_file() { crc32fast::hash(&fs::read(entry.path()).unwrap()) } else { 0 };
         let described = (metadata.mode() & !0o6000, metadata.mtime(), metadata.mtime_nsec(), checksum);
         (entry.path().strip_prefix(top).unwrap().into(), described)

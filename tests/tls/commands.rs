@@ -16,7 +16,7 @@ async fn init_makes_all_that_a_queue_manager_and_its_users_need() {
     assert_contains(&call(&init, "").await.succeeds(), "keelmq serve --config qm/c/keelmq.toml");
     for entry in walkdir::WalkDir::new(directory.path().join("qm")) {
         let entry = entry.unwrap();
-        assert_eq!(entry.metadata().unwrap().permissions().mode() & 0o077, 0, "{entry:?}");
+        assert_eq!(entry.path().metadata().unwrap().permissions().mode() & 0o077, 0, "{entry:?}");
     }
     call(&init, "").await.fails(1, "keys are never replaced");
 

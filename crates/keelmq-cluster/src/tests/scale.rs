@@ -15,9 +15,9 @@ fn cost_at(size: usize) -> [usize; 3] {
         (0..HOSTED).for_each(|number| network.define(index, &queue(index, number)));
     }
     network.settle();
-    for index in 2..size {
+    for (index, node) in network.nodes.iter_mut().enumerate().skip(2) {
         for name in used(index) {
-            assert_eq!(network.nodes[index].repository.look_up(&name), Lookup::Pending);
+            assert_eq!(node.repository.look_up(&name), Lookup::Pending);
         }
     }
     network.settle();

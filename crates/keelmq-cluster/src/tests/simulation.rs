@@ -112,7 +112,7 @@ impl Simulation {
                 let full = self.wipes && self.random.bool();
                 let joined = Role { uniform: self.random.u8(..4) == 0, ..role(full, &[fulls[other % 2]]) };
                 self.start_afresh(index);
-                self.network.set_role(index, cluster, Some(joined).filter(|_| self.wipes || self.random.bool()));
+                self.network.set_role(index, cluster, (self.wipes || self.random.bool()).then_some(joined));
             }
             994..996 if self.wipes => {
                 self.start_afresh(index);

@@ -68,7 +68,7 @@ impl<'a> Header<'a> {
             && before != after
         {
             for folder in &mut self.folders {
-                folder.to_mut().chunks_exact_mut(2).for_each(<[u8]>::reverse);
+                folder.to_mut().as_chunks_mut::<2>().0.iter_mut().for_each(|unit| unit.reverse());
             }
         }
     }

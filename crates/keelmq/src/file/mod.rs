@@ -13,6 +13,7 @@ use std::fs::File;
 use std::io::{self, Read};
 
 use anyhow::Result;
+use digest_io::IoWrapper;
 use sha2::{Digest, Sha256};
 
 use crate::Connect;
@@ -44,9 +45,9 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
 
 /// Reads the part of a file that an earlier run dealt with, so that the checksum covers all of it.
 fn hash_start(file: &File, length: u64) -> io::Result<Sha256> {
-    let mut hash = Sha256::new();
+    let mut hash = IoWrapper(Sha256::new());
     if length > 0 {
         io::copy(&mut io::BufReader::with_capacity(1 << 20, file.take(length)), &mut hash)?;
     }
-    Ok(hash)
+    Ok(hash.0)
 }

@@ -1,14 +1,15 @@
 //! Reading a file or a directory tree as pieces, in an order that is the same in every run.
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
-use walkdir::WalkDir;
+use walkdir::os::unix::MetadataExt;
+use walkdir::{Metadata, WalkDir};
 
 use super::format::{Ending, PIECE_OVERHEAD, Part, Piece, inner_path};
 
