@@ -1,6 +1,6 @@
 //! `keelmq audit`: the audit trail, oldest record first.
 
-use std::io::{self, BufWriter, ErrorKind, Write};
+use std::io::{self, BufWriter, Write};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use crate::Connect;
 use crate::get::read_ahead;
+use crate::plain::{cell, escaped, ignore_broken_pipe, parse_time};
 
 const KINDS: [&str; 6] = ["definition", "authority", "script", "messages", "operation", "refusal"];
 const COLUMNS: [&str; 15] = [
@@ -55,13 +56,6 @@ pub(crate) struct Arguments {
     connect: Connect,
 }
 
-fn parse_time(text: &str) -> Result<SystemTime, &'static str> {
-    let at = |text: &str| humantime::parse_rfc3339_weak(text).ok();
-    let ago = || SystemTime::now().checked_sub(humantime::parse_duration(text).ok()?);
-    (at(text).or_else(|| at(&format!("{text}T00:00:00"))).or_else(ago))
-        .ok_or("expected a date or time in UTC, such as 2025-04-22 or 2025-04-22T09:00:00, or an age, such as 2h")
-}
-
 impl Arguments {
     fn selects(&self, record: &Value) -> bool {
         let time = humantime::parse_rfc3339(&field(record, "time")).ok();
@@ -76,11 +70,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let session = Session::connect_with(arguments.connect.reporting_options()?)?;
     let mut input =
         session.open_with(AUDIT_QUEUE, OpenOptions::default().browse_only().read_ahead(read_ahead(None)))?;
-    match write_all(&mut input, arguments) {
-        // A reader such as `head` has seen enough.
-        Err(error) if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == ErrorKind::BrokenPipe) => {}
-        result => result?,
-    }
+    ignore_broken_pipe(write_all(&mut input, arguments))?;
     Ok(session.close()?)
 }
 
@@ -131,16 +121,4 @@ fn changes(record: &Value) -> String {
         None => format!(" {name}({value})"),
     };
     values.map(change).collect()
-}
-
-/// Text must not drive a terminal, start a line or reverse one. The escapes are JSON's.
-fn escaped(text: &str) -> String {
-    let is_unsafe = |it: char| it.is_control() || matches!(it, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
-    text.chars().map(|it| if is_unsafe(it) { format!("\\u{:04x}", it as u32) } else { it.into() }).collect()
-}
-
-/// Spreadsheets would run a cell that starts like a formula.
-fn cell(text: &str) -> String {
-    let guard = if text.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
-    if text.is_empty() { String::new() } else { format!("\"{guard}{}\"", escaped(text).replace('"', "\"\"")) }
 }

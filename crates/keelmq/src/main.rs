@@ -15,6 +15,7 @@ mod init;
 mod member;
 mod mqsc;
 mod operate;
+mod plain;
 mod put;
 mod request;
 mod route;
