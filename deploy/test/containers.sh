@@ -7,9 +7,9 @@ IMAGE=localhost/keelmq-test:1
 build_base_image() {
     local root library
     root=$(mktemp -d)
-    (cd "$root" && apt-get download -qq -o APT::Sandbox::User=root busybox-static && dpkg -x ./*.deb deb)
+    unpack_packages "$root/deb" busybox-static
     install -D "$(find "$root/deb" -type f -path '*/bin/busybox')" "$root/bin/busybox"
-    rm -r "$root"/deb "$root"/*.deb
+    rm -r "$root/deb"
     "$root/bin/busybox" --list | grep -vx busybox | xargs -I{} ln -s busybox "$root/bin/{}"
     for library in $(dpkg --listfiles "libc6:$(dpkg --print-architecture)" | grep -E '/(ld-linux|lib(c|m|dl|pthread|rt)\.so)'); do
         install -D "$library" "$root$library"
