@@ -19,7 +19,7 @@ compile() {
     say "no prebuilt RocksDB (that needs micromamba, mamba or conda): compiling it once, about 20 minutes on two cores"
     rm -f .cargo/config.toml
     cargo build --locked --release --package rocksdb --target-dir "$COMPILED/build"
-    cp "$COMPILED"/build/release/build/librocksdb-sys-*/out/librocksdb.a "$COMPILED/"
+    cp "$COMPILED"/build/release/build/librocksdb-sys/*/out/librocksdb.a "$COMPILED/"
     touch "$COMPILED/complete"
 }
 
