@@ -27,6 +27,16 @@ pub fn text(message: &Message) -> Option<String> {
     chain.coding.charset()?.decode(&chain.data).map(Cow::into_owned)
 }
 
+/// Gives nothing unless the character set is supported, and all the bytes are valid in it.
+pub fn decode(bytes: &[u8], character_set: u32, encoding: u32) -> Option<Cow<'_, str>> {
+    Coding { encoding, character_set }.or(Coding::NATIVE).charset()?.decode(bytes)
+}
+
+/// Gives nothing unless the character set is supported, and has all the characters.
+pub fn encode(text: &str, character_set: u32, encoding: u32) -> Option<Vec<u8>> {
+    Coding { encoding, character_set }.or(Coding::NATIVE).charset()?.encode(text).ok()
+}
+
 /// Gives nothing if the message is already as wanted.
 fn converted(message: &Message, target: Coding) -> Result<Option<Message>, Refusal> {
     let mut chain = Chain::read(message)?;

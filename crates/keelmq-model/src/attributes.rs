@@ -31,6 +31,10 @@ pub const DELAY_QUEUE: &str = "SYSTEM.DDELAY.LOCAL.QUEUE";
 pub const CLUSTER_TRANSMIT_QUEUE: &str = "SYSTEM.CLUSTER.TRANSMIT.QUEUE";
 /// The initiation queue that starts channels.
 pub const CHANNEL_INITIATION_QUEUE: &str = "SYSTEM.CHANNEL.INITQ";
+/// Where the command server takes its requests.
+pub const COMMAND_QUEUE: &str = "SYSTEM.ADMIN.COMMAND.QUEUE";
+/// The model of the queues on which MQSC that was sent through channels is answered.
+pub const MQSC_REPLY_MODEL: &str = "SYSTEM.MQSC.REPLY.QUEUE";
 /// The audit trail.
 pub const AUDIT_QUEUE: &str = "SYSTEM.AUDIT.QUEUE";
 /// Where `keelmq file send` keeps its checkpoints.

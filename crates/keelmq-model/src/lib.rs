@@ -10,6 +10,7 @@ mod idempotency;
 pub mod limits;
 mod message;
 mod name;
+pub mod numbers;
 mod part;
 mod properties;
 mod reason;
