@@ -20,6 +20,7 @@ macro_rules! reasons {
 }
 
 reasons! {
+    0 NONE "nothing is wrong",
     2001 ALIAS_BASE_Q_TYPE_ERROR "the alias's target is of the wrong type",
     2003 BACKED_OUT "the unit of work was backed out",
     2009 CONNECTION_BROKEN "the connection ended",

@@ -18,8 +18,6 @@ pub enum Error {
 pub struct SyntaxError {
     /// The line of the fault, which in a continued command may not be the first.
     pub line: usize,
-    /// The command, with its lines joined.
-    pub(crate) text: String,
     pub(crate) fault: Fault,
 }
 

@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use keelmq_model::attributes::{self, Attribute, Condition, InvalidValue, Setting, Standing, Type};
 use keelmq_model::{Command, Filter, ObjectKind, Operator, Verb};
 
-use crate::Action;
 use crate::error::Fault;
 use crate::parameters::{self, Parameter, Word};
 use crate::vocabulary::{Naming, OBJECT_TYPES, ObjectType, Support, VERBS, canonical};
+use crate::{Action, foreign};
 
 pub(crate) fn parse(text: &str) -> Result<Action, Fault> {
     if text.trim_start().starts_with('*') {
@@ -28,12 +28,13 @@ pub(crate) fn parse(text: &str) -> Result<Action, Fault> {
     check_repeats(rest)?;
 
     let title = format!("{verb} {}", object_type.keywords[0]);
-    Ok(match (object_type.support, Verb::from_str_name(&format!("VERB_{verb}"))) {
+    let support = foreign::system_object(verb, object_type, object).map_or(object_type.support, Support::NoMeaning);
+    Ok(match (support, Verb::from_str_name(&format!("VERB_{verb}"))) {
         (Support::Kind(ObjectKind::Channel), Some(verb @ (Verb::Define | Verb::Alter))) => {
             return typed_channel(verb, &title, object, rest);
         }
         (Support::Kind(ObjectKind::AuthInfo), Some(Verb::Define | Verb::Alter))
-            if let Some(why) = foreign_authentication(rest) =>
+            if let Some(why) = foreign::authentication(rest) =>
         {
             Action::Unsupported(format!("KeelMQ does not support {title} with {why}"))
         }
@@ -46,7 +47,7 @@ pub(crate) fn parse(text: &str) -> Result<Action, Fault> {
     })
 }
 
-fn verb(parameter: &Parameter) -> Result<&'static str, Fault> {
+pub(crate) fn verb(parameter: &Parameter) -> Result<&'static str, Fault> {
     let word = parameter.name();
     let Some(synonyms) = VERBS.iter().find(|synonyms| synonyms.contains(&word)) else {
         let fault = Fault::new(&parameter.keyword.span, format!("{word} is not a command"));
@@ -110,16 +111,6 @@ fn typed_channel(verb: Verb, title: &str, object: &Parameter, rest: &[Parameter]
     }
 }
 
-/// These types have attributes of their own, which would otherwise be taken for mistakes.
-fn foreign_authentication(rest: &[Parameter]) -> Option<String> {
-    let word = &rest.iter().find(|parameter| parameter.name() == "AUTHTYPE")?.value().ok()?.text;
-    match word.as_str() {
-        "IDPWLDAP" => Some(format!("AUTHTYPE({word}): users and groups come from DEFINE USER and DEFINE GROUP")),
-        "CRLLDAP" | "OCSP" => Some(format!("AUTHTYPE({word}): give each member a revocation list, with --tls-crl")),
-        _ => None,
-    }
-}
-
 /// The keywords of a command that are neither attributes nor parameters.
 fn options(verb: Verb, kind: ObjectKind) -> &'static [&'static str] {
     match (verb, kind) {
@@ -166,7 +157,11 @@ fn build(verb: Verb, kind: ObjectKind, title: &str, object: &Parameter, rest: &[
             }
             (Verb::Define | Verb::Alter, ..) if restates_type(kind, parameter) => {}
             (.., Some(row)) if attributes::sets_attributes(verb, kind) => set(&mut command, row, parameter)?,
-            _ => return Err(unknown_keyword(&command, title, &parameter.keyword)),
+            _ if foreign::is_local_scope(parameter) => {}
+            _ => {
+                let fault = Fault::new(&parameter.keyword.span, format!("{title} does not take {}", parameter.name()));
+                return Err(fault.suggesting(parameter.name(), keywords(verb, kind)));
+            }
         }
     }
     Ok(command)
@@ -199,8 +194,8 @@ fn attribute(kind: ObjectKind, keyword: &str) -> Option<&'static Attribute> {
         .or_else(|| attributes::find(kind, keyword.strip_prefix("NO")?).filter(|row| row.r#type == Type::Flag))
 }
 
-fn unknown_keyword(command: &Command, title: &str, word: &Word) -> Fault {
-    let (verb, kind) = (command.verb(), command.kind());
+/// All that may follow a command's object.
+pub(crate) fn keywords(verb: Verb, kind: ObjectKind) -> Vec<String> {
     let mut candidates: Vec<String> = options(verb, kind).iter().map(|option| option.to_string()).collect();
     candidates.extend(attributes::parameters(verb, kind).unwrap_or_default().iter().map(|row| row.keyword.into()));
     for row in attributes::table(kind) {
@@ -209,7 +204,7 @@ fn unknown_keyword(command: &Command, title: &str, word: &Word) -> Fault {
             candidates.extend((row.r#type == Type::Flag).then(|| row.written(Setting::flag(false))));
         }
     }
-    Fault::new(&word.span, format!("{title} does not take {}", word.text)).suggesting(&word.text, candidates)
+    candidates
 }
 
 /// Applies one of [`options`].
@@ -249,7 +244,7 @@ fn set(command: &mut Command, attribute: &Attribute, parameter: &Parameter) -> R
             return Err(parameter
                 .fault(format!("put the value of {} in quotes, or it is folded to upper case", attribute.keyword)));
         }
-        (Type::List { .. } | Type::Items { .. }, values @ [first, .., last]) => {
+        (_, values @ [first, .., last]) if takes_several(attribute) => {
             let items: Vec<_> = values.iter().map(|value| value.text.trim_end_matches(' ')).collect();
             let word = Word { text: items.join(","), span: first.span.start..last.span.end };
             checked(attribute, Setting::Text(&word.text), &word)?.into()
@@ -266,6 +261,12 @@ fn set(command: &mut Command, attribute: &Attribute, parameter: &Parameter) -> R
     };
     command.attributes.insert(attribute.keyword.into(), value);
     Ok(())
+}
+
+/// A channel has lists of exits, each with its data.
+fn takes_several(attribute: &Attribute) -> bool {
+    const EXITS: [&str; 6] = ["MSGDATA", "MSGEXIT", "RCVDATA", "RCVEXIT", "SENDDATA", "SENDEXIT"];
+    matches!(attribute.r#type, Type::List { .. } | Type::Items { .. }) || EXITS.contains(&attribute.keyword)
 }
 
 fn typed<'a>(attribute: &Attribute, word: &'a Word) -> Setting<'a> {

@@ -1,27 +1,39 @@
 //! The MQSC parser and formatter, free of I/O.
 //!
-//! A [`Reader`] turns lines into [`Statement`]s. The caller runs those that hold a command, and a [`Transcript`]
-//! words what happened as `runmqsc` does.
+//! A [`Reader`] turns lines into [`Statement`]s, and the caller runs those that hold a command. A [`Report`] words what
+//! became of one, and a [`Transcript`] of all, as `runmqsc` does. A [`Dump`] goes the other way, from objects to MQSC.
 
+mod check;
+mod completion;
+mod dump;
 mod error;
+mod foreign;
 mod grammar;
 mod inserts;
+mod layout;
 #[cfg(test)]
 mod manual;
 mod parameters;
 mod reader;
+mod report;
 mod secrets;
 #[cfg(test)]
 mod tests;
 mod transcript;
 mod vocabulary;
 mod wording;
+mod writer;
 
+pub use check::{Check, Difference, Finding};
+pub use completion::complete;
+pub use dump::Dump;
 pub use error::{Error, SyntaxError};
 pub use inserts::substitute;
 use keelmq_model::Command;
 pub use reader::{COMMAND_BYTES, LINE_CHARACTERS, Reader};
+pub use report::{Outcome, Report};
 pub use transcript::{EXIT_COULD_NOT_RUN, Transcript};
+pub use writer::{Style, write};
 
 /// One command, or one line that has none.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,7 +42,18 @@ pub struct Statement {
     pub line: usize,
     /// Its lines as they were written, each ending in a newline. A command with a password is on one line, with that masked.
     pub source: String,
+    /// The command with its lines joined, and any password masked.
+    pub text: String,
+    /// Whether anything has been masked.
+    pub has_secret: bool,
     pub action: Action,
+}
+
+impl Statement {
+    /// Whether it counts among the commands read.
+    pub fn is_command(&self) -> bool {
+        !matches!(self.action, Action::Comment | Action::End)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -111,6 +111,11 @@ impl Cursor<'_> {
                     self.offset += 1;
                     return Ok(values);
                 }
+                // Taken as part of the value, they would be stored, and the text between them folded.
+                Some(quote @ ('"' | '‘' | '’' | '“' | '”')) => {
+                    let span = self.offset..self.offset + quote.len_utf8();
+                    return Err(Fault::new(&span, "MQSC's quotes are single and straight, as in 'text'"));
+                }
                 Some('\'') => values.push(self.quoted()?),
                 Some(_) => values.push(self.unquoted()),
             }

@@ -8,8 +8,8 @@ use crate::{Action, Statement, grammar};
 
 /// The longest line, apart from comments.
 pub const LINE_CHARACTERS: usize = 2048;
-/// The longest command, with its lines joined.
-pub const COMMAND_BYTES: usize = 32 << 10;
+/// The longest command, with its lines joined. The longest subscription fits, even if all its texts are quotes.
+pub const COMMAND_BYTES: usize = 128 << 10;
 /// Comments and indentation can make a command's source any length. Only this much is kept for the echo.
 const SOURCE_BYTES: usize = 4 * COMMAND_BYTES;
 
@@ -136,12 +136,8 @@ impl Partial {
         }
         let action = parsed.unwrap_or_else(|fault| {
             let line = starts.iter().rfind(|start| start.0 <= fault.span.start).map_or(line, |start| start.1);
-            Action::Invalid(SyntaxError {
-                line,
-                text: secrets.masked(&text),
-                fault: secrets.masked_fault(&text, fault),
-            })
+            Action::Invalid(SyntaxError { line, fault: secrets.masked_fault(&text, fault) })
         });
-        Statement { line, source, action }
+        Statement { line, source, text: secrets.masked(&text), has_secret: !secrets.is_empty(), action }
     }
 }

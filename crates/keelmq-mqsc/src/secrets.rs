@@ -21,6 +21,8 @@ impl Secrets {
                 parameter.name().split(|character: char| !character.is_ascii_alphabetic()).next().unwrap_or_default();
             match (parameter.values.first(), parameter.values.last()) {
                 _ if !is_secret(word) && (is_valid || !looks_secret(word)) => {}
+                // A blank, which dmpmqcfg writes for every channel.
+                (Some(_), _) if is_valid && parameter.values.iter().all(|value| value.text.trim().is_empty()) => {}
                 (Some(first), Some(last)) if word == parameter.name() => hidden.push(first.span.start..last.span.end),
                 _ if is_valid => {}
                 // Such as PASSWORD=x, where nothing says how far the secret goes.

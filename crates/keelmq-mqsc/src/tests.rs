@@ -1,4 +1,5 @@
 mod kinds;
+mod scripts;
 
 use keelmq_model::attributes::{self, Setting, Standing};
 use keelmq_model::{Object, ObjectKind, Reason, Refusal, Verb};
@@ -176,7 +177,7 @@ fn no_part_of_a_command_past_a_limit_is_run() {
     assert!(command(&longest).is_ok());
     let long_line = format!("{longest} +\nDELETE QL(A)\nDIS QMGR");
     let long_command = format!("DIS QL(A) -\n{}DELETE QL(A)\nDIS QMGR", format!("{:>1000}\n", "-").repeat(1000));
-    for (script, expected) in [(long_line, "2048 characters"), (long_command, "32768 bytes")] {
+    for (script, expected) in [(long_line, "2048 characters"), (long_command, "131072 bytes")] {
         let [first, second] = &statements(&script)[..] else { panic!("expected two statements") };
         assert!(matches!(&first.action, Action::Invalid(error) if error.to_string().contains(expected)));
         assert!(first.source.len() < 5 * COMMAND_BYTES);
@@ -211,7 +212,7 @@ AMQ8409I: Display Queue details.
    DESCR(Orders from every shop in the north)
    INITQ( )                                NOTRIGGER
      3 : DELETE QL(B)
-AMQ8147E: There is no queue B (2085 MQRC_UNKNOWN_OBJECT_NAME).
+AMQ8147E: KeelMQ object B not found. There is no queue B (2085 MQRC_UNKNOWN_OBJECT_NAME).
      4 : DEF QL(B) DEFPRTY(12) REPLACE
 AMQ8405I: Syntax error detected at or near end of command segment below:-
 DEF QL(B) DEFPRTY(12

@@ -61,7 +61,8 @@ const fn row(keywords: &'static [&'static str], verbs: &'static str, naming: Nam
 
 const USUAL: &str = "ALTER DEFINE DELETE DISPLAY";
 const LISTENERS: Support = NoMeaning("each member listens on its --listen address");
-const PROGRAMS: Support = Refused("the queue manager starts no programs");
+pub(crate) const NO_PROGRAMS: &str =
+    "the queue manager starts no program; run it, or `keelmq trigger-monitor`, under systemd or Kubernetes";
 const STORAGE: Support = NoMeaning("all queues share one store, which manages itself");
 
 #[rustfmt::skip]
@@ -82,7 +83,8 @@ pub(crate) const OBJECT_TYPES: &[ObjectType] = &[
     row(&["CHSTATUS", "CHS"], "DISPLAY", Named, Kind(ObjectKind::ChannelStatus)),
     row(&["CLUSQMGR"], "DISPLAY", Named, Kind(ObjectKind::ClusterQueueManager)),
     row(&["CLUSTER"], "REFRESH RESET", Named, Kind(ObjectKind::Cluster)),
-    row(&["CMDSERV", "CS"], "DISPLAY START STOP", Unnamed, Absent),
+    row(&["CMDSERV", "CS"], "DISPLAY START", Unnamed, NoMeaning("the command server always runs")),
+    row(&["CMDSERV", "CS"], "STOP", Unnamed, Refused("to shut its queue, use ALTER QLOCAL with PUT(DISABLED)")),
     row(&["COMMINFO"], USUAL, Named, Absent),
     row(&["CONN"], "DISPLAY STOP", Named, Absent),
     row(&["ENTAUTH"], "DISPLAY", Unnamed, Kind(ObjectKind::EntityAuthority)),
@@ -110,10 +112,11 @@ pub(crate) const OBJECT_TYPES: &[ObjectType] = &[
     row(&["ROUTE"], "DISPLAY", Named, Kind(ObjectKind::Route)),
     row(&["SBSTATUS"], "DISPLAY", Optional, Kind(ObjectKind::SubscriptionStatus)),
     row(&["SECURITY", "SEC"], "ALTER DISPLAY REFRESH RVERIFY", Optional, Kind(ObjectKind::Security)),
-    row(&["SERVICE"], "ALTER DEFINE DELETE DISPLAY START STOP", Named, PROGRAMS),
+    row(&["SERVICE"], "ALTER DEFINE START", Named, Refused(NO_PROGRAMS)),
+    row(&["SERVICE"], "DELETE DISPLAY STOP", Named, NoMeaning(NO_PROGRAMS)),
     row(&["STGCLASS", "STC"], USUAL, Named, STORAGE),
     row(&["SUB"], USUAL, Optional, Kind(ObjectKind::Subscription)),
-    row(&["SVSTATUS"], "DISPLAY", Named, PROGRAMS),
+    row(&["SVSTATUS"], "DISPLAY", Named, NoMeaning(NO_PROGRAMS)),
     row(&["SYSTEM"], "DISPLAY SET", Unnamed, Absent),
     row(&["TCLUSTER"], "DISPLAY", Named, Kind(ObjectKind::ClusterTopic)),
     row(&["TOPIC"], USUAL, Named, Kind(ObjectKind::Topic)),

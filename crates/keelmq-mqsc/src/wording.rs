@@ -1,7 +1,47 @@
-//! The message id and text of each success. Ids that start with KMQ are KeelMQ's own.
+//! The message id and text of each success and refusal. Ids that start with KMQ are KeelMQ's own.
 
 use keelmq_model::ObjectKind::{self, *};
-use keelmq_model::{Namespace, Verb};
+use keelmq_model::{Command, Namespace, Reason, Refusal, Verb};
+
+use crate::layout::sentence;
+
+/// For what `runmqsc` never has to say.
+pub(crate) const NOTICE: &str = "KMQ0001I";
+pub(crate) const NOT_AVAILABLE: &str = "AMQ8146E";
+pub(crate) const NO_QUEUE_MANAGER: &str = "AMQ8118E";
+
+/// It starts with the words that scripts look for, where `runmqsc` has any, and goes on with the cause.
+pub(crate) fn refused(command: Option<&Command>, refusal: &Refusal) -> (&'static str, String) {
+    let pings_partner = command.is_some_and(|command| command.verb() == Verb::Ping && command.kind().is_channel());
+    // What is missing may be another object, such as that of LIKE.
+    let name = command.map(|command| format!(" {}", command.name)).filter(|name| refusal.detail.ends_with(name));
+    let not_found = format!("KeelMQ object{} not found. ", name.unwrap_or_default());
+    let (id, start) = match refusal.reason() {
+        Reason::UNKNOWN_OBJECT_NAME | Reason::UNKNOWN_CHANNEL_NAME => ("AMQ8147E", not_found.as_str()),
+        Reason::OBJECT_ALREADY_EXISTS => ("AMQ8150E", "KeelMQ object already exists. "),
+        Reason::CHLAUTH_ALREADY_EXISTS => ("AMQ8883E", "Channel authentication record already exists. "),
+        Reason::CHLAUTH_NOT_FOUND => ("AMQ8884E", "Channel authentication record not found. "),
+        Reason::OBJECT_WRONG_TYPE => ("AMQ8151E", "KeelMQ object has wrong type. "),
+        Reason::CHL_STATUS_NOT_FOUND => ("AMQ8420I", "Channel Status not found. "),
+        Reason::OBJECT_IN_USE | Reason::SUBSCRIPTION_IN_USE => ("AMQ8148E", "KeelMQ object in use. "),
+        Reason::Q_NOT_EMPTY => ("AMQ8143E", "KeelMQ queue not empty. "),
+        Reason::NOT_AUTHORIZED => ("AMQ8135E", "Not authorized. "),
+        Reason::ATTR_VALUE_ERROR => ("AMQ8425E", "Attribute value error. "),
+        Reason::FILTER_ERROR => ("AMQ8569E", "Error in filter specification. "),
+        Reason::NO_MSG_AVAILABLE => ("AMQ8416E", "MQSC timed out waiting for a response from the command server. "),
+        Reason::HOST_NOT_AVAILABLE | Reason::Q_MGR_NOT_AVAILABLE | Reason::Q_MGR_NAME_ERROR if pings_partner => {
+            ("AMQ9202E", "Remote host not available. ")
+        }
+        Reason::Q_MGR_NAME_ERROR => (NO_QUEUE_MANAGER, "KeelMQ queue manager does not exist. "),
+        Reason::CONNECTION_BROKEN
+        | Reason::HCONN_ERROR
+        | Reason::HOST_NOT_AVAILABLE
+        | Reason::Q_MGR_NOT_AVAILABLE
+        | Reason::RECONNECT_TIMED_OUT => (NOT_AVAILABLE, "KeelMQ queue manager not available. "),
+        _ => ("AMQ8101E", ""),
+    };
+    (id, format!("{start}{}", sentence(&refusal.to_string())))
+}
 
 /// What a command other than DISPLAY answers.
 pub(crate) fn done(verb: Verb, kind: ObjectKind) -> (&'static str, String) {
