@@ -31,7 +31,7 @@ pub use error::{Error, SyntaxError};
 pub use inserts::substitute;
 use keelmq_model::Command;
 pub use reader::{COMMAND_BYTES, LINE_CHARACTERS, Reader};
-pub use report::{Outcome, Report};
+pub use report::{Outcome, Report, object_json};
 pub use transcript::{EXIT_COULD_NOT_RUN, Transcript};
 pub use writer::{Style, write};
 

@@ -155,7 +155,8 @@ fn notices(command: &Command) -> impl Iterator<Item = (&'static str, String)> {
     })
 }
 
-fn object_json(object: &Object) -> Value {
+/// A displayed object, as in [`Report::json`].
+pub fn object_json(object: &Object) -> Value {
     let attributes =
         object.attributes.keys().map(|keyword| (keyword.clone(), object.get(keyword).map(setting_json).into()));
     json!({"kind": kind_json(object.kind()), "name": object.name, "attributes": attributes.collect::<Map<_, _>>()})

@@ -46,10 +46,10 @@ AMQ8018I: Start KeelMQ channel accepted.
 AMQ8417I: Display Channel Status details.
    CHANNEL(A)                              CHLTYPE(SDR)
    BATCHES(2)                              CURRENT
-AMQ8420I: The channel has no status (3065 MQRCCF_CHL_STATUS_NOT_FOUND).
+AMQ8420I: Channel Status not found. The channel has no status (3065 MQRCCF_CHL_STATUS_NOT_FOUND).
 AMQ8409I: Display Queue details.
    QUEUE(B)                                TYPE(QALIAS)
-AMQ8151E: The object is of another type (4002 MQRCCF_OBJECT_WRONG_TYPE).
+AMQ8151E: KeelMQ object has wrong type. The object is of another type (4002 MQRCCF_OBJECT_WRONG_TYPE).
 ";
     let (output, _) = run(script, answers);
     let answers: String = output.split_inclusive('\n').filter(|line| !line.contains(" : ")).collect();
