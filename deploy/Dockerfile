@@ -11,7 +11,8 @@ COPY LICENSE /opt/keelmq/
 COPY licences /opt/keelmq/licences
 COPY lib /opt/keelmq/lib
 COPY bin /opt/keelmq/bin
-ENV PATH=/opt/keelmq/bin:/usr/local/bin:/usr/bin:/bin
+COPY ibm-names /opt/keelmq/ibm-names
+ENV PATH=/opt/keelmq/bin:/opt/keelmq/ibm-names:/usr/local/bin:/usr/bin:/bin
 
 # A new Docker volume takes its owner from this directory. Running keelmq finds a base that is too old.
 RUN mkdir -p /var/lib/keelmq && chown 10001:10001 /var/lib/keelmq && keelmq --version

@@ -10,7 +10,7 @@ x-container: &container
 
 x-member: &member
   <<: *container
-  command: [serve, --config, /etc/keelmq/keelmq.toml, --data, /var/lib/keelmq/data]
+  command: [serve, --config, /etc/keelmq/keelmq.toml, --data, /var/lib/keelmq/data, --http, "0.0.0.0:9414"]
   environment:
     KEELMQ_OPERATOR: /var/lib/keelmq/data
   depends_on:
@@ -48,15 +48,15 @@ services:
   mq-a:
     <<: *member
     volumes: ["data-a:/var/lib/keelmq", "keys-a:/etc/keelmq:ro"]
-    ports: ["127.0.0.1:${KEELMQ_PORT_A-1414}:1414"]
+    ports: ["127.0.0.1:${KEELMQ_PORT_A-1414}:1414", "127.0.0.1:${KEELMQ_HTTP_PORT_A-9414}:9414"]
   mq-b:
     <<: *member
     volumes: ["data-b:/var/lib/keelmq", "keys-b:/etc/keelmq:ro"]
-    ports: ["127.0.0.1:${KEELMQ_PORT_B-1415}:1414"]
+    ports: ["127.0.0.1:${KEELMQ_PORT_B-1415}:1414", "127.0.0.1:${KEELMQ_HTTP_PORT_B-9415}:9414"]
   mq-c:
     <<: *member
     volumes: ["data-c:/var/lib/keelmq", "keys-c:/etc/keelmq:ro"]
-    ports: ["127.0.0.1:${KEELMQ_PORT_C-1416}:1414"]
+    ports: ["127.0.0.1:${KEELMQ_PORT_C-1416}:1414", "127.0.0.1:${KEELMQ_HTTP_PORT_C-9416}:9414"]
 
   # Any keelmq command, as the administrator.
   cli:

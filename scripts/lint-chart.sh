@@ -31,6 +31,12 @@ tls.memberSecret=a,tls.administratorSecret=b,tls.hosts={c} has no effect
 tls.caSecret=a cannot read the Secret
 tls.clients={a,A} would share
 cluster.repositories[0].queueManager=A,cluster.repositories[0].address=a needs a cluster.name
+console.exposed=true networkPolicy.monitors
+monitoring.serviceMonitor.enabled=true networkPolicy.monitors
+deadLetterHandler.enabled=true rules table
+archiver.enabled=true archiver.queue
+archiver.enabled=true,archiver.queue=A,tls.memberSecret=a,tls.administratorSecret=b archiver.secret
+triggerMonitor.enabled=true,triggerMonitor.image=a triggerMonitor.allow
 END
 
 version=$(sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)

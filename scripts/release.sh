@@ -55,6 +55,15 @@ copy_conda_licences() {
     done
 }
 
+copy_rust_licence() {
+    local name documents
+    name=rust-std-$(rustc --version | cut -d' ' -f2) documents=$(rustc --print sysroot)/share/doc/rust
+    printf '%s\t%s\n' "$name" "MIT OR Apache-2.0" >>"$tree/licences/INDEX"
+    mkdir "$tree/licences/$name"
+    cp "$documents"/{COPYRIGHT-library.html,licenses/{MIT,Apache-2.0,Unicode-3.0}.txt} "$tree/licences/$name/" ||
+        die "this Rust toolchain lacks its standard library's licences; use one from rustup"
+}
+
 copy_crate_licences() {
     local linked crate licence manifest file
     linked=$(cargo tree --locked --package keelmq --edges normal --prefix none)
@@ -70,20 +79,23 @@ copy_crate_licences() {
 }
 
 rm -rf "$tree"
-mkdir -p "$tree"/{bin,lib/keelmq,licences}
+mkdir -p "$tree"/{bin,ibm-names,lib/keelmq,licences}
 install -m 755 "$binary" "$tree/bin/keelmq"
 # Function names stay, for backtraces and profiles.
 strip --strip-debug "$tree/bin/keelmq"
 # shellcheck disable=SC2016 # The loader expands it.
 patchelf --force-rpath --set-rpath '$ORIGIN/../lib/keelmq' "$tree/bin/keelmq"
+# Apart from bin, so that they hide IBM's own programs only from those who ask for that.
+for link in runmqsc dspmq setmqaut dspmqaut dmpmqcfg; do ln -s ../bin/keelmq "$tree/ibm-names/$link"; done
 copy_libraries
+copy_rust_licence
 copy_conda_licences
 copy_crate_licences
 cp -r LICENSE README.md deploy docs proto "$tree/"
 rm -r "$tree/deploy/test"
 chmod -R a+rX,go-w "$tree"
 
-tar -C "$tree" --owner=0 --group=0 --sort=name --transform "s|^\.|$name|" -czf "$target/dist/$name.tar.gz" .
+tar -C "$tree" --owner=0 --group=0 --sort=name --transform "s|^\.|$name|S" -czf "$target/dist/$name.tar.gz" .
 (cd "$target/dist" && sha256sum "$name.tar.gz" >"$name.tar.gz.sha256")
 glibc=$(find "$tree/bin" "$tree/lib" -type f -exec objdump -T {} + | grep -o 'GLIBC_[0-9.]*' | sort -uV | tail -1)
 say "the archive needs glibc ${glibc#GLIBC_} or later"

@@ -30,25 +30,20 @@ need_image() {
 }
 
 step_archive() {
-    local archive
+    local archive name
     archive=$(echo "$DIST/keelmq-$("$DIST/keelmq/bin/keelmq" --version | cut -d' ' -f2)"-*.tar.gz)
     (cd "$DIST" && sha256sum --check "$archive.sha256")
     docker run --rm --interactive --network none --user 1000 --workdir /tmp $BASE_IMAGE \
         sh -ec 'tar -xzf -; ln -s keelmq-*/bin/keelmq linked; ./linked demo' <"$archive"
+    for name in runmqsc dspmq setmqaut dspmqaut; do
+        equal "where $name leads" "$(docker run --rm --entrypoint sh $IMAGE -c "realpath \$(which $name)")" /opt/keelmq/bin/keelmq
+    done
     equal "the image's user" "$(docker run --rm --read-only --entrypoint id $IMAGE -u)" 10001
     note "archive $(($(stat -c %s "$archive") >> 20)) MiB, image $(($(docker image inspect --format '{{.Size}}' $IMAGE) >> 20)) MiB"
 }
 
-step_systemd() {
-    command -v systemd-analyze >/dev/null || skip "there is no systemd-analyze"
-    sed "s|/opt/keelmq|$DIST/keelmq|" deploy/systemd/keelmq.service >"$OUT/keelmq.service"
-    equal "what systemd-analyze verify says" "$(systemd-analyze verify --man=no "$OUT/keelmq.service" 2>&1)" ""
-    systemd-analyze security --offline=yes --threshold=15 "$OUT/keelmq.service" | tee "$OUT/security"
-    note "exposure $(tail -1 "$OUT/security" | grep -oE '[0-9.]+ [A-Z]+'), analysed and not run"
-}
-
 compose() {
-    COMPOSE_PROJECT_NAME=keelmq-test-$$ KEELMQ_IMAGE=$IMAGE KEELMQ_PORT_A='' KEELMQ_PORT_B='' KEELMQ_PORT_C='' scripts/compose.sh "$@"
+    env COMPOSE_PROJECT_NAME=keelmq-test-$$ KEELMQ_IMAGE=$IMAGE KEELMQ_{,HTTP_}PORT_{A,B,C}= scripts/compose.sh "$@"
 }
 compose_status() { compose exec -T mq-a keelmq status --json; }
 compose_is_whole() { compose_status | jq -e '.awaiting == null and ([.members[] | select(.in_sync)] | length == 3)'; }
@@ -85,4 +80,7 @@ step_compose() {
     wait_for 60 "three members" compose_is_whole
     "$DIST/keelmq/bin/keelmq" get RESTING --client-config "$OUT/admin/client.toml" --conn "$(compose port mq-b 1414)" |
         cmp - <(seq 1000)
+    need_packages curl
+    curl --silent --show-error --fail --noproxy '*' --cacert "$OUT/admin/ca.crt" --cert "$OUT/admin/tls.crt" \
+        --key "$OUT/admin/tls.key" "https://$(compose port mq-b 9414)/" | grep -i '<title>'
 }

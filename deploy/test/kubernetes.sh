@@ -17,6 +17,8 @@ else
     helm() { $LOCAL exec helm --namespace $NAMESPACE "$@"; }
 fi
 
+import_image() { docker save "$1" | $LOCAL exec ctr images import - >/dev/null; }
+
 need_kubernetes() {
     [[ -z ${POD_IMAGE:-} ]] || return 0
     if [[ $CONTEXT ]]; then
@@ -29,7 +31,7 @@ need_kubernetes() {
         $LOCAL install
         $LOCAL up
         trap '$LOCAL down' EXIT
-        docker save "$IMAGE" | $LOCAL exec ctr images import - >/dev/null
+        import_image "$IMAGE"
         kubectl create namespace $NAMESPACE >/dev/null
     fi
     kubectl label namespace $NAMESPACE pod-security.kubernetes.io/enforce=restricted >/dev/null

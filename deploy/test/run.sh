@@ -7,14 +7,16 @@ cd "$(dirname "$0")/../.."
 . scripts/common.sh
 . deploy/test/checks.sh
 . deploy/test/containers.sh
+. deploy/test/systemd.sh
 . deploy/test/kubernetes.sh
 . deploy/test/faults.sh
 . deploy/test/lifecycle.sh
+. deploy/test/companions.sh
 
 CONTAINER_STEPS=(archive systemd compose)
 KUBERNETES_STEPS=(install delete-active rolling-restart upgrade evict kill-active freeze-active cut-off lose-names
     silent-dns delete-volume scale mqsc members reinstall backup certificates delete-all-volumes liveness
-    own-certificates application cluster)
+    own-certificates application cluster companions monitoring)
 DIST=$(realpath "${CARGO_TARGET_DIR:-target}")/dist
 RESULTS=${DIST%/*}/test-deploy
 

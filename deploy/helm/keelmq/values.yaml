@@ -68,7 +68,7 @@ networkPolicy:
   partners:
     - podSelector:
         matchLabels: {app.kubernetes.io/name: keelmq}
-  # Who may reach the HTTP port. Probes need no rule.
+  # Who may reach the HTTP port, for metrics and the console. Probes and port-forward need no rule.
   monitors: []
 
 backup:
@@ -81,6 +81,72 @@ backup:
   claim: ""
   # A file on that claim. While this is set no member runs, and a Job restores the file for the first.
   restore: ""
+
+console:
+  # Adds its port to the client Service.
+  exposed: false
+  port: 9414
+  # The names that browsers use, other than the Service's own and localhost.
+  hosts: []
+
+# These three each run in a pod of their own, and sign in as `user`, whom your script must define and authorize, as in
+# examples/companions.yaml. The chart issues the certificate, unless `secret` names your own.
+deadLetterHandler:
+  enabled: false
+  # The rules table. A change restarts the handler.
+  rules: ""
+  # The default is the table's INPUTQ, or else the queue manager's DEADQ.
+  queue: ""
+  user: dead-letters
+  secret: ""
+  extraArgs: []
+  # The default is jobResources.
+  resources: {}
+
+archiver:
+  enabled: false
+  # The queue that others name as their STREAMQ.
+  queue: ""
+  # The oldest messages go when either is reached. Empty means no limit. Leave the volume room for the database's log.
+  keep: 30d
+  maxSize: 15GiB
+  size: 20Gi
+  className: ""
+  user: archiver
+  secret: ""
+  extraArgs: []
+  resources: {}
+
+triggerMonitor:
+  enabled: false
+  # Your own, built FROM the KeelMQ image, and the directories in it that hold your programs.
+  image: ""
+  allow: []
+  # The default is SYSTEM.DEFAULT.INITIATION.QUEUE.
+  queue: ""
+  # As in a container. The programs inherit it.
+  env: []
+  user: triggers
+  secret: ""
+  extraArgs: []
+  resources: {}
+
+# The first two need the Prometheus Operator. `labels` are those that your Prometheus or Grafana selects by.
+monitoring:
+  serviceMonitor:
+    enabled: false
+    interval: 15s
+    # As for the three programs above.
+    user: prometheus
+    secret: ""
+    labels: {}
+  # These cover every queue manager, so enable them in one release only.
+  rules:
+    enabled: false
+    labels: {}
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
 
 # A uniform cluster of several releases.
 cluster:

@@ -14,6 +14,12 @@
 {{ include "keelmq.name" . }}.{{ include "keelmq.domain" . }}:{{ .Values.service.port }}
 {{- end }}
 
+{{/* The client Service's names, with commas between them. */}}
+{{- define "keelmq.serviceHosts" -}}
+{{- $name := include "keelmq.name" . -}}
+{{ $name }},{{ $name }}.{{ .Release.Namespace }},{{ $name }}.{{ .Release.Namespace }}.svc,{{ $name }}.{{ include "keelmq.domain" . }}
+{{- end }}
+
 {{- define "keelmq.releaseLabels" -}}
 app.kubernetes.io/name: keelmq
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
@@ -24,7 +30,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/component: member
 {{- end }}
 
-{{/* Takes the root, a suffix for the name, and whether the object outlives the release. */}}
+{{/* Takes the root, a suffix for the name, further labels and annotations, and whether the object outlives the release. */}}
 {{- define "keelmq.metadata" -}}
 name: {{ include "keelmq.name" .root }}{{ .suffix }}
 namespace: {{ .root.Release.Namespace | quote }}
@@ -32,6 +38,7 @@ labels:
   {{- include "keelmq.releaseLabels" .root | nindent 2 }}
   app.kubernetes.io/version: {{ .root.Chart.AppVersion | quote }}
   app.kubernetes.io/managed-by: {{ .root.Release.Service }}
+  {{- with .labels }}{{ toYaml . | nindent 2 }}{{ end }}
 {{- $annotations := merge (dict) (.annotations | default dict) }}
 {{- if .keep }}{{ $_ := set $annotations "helm.sh/resource-policy" "keep" }}{{ end }}
 {{- with $annotations }}
@@ -62,8 +69,11 @@ imagePullSecrets:
 {{- end }}
 {{- end }}
 
+{{- define "keelmq.image" -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+
 {{- define "keelmq.container" -}}
-image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 terminationMessagePolicy: FallbackToLogsOnError
 securityContext:
@@ -85,7 +95,29 @@ secret:
 {{ .Values.tls.administratorSecret | default (printf "%s-admin" (include "keelmq.name" .)) }}
 {{- end }}
 
-{{/* A pod that runs one keelmq command as the administrator. Takes the root, a component, args, and claims by mount. */}}
+{{- define "keelmq.clientSuffix" -}}
+-client-{{ lower . | replace "_" "-" }}
+{{- end }}
+
+{{/* The Secret of a program that signs in as a user of its own. Takes the root, the program's values, and their key. */}}
+{{- define "keelmq.clientSecret" -}}
+{{- if and .root.Values.tls.memberSecret (not .values.secret) -}}
+{{- fail (printf "with tls.memberSecret the chart signs nothing; name a Secret with a user's certificate in %s.secret" .key) -}}
+{{- end -}}
+{{ .values.secret | default (print (include "keelmq.name" .root) (include "keelmq.clientSuffix" .values.user)) }}
+{{- end }}
+
+{{/* Takes the root, and the setting that is of no use unless someone may reach the HTTP port. */}}
+{{- define "keelmq.needMonitors" -}}
+{{- if and .root.Values.networkPolicy.enabled (not .root.Values.networkPolicy.monitors) -}}
+{{- fail (printf "%s needs networkPolicy.monitors, which says who may reach the HTTP port" .key) -}}
+{{- end -}}
+{{- end }}
+
+{{/*
+A pod that runs one keelmq command. Takes the root, a component and args, and optionally claims and configMaps by mount,
+env, image, resources, isLasting, and a secret in place of the administrator's.
+*/}}
 {{- define "keelmq.task" -}}
 metadata:
   labels:
@@ -96,9 +128,10 @@ spec: {{- include "keelmq.taskSpec" . | nindent 2 }}
 
 {{- define "keelmq.taskSpec" -}}
 {{ include "keelmq.pod" .root }}
-restartPolicy: Never
+restartPolicy: {{ if .isLasting }}Always{{ else }}Never{{ end }}
 containers:
   - name: {{ .component }}
+    image: {{ .image | default (include "keelmq.image" .root) | quote }}
     {{- include "keelmq.container" .root | nindent 4 }}
     args: {{ toJson .args }}
     env:
@@ -106,18 +139,24 @@ containers:
       - {name: KEELMQ_TLS_CA, value: /etc/keelmq/tls/ca.crt}
       - {name: KEELMQ_TLS_CERT, value: /etc/keelmq/tls/tls.crt}
       - {name: KEELMQ_TLS_KEY, value: /etc/keelmq/tls/tls.key}
-    resources: {{ toJson .root.Values.jobResources }}
+      {{- range .env }}
+      - {{ toJson . }}
+      {{- end }}
+    resources: {{ toJson (.resources | default .root.Values.jobResources) }}
     volumeMounts:
       - {name: tls, mountPath: /etc/keelmq/tls, readOnly: true}
       - {name: tmp, mountPath: /tmp}
-      {{- range $mount, $_ := .claims }}
+      {{- range $mount, $_ := merge (dict) (.claims | default dict) (.configMaps | default dict) }}
       - {name: {{ $mount }}, mountPath: /{{ $mount }}}
       {{- end }}
 volumes:
-  - {{ include "keelmq.tlsVolume" (include "keelmq.administratorSecret" .root) | indent 4 | trim }}
+  - {{ include "keelmq.tlsVolume" (.secret | default (include "keelmq.administratorSecret" .root)) | indent 4 | trim }}
   - {name: tmp, emptyDir: {sizeLimit: 64Mi}}
   {{- range $mount, $claim := .claims }}
   - {name: {{ $mount }}, persistentVolumeClaim: {claimName: {{ quote $claim }}}}
+  {{- end }}
+  {{- range $mount, $configMap := .configMaps }}
+  - {name: {{ $mount }}, configMap: {name: {{ quote $configMap }}}}
   {{- end }}
 {{- end }}
 

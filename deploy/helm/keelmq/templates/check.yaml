@@ -18,6 +18,7 @@ spec:
       restartPolicy: Never
       containers:
         - name: check
+          image: {{ include "keelmq.image" . | quote }}
           {{- include "keelmq.container" . | nindent 10 }}
           args:
             - serve

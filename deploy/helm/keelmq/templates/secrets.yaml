@@ -43,18 +43,21 @@ data:
   tls.key: {{ b64enc $ca.Key }}
   {{- end }}
 
-  {{- $domain := include "keelmq.domain" . }}
-  {{- $namespace := printf "%s.%s" $name .Release.Namespace }}
-  {{- $hosts := list $name $namespace (printf "%s.svc" $namespace) (printf "%s.%s" $name $domain) (printf "*.%s-members.%s" $name $domain) "localhost" }}
+  {{- $hosts := list (printf "*.%s-members.%s" $name (include "keelmq.domain" .)) "localhost" }}
+  {{- $hosts = concat (include "keelmq.serviceHosts" . | splitList ",") $hosts }}
   {{- $addresses := list "127.0.0.1" }}
-  {{- range $tls.hosts }}
+  {{- range concat $tls.hosts .Values.console.hosts | uniq }}
     {{- if regexMatch "^[0-9.]+$|:" . }}{{ $addresses = append $addresses . }}{{ else }}{{ $hosts = append $hosts . }}{{ end }}
   {{- end }}
   {{- $wanted := dict "-member" (dict "subject" (printf "qmgr:%s" .Values.queueManager) "hosts" $hosts "addresses" $addresses "keep" true) }}
   {{- $_ := set $wanted "-admin" (dict "subject" $tls.administrator "keep" true) }}
-  {{- range $tls.clients }}
-    {{- $suffix := printf "-client-%s" (lower . | replace "_" "-") }}
-    {{- if hasKey $wanted $suffix }}{{ fail (printf "two of tls.clients would share the Secret %s%s" $name $suffix) }}{{ end }}
+  {{- $users := $tls.clients }}
+  {{- range list .Values.deadLetterHandler .Values.archiver .Values.triggerMonitor .Values.monitoring.serviceMonitor }}
+    {{- if and .enabled (not .secret) }}{{ $users = append $users .user }}{{ end }}
+  {{- end }}
+  {{- range uniq $users }}
+    {{- $suffix := include "keelmq.clientSuffix" . }}
+    {{- if hasKey $wanted $suffix }}{{ fail (printf "two users would share the Secret %s%s" $name $suffix) }}{{ end }}
     {{- $_ := set $wanted $suffix (dict "subject" .) }}
   {{- end }}
 

@@ -7,6 +7,10 @@ spec:
   selector: {{- include "keelmq.memberLabels" . | nindent 4 }}
   ports:
     - {name: keelmq, port: {{ .Values.service.port }}, targetPort: keelmq}
+    {{- if .Values.console.exposed }}
+    {{- include "keelmq.needMonitors" (dict "root" . "key" "console.exposed") }}
+    - {name: console, port: {{ .Values.console.port }}, targetPort: https}
+    {{- end }}
 ---
 # The members' own names, which they need before any of them is ready.
 apiVersion: v1

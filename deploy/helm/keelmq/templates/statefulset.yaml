@@ -45,6 +45,7 @@ spec:
           {{- end }}
       containers:
         - name: keelmq
+          image: {{ include "keelmq.image" . | quote }}
           {{- include "keelmq.container" . | nindent 10 }}
           args:
             - serve
@@ -54,7 +55,7 @@ spec:
             - --data=/var/lib/keelmq/data
             - --listen={{ .Values.listenHost }}:1414
             - --http={{ .Values.listenHost }}:9414
-            - --http-host=$(POD).{{ $name }}-members.{{ include "keelmq.domain" . }},$(POD_IP)
+            - --http-host={{ concat (include "keelmq.serviceHosts" . | splitList ",") .Values.console.hosts | join "," }}
             - --tls-cert=/etc/keelmq/tls/tls.crt
             - --tls-key=/etc/keelmq/tls/tls.key
             - --tls-ca=/etc/keelmq/tls/ca.crt
