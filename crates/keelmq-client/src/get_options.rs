@@ -77,6 +77,8 @@ pub enum Properties {
     Compatible,
     /// In an MQRFH2 header.
     InHeader,
+    /// Wherever the queue has them, whatever its `PROPCTL` says.
+    AsStored,
     None,
 }
 

@@ -48,6 +48,14 @@ enum Way {
     Browse(Browse),
 }
 
+struct CancelOnDrop<'a>(&'a Handle);
+
+impl Drop for CancelOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.shared.with(|state| state.cancel_get(self.0.number));
+    }
+}
+
 impl Input {
     pub(crate) fn new(handle: Handle) -> Self {
         let property_control = handle.shared.with(|state| state.property_control(handle.number));
@@ -90,6 +98,32 @@ impl Input {
         self.next(options.into(), Way::Browse(browse)).await
     }
 
+    /// Takes those of up to 4,096 messages that are free into the unit of work, in one request. They come in the
+    /// queue's order, [as they are stored](Properties::AsStored). The handle must have no read-ahead.
+    pub async fn get_listed(&mut self, tokens: &[Token]) -> Result<Vec<(Token, Message)>> {
+        let Handle { shared, number } = &self.handle;
+        let cancel = CancelOnDrop(&self.handle);
+        let result = shared.until(|state| state.poll_listed(*number, tokens)).await;
+        std::mem::forget(cancel);
+        result
+    }
+
+    /// Takes messages that were got out of the unit of work. They return to their places, and no backout is counted.
+    pub fn release(&mut self, tokens: &[Token]) {
+        self.handle.shared.with(|state| state.release(self.handle.number, tokens));
+    }
+
+    /// Makes [`Browse::Next`] carry on behind this token, even if its message has gone.
+    pub fn seek(&mut self, token: Token) {
+        self.handle.shared.with(|state| state.seek(self.handle.number, token));
+    }
+
+    /// For a handle that browses with read-ahead: where each priority of the queue ended when its last batch was read.
+    /// These are positions, as in a [`Token`].
+    pub fn horizon(&self) -> Vec<u64> {
+        self.handle.shared.with(|state| state.horizon(self.handle.number))
+    }
+
     /// Names the message that was last got or browsed, for [`GetOptions::token`].
     pub fn token(&self) -> Option<Token> {
         self.handle.shared.with(|state| state.token(self.handle.number))
@@ -124,6 +158,7 @@ impl Input {
             Properties::AsQueue => present(message, self.property_control, false),
             Properties::Compatible => present(message, PropertyControl::Compatible, false),
             Properties::InHeader => present(message, PropertyControl::All, false),
+            Properties::AsStored => message,
             Properties::None => present(message, PropertyControl::None, false),
         };
         let (message, warning) = match options.convert {
@@ -135,12 +170,6 @@ impl Input {
     }
 
     async fn next(&mut self, options: GetOptions, way: Way) -> Result<Option<Message>> {
-        struct CancelOnDrop<'a>(&'a Handle);
-        impl Drop for CancelOnDrop<'_> {
-            fn drop(&mut self) {
-                self.0.shared.with(|state| state.cancel_get(self.0.number));
-            }
-        }
         let Handle { shared, number } = &self.handle;
         let cancel = CancelOnDrop(&self.handle);
         let deadline = options.wait.and_then(|wait| Instant::now().checked_add(wait));

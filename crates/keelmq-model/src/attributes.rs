@@ -39,6 +39,8 @@ pub const MQSC_REPLY_MODEL: &str = "SYSTEM.MQSC.REPLY.QUEUE";
 pub const AUDIT_QUEUE: &str = "SYSTEM.AUDIT.QUEUE";
 /// Where `keelmq file send` keeps its checkpoints.
 pub const FILE_STATE_QUEUE: &str = "SYSTEM.KEELMQ.FILE.STATE";
+/// Where copies, moves and loads note how far they have come.
+pub const TOOL_STATE_QUEUE: &str = "SYSTEM.KEELMQ.TOOL.STATE";
 /// The default of `DEADQ`.
 pub const DEAD_LETTER_QUEUE: &str = "SYSTEM.DEAD.LETTER.QUEUE";
 /// The default of `CONNAUTH`.

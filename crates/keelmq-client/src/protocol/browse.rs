@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::task::Poll;
 
 use keelmq_model::request::Call;
-use keelmq_model::{Browsed, Delivery, Look, Mark, Marking, Message, Open, Part, Reason, Token, Unmark};
+use keelmq_model::{Browsed, Delivery, Look, Mark, Marking, Message, Open, Part, Place, Reason, Token, Unmark};
 
 use super::choice::{self, Cursor, InGroup, token_of};
 use super::{SessionState, segments};
@@ -14,6 +14,8 @@ use crate::{Browse, GetOptions, Result};
 pub(super) struct Browser {
     pub(super) read_ahead: u32,
     pub(super) cursor: Option<Cursor>,
+    /// As the last batch had it.
+    pub(super) horizon: Vec<u64>,
     lock: Option<Token>,
     /// Those that it has made, until the member says that they have ended.
     marks: BTreeMap<(u64, Marking), Mark>,
@@ -112,8 +114,10 @@ impl SessionState {
         Poll::Ready(Ok(Some(message)))
     }
 
-    pub(super) fn browsed(&mut self, Browsed { number, handle, deliveries, mark, locked, ended }: Browsed) {
+    pub(super) fn browsed(&mut self, browsed: Browsed) {
+        let Browsed { number, handle, deliveries, mark, locked, ended, horizon } = browsed;
         let Some(state) = self.handles.get_mut(&handle) else { return };
+        state.browser.horizon = horizon;
         for mark in &ended {
             state.browser.marks.remove(&key_of(mark));
         }
@@ -137,6 +141,19 @@ impl SessionState {
             let number = self.submit(Call::Unmark(Unmark { handle, token, marking, unlock }));
             self.abandon(number);
         }
+    }
+
+    /// Puts the cursor on a token, which need not be that of a message.
+    pub fn seek(&mut self, handle: u64, token: Token) {
+        self.cancel_get(handle);
+        if let Some(state) = self.handles.get_mut(&handle) {
+            state.browser.cursor =
+                Some(Cursor { under: token, place: Place::FIRST, after: token, in_group: None, logical: false });
+        }
+    }
+
+    pub fn horizon(&self, handle: u64) -> Vec<u64> {
+        self.handles.get(&handle).map(|state| state.browser.horizon.clone()).unwrap_or_default()
     }
 
     /// Starts to unlock the handle's locked message.

@@ -130,6 +130,7 @@ fn choosing(options: &GetOptions, in_group: Option<InGroup>, look: Option<Look>)
         all_segments: options.all_segments || options.complete_message,
         continues: false,
         look,
+        listed: Vec::new(),
     };
     let clash = |detail| Err(Reason::MATCH_OPTIONS_ERROR.because(detail));
     if options.logical_order {

@@ -33,7 +33,7 @@ impl SessionState {
         self.take_with(handle, &GetOptions::ANY)
     }
 
-    fn take_with(&mut self, handle: u64, options: &GetOptions) -> Option<Message> {
+    pub(super) fn take_with(&mut self, handle: u64, options: &GetOptions) -> Option<Message> {
         let mut holds = std::mem::take(&mut self.unit.holds);
         let popped = self.pop(handle, options.complete_message, &mut holds);
         self.unit.holds = holds;
@@ -157,10 +157,10 @@ impl SessionState {
     /// Ends the handle's get and its read-ahead, and gives back what the application has not taken.
     pub fn give_back(&mut self, handle: u64) {
         let Some(state) = self.handles.get_mut(&handle) else { return };
-        state.stream.failure = None;
+        (state.stream.failure, state.stream.is_listing) = (None, false);
         let wanted = state.stream.asked.take().is_some() || !state.stream.buffer.is_empty() || state.read_ahead > 0;
         if wanted && !state.cancelling && !self.closing {
-            let cancel = Cancel { handle, taken: state.taken() };
+            let cancel = Cancel { handle, taken: state.taken(), unwanted: Vec::new() };
             state.discard_read_ahead();
             state.cancelling = true;
             let number = self.submit(Call::Cancel(cancel));

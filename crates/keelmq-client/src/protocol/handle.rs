@@ -56,6 +56,8 @@ pub(super) struct Stream {
     pub(super) asked: Option<u64>,
     /// The last get rests on the handle's place in a group, or on segments that it has.
     pub(super) follows: bool,
+    /// The get lists its messages, so a delivery does not end it.
+    pub(super) is_listing: bool,
     pub(super) failure: Option<Refusal>,
 }
 
@@ -259,7 +261,7 @@ impl SessionState {
             self.has_had_expiring = true;
         }
         state.stream.received += 1;
-        state.stream.asked = None;
+        state.stream.asked.take_if(|_| !state.stream.is_listing);
         if !state.cancelling {
             state.stream.buffer.push_back(delivery);
         }

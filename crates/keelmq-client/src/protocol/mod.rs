@@ -5,6 +5,7 @@ mod browse;
 mod choice;
 mod get;
 mod handle;
+mod listed;
 mod logical_order;
 mod moving;
 mod put;

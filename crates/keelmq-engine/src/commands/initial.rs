@@ -2,7 +2,7 @@
 
 use keelmq_model::attributes::{
     BASE_TOPIC, CHANNEL_INITIATION_QUEUE, CLUSTER_TRANSMIT_QUEUE, DEAD_LETTER_QUEUE, DELAY_QUEUE, FILE_STATE_QUEUE,
-    Setting,
+    Setting, TOOL_STATE_QUEUE,
 };
 use keelmq_model::{ADMINISTRATORS, Object, ObjectKind, PARTNERS, limits};
 
@@ -27,6 +27,7 @@ pub(crate) fn initial_objects(queue_manager: &str, now_ms: u64) -> Vec<Object> {
         new(ObjectKind::LocalQueue, CHANNEL_INITIATION_QUEUE),
         new(ObjectKind::LocalQueue, "SYSTEM.DEFAULT.INITIATION.QUEUE"),
         new(ObjectKind::LocalQueue, FILE_STATE_QUEUE),
+        new(ObjectKind::LocalQueue, TOOL_STATE_QUEUE),
         roomy(ObjectKind::ModelQueue, DURABLE_MODEL).with("DEFTYPE", "PERMDYN"),
         roomy(ObjectKind::ModelQueue, NON_DURABLE_MODEL).with("DEFTYPE", "PERMDYN"),
         base_topic,

@@ -74,7 +74,9 @@ impl Leader {
         let deliveries = (shown.into_iter())
             .map(|(position, queued)| delivery(consumer, Key { queue, position }, queued, self.log_time_ms))
             .collect();
-        let browsed = Browsed { number, handle: consumer.handle, deliveries, mark, locked: look.lock, ended };
+        let lanes = state.queues.get(&queue).filter(|_| more > 0).into_iter().flat_map(|queue| &queue.lanes);
+        let horizon = lanes.map(|lane| Position::new(lane.number, lane.end()).0).collect();
+        let browsed = Browsed { number, handle: consumer.handle, deliveries, mark, locked: look.lock, ended, horizon };
         self.output.send(connection, Event::Browsed(Box::new(browsed)));
         self.end_pass(pass, state);
     }

@@ -1,7 +1,7 @@
 //! What a get asks of its message.
 
 use keelmq_model::storage::{Index, Key, Position};
-use keelmq_model::{Get, Id, Look, Marking, PackedMessage, Part, Place, Reason, Refusal, Token};
+use keelmq_model::{Get, Id, Look, Marking, PackedMessage, Part, Place, Reason, Refusal, Token, limits};
 
 use super::handle::Handle;
 use super::own::OwnPut;
@@ -26,6 +26,8 @@ pub(super) struct Criteria {
 pub(super) struct Search {
     pub(super) criteria: Criteria,
     pub(super) token: Option<Key>,
+    /// It takes all that its get lists.
+    pub(super) is_listed: bool,
     pub(super) look: Option<Look>,
     pub(super) own: Option<OwnPut>,
     /// Nothing before this is wanted.
@@ -65,6 +67,10 @@ impl Search {
             return Err(Reason::OPTIONS_ERROR.because("a get that chooses needs a handle without read-ahead"));
         }
         let choice = get.choice.as_deref().cloned().unwrap_or_default();
+        if choice.listed.len() > limits::READ_AHEAD_MESSAGES as usize || (look.is_some() && !choice.listed.is_empty()) {
+            let detail = format!("a get can list {} messages, and a browse none", limits::READ_AHEAD_MESSAGES);
+            return Err(Reason::MATCH_OPTIONS_ERROR.because(detail));
+        }
         let criteria = Criteria {
             message_id,
             correlation_id,
@@ -81,6 +87,7 @@ impl Search {
         Ok(Some(Box::new(Self {
             criteria,
             token: choice.token.map(key_of),
+            is_listed: !choice.listed.is_empty(),
             look,
             own: None,
             floor,

@@ -5,7 +5,7 @@ use keelmq_model::response::Event;
 use keelmq_model::storage::{Key, Position, Queued};
 use keelmq_model::{Credit, Delivery, Get, Reason, Refusal, limits};
 
-use super::criteria::Search;
+use super::criteria::{Search, key_of};
 use super::handle::{Handle, WaitingGet};
 use super::held::Held;
 use super::session::Session;
@@ -55,7 +55,7 @@ impl Leader {
         }
         let (_, handle, _) = parts(&mut self.sessions, &mut self.views, consumer).ok_or(Reason::HOBJ_ERROR)?;
         let mut search = Search::new(get, handle)?;
-        let is_plain = |search: &Search| search.token.is_none() && search.look.is_none();
+        let is_plain = |search: &Search| search.token.is_none() && search.look.is_none() && !search.is_listed;
         if get.own_puts && handle.read_ahead == 0 && search.as_deref().is_none_or(is_plain) {
             let criteria = search.as_ref().map(|search| search.criteria).unwrap_or_default();
             if let Some(own) = self.find_own_put(consumer, &criteria) {
@@ -74,7 +74,8 @@ impl Leader {
         }
         let deadline_ms = get.wait_ms.and_then(|wait| self.time.steady_ms.checked_add(wait));
         self.timers.extend(deadline_ms.map(|deadline| (deadline, Timer::Get(consumer))));
-        handle.get = Some(WaitingGet { number, deadline_ms, last_look: false, search });
+        let listed = get.choice.iter().flat_map(|choice| &choice.listed).rev().copied().map(key_of).collect();
+        handle.get = Some(WaitingGet { number, deadline_ms, last_look: false, search, listed });
         self.wake(consumer);
         match get.choice.as_ref().map(|_| self.begin_browse(consumer)) {
             Some(Err(refusal)) => self.end_get(consumer).map_or(Ok(()), |_| Err(refusal)),
@@ -278,7 +279,7 @@ impl Leader {
         }
         let Some(view) = self.views.get_mut(&handle.queue) else { return };
         self.reads.cached_bytes -= view.take(position);
-        let asked = handle.get.is_some();
+        let (asked, is_listed) = (handle.get.is_some(), handle.search().is_some_and(|search| search.is_listed));
         let kept = self.keeper.keep(&queued, view.settings.backout_threshold);
         let held = Held { read_ahead: !asked, kept, ..Held::new(key, &queued, session.epoch) };
         view.leaving += u64::from(asked);
@@ -296,7 +297,9 @@ impl Leader {
         }
         self.output.send(connection, Event::Delivery(delivery(consumer, key, queued, self.log_time_ms)));
         if asked {
-            self.end_get(consumer);
+            if !is_listed {
+                self.end_get(consumer);
+            }
             self.recount(consumer.session);
         }
     }

@@ -4,9 +4,10 @@ use std::collections::{BTreeSet, VecDeque};
 
 use keelmq_content::selector::Selector;
 use keelmq_model::response::Event;
+use keelmq_model::storage::Key;
 use keelmq_model::{Cancel, Close, Disposal, Reason, Refusal, limits};
 
-use super::criteria::{Criteria, Search};
+use super::criteria::{Criteria, Search, key_of};
 use super::journal::Followup;
 use super::scan::Scanner;
 use super::search::Filing;
@@ -56,6 +57,8 @@ pub(super) struct WaitingGet {
     /// The wait is over, and we are known to lead: if there is no message now, say so.
     pub(super) last_look: bool,
     pub(super) search: Option<Box<Search>>,
+    /// The messages that it has yet to try for, last first.
+    pub(super) listed: Vec<Key>,
 }
 
 impl Handle {
@@ -153,11 +156,23 @@ impl Leader {
     pub(super) fn cancel(&mut self, caller: Caller, cancel: &Cancel) {
         let consumer = Consumer { session: caller.session, handle: cancel.handle };
         self.withdraw(consumer);
-        if self.give_back_untaken(consumer, cancel.taken) {
+        if self.give_back_untaken(consumer, cancel.taken) | self.give_back_unwanted(caller.session, cancel) {
             self.journal.answer(caller, Ok(()));
         } else {
             self.output.send(caller.connection, answer(caller.number, Ok(())));
         }
+    }
+
+    /// Returns whether there were any.
+    fn give_back_unwanted(&mut self, id: u128, cancel: &Cancel) -> bool {
+        let Some(session) = self.sessions.get_mut(&id) else { return false };
+        let holds: Vec<_> = cancel.unwanted.iter().filter_map(|token| session.holds.remove(&key_of(*token))).collect();
+        let any = !holds.is_empty();
+        if any {
+            self.journal.then(Followup::GiveBack(holds));
+            self.recount(id);
+        }
+        any
     }
 
     /// Returns whether there were any.

@@ -138,6 +138,9 @@ impl Leader {
             accepted = self.was_accepted(caller.session, &granted, accepted, length);
             permit = Some(granted);
         }
+        if given.checks_user {
+            self.authorize_context(caller.session, Destination::of(&name, put.target.as_deref()), &given)?;
+        }
         if !given.reply_to_queue.is_empty() && given.reply_to_queue_manager.is_empty() {
             (given.reply_to_queue, given.reply_to_queue_manager) = self.reply_address(given.reply_to_queue);
         }

@@ -197,6 +197,7 @@ impl Leader {
             self.spend(pass)?;
             let candidate = match pass.search.token {
                 Some(token) => self.find_token(pass, token, state)?,
+                None if pass.search.is_listed => self.find_listed(pass, state)?,
                 None if pass.key.is_none() && !criteria.group.is_none() => self.find_in_group(pass, state)?,
                 None => finding(self.scan(queue, Scanner::Handle(consumer), state))?,
             };
@@ -239,6 +240,23 @@ impl Leader {
             return Ok(None);
         }
         finding(self.look_up(queue, pass.consumer, position, state))
+    }
+
+    fn find_listed(&mut self, pass: &mut Pass, state: &State) -> Finding {
+        let consumer = pass.consumer;
+        while let Some(key) = self.listed(consumer).and_then(|listed| listed.last().copied()) {
+            let found = self.find_token(pass, key, state)?;
+            self.listed(consumer).and_then(Vec::pop);
+            if found.is_some() {
+                return Ok(found);
+            }
+            self.spend(pass)?;
+        }
+        Ok(None)
+    }
+
+    fn listed(&mut self, consumer: Consumer) -> Option<&mut Vec<Key>> {
+        Some(&mut self.handle_mut(consumer)?.get.as_mut()?.listed)
     }
 
     fn find_in_group(&mut self, pass: &mut Pass, state: &State) -> Finding {

@@ -8,7 +8,7 @@ use keelmq_model::{Descriptor, ObjectKind, Reason, Refusal, check_name, report};
 
 use super::{Destination, Identity, Permit};
 use crate::leader::Leader;
-use crate::leader::audit::{Deed, Kind};
+use crate::leader::audit::{Actor, Deed, Kind};
 use crate::leader::route::{MOST_STEPS, is_manager_alias};
 
 impl<'a> Destination<'a> {
@@ -35,6 +35,34 @@ impl Leader {
             self.permit(id, "REPORT", reply_to)?;
         }
         Ok(permit)
+    }
+
+    /// Checks the user that a message names. Only one who may set or pass an identity can ask for that.
+    pub(in crate::leader) fn authorize_context(
+        &mut self,
+        id: u128,
+        destination: Destination<'_>,
+        descriptor: &Descriptor,
+    ) -> Result<(), Refusal> {
+        if Authority::for_context(descriptor.context()) == Authority::NONE {
+            return Err(Reason::OPTIONS_ERROR.because("a message's user can be checked only if its context is kept"));
+        }
+        check_names(destination)?;
+        self.authorize_as(&self.identity_of(id).actor, &descriptor.user, destination)
+    }
+
+    /// `PUTAUT(CTX)`, for a message that `actor` brings.
+    pub(in crate::leader) fn authorize_as(
+        &mut self,
+        actor: &Actor,
+        user: &str,
+        destination: Destination<'_>,
+    ) -> Result<(), Refusal> {
+        let user = Principal::user(user.trim_end());
+        self.check_destination(&user, destination).map_err(|denial| {
+            let actor = Actor { user: user.name.chars().take(64).collect(), ..actor.clone() };
+            self.refuse(&actor, "PUT", &destination.title(), &denial)
+        })
     }
 
     fn permit(&mut self, id: u128, action: &str, destination: Destination<'_>) -> Result<Arc<Permit>, Refusal> {

@@ -1,12 +1,10 @@
 //! The authority that a message needs when it arrives by channel.
 
-use keelmq_access::Principal;
 use keelmq_model::{Envelope, PropertyValue, Refusal, report};
 
 use super::receiver::Receiver;
 use crate::leader::Leader;
 use crate::leader::access::Destination;
-use crate::leader::audit::Actor;
 use crate::leader::place::Parcel;
 use crate::leader::topic::{RELAYED, TOPIC_PROPERTY};
 
@@ -42,11 +40,7 @@ impl Leader {
         if !receiver.settings.puts_as_user {
             return Ok(());
         }
-        let user = Principal::user(parcel.descriptor.user.trim_end());
-        self.check_destination(&user, destination).map_err(|denial| {
-            let actor = Actor { user: user.name.chars().take(64).collect(), ..receiver.identity.actor.clone() };
-            self.refuse(&actor, "PUT", &destination.title(), &denial)
-        })
+        self.authorize_as(&receiver.identity.actor, &parcel.descriptor.user, destination)
     }
 
     fn permit_arrival(
