@@ -2,8 +2,11 @@
 
 mod charset;
 pub mod convert;
+pub mod describe;
 mod glob;
 pub mod headers;
+pub mod resend;
 pub mod rfh2;
 pub mod selector;
 pub mod topic;
+pub mod wildcard;

@@ -110,7 +110,7 @@ fn absorbed(message: &Message) -> Option<Message> {
 }
 
 /// A zero ends a folder, and anything may follow it.
-fn folder_text(folder: &[u8], charset: Charset) -> Option<Cow<'_, str>> {
+pub(crate) fn folder_text(folder: &[u8], charset: Charset) -> Option<Cow<'_, str>> {
     let width = if matches!(charset, Charset::Utf16(_)) { 2 } else { 1 };
     let units = folder.chunks_exact(width).take_while(|unit| unit.iter().any(|byte| *byte != 0)).count();
     charset.decode(&folder[..units * width])

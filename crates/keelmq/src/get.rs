@@ -1,13 +1,11 @@
 //! `keelmq get`: one line for each message, committed only after it is written out.
 
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use keelmq_client::blocking::{Input, Session};
 use keelmq_client::{GetOptions, Id, Message, OpenOptions, Reason, Token};
-use keelmq_model::PropertyValue;
-use serde_json::json;
 
 use crate::Connect;
 use crate::put::parse_id;
@@ -178,51 +176,10 @@ pub(crate) fn write_line(output: &mut impl Write, message: &Message, as_json: bo
 }
 
 fn describe(message: &Message) -> serde_json::Value {
-    let descriptor = message.descriptor();
-    let unless_empty = |bytes: &[u8]| (!bytes.is_empty()).then(|| hex::encode(bytes));
-    let put_time = UNIX_EPOCH + Duration::from_millis(descriptor.put_time_ms);
-    let mut value = json!({
-        "message_id": hex::encode(&descriptor.message_id),
-        "correlation_id": unless_empty(&descriptor.correlation_id),
-        "message_type": descriptor.message_type,
-        "priority": descriptor.priority,
-        "persistent": descriptor.persistent,
-        "expiry_ms": descriptor.expiry_ms,
-        "format": descriptor.format,
-        "reply_to_queue": descriptor.reply_to_queue,
-        "reply_to_queue_manager": descriptor.reply_to_queue_manager,
-        "backout_count": descriptor.backout_count,
-        "report": descriptor.report,
-        "feedback": descriptor.feedback,
-        "encoding": descriptor.encoding,
-        "character_set": descriptor.character_set,
-        "put_time": humantime::format_rfc3339_millis(put_time).to_string(),
-        "user": descriptor.user,
-        "identity_data": descriptor.identity_data,
-        "put_application": descriptor.put_application,
-        "group_id": unless_empty(&descriptor.group_id),
-        "sequence_number": descriptor.sequence_number.unwrap_or(1),
-        "offset": descriptor.offset,
-        "flags": descriptor.flags,
-        "original_length": descriptor.original_length,
-        "properties": serde_json::Map::from_iter(descriptor.properties.iter().map(|it| (it.name.clone(), as_json(it.value())))),
-    });
-    if let Some(topic) = message.topic() {
-        (value["topic"], value["retained"]) = (topic.into(), message.is_retained().into());
-    }
+    let mut value = keelmq_content::describe::descriptor(message);
     match std::str::from_utf8(&message.body) {
         Ok(text) => value["body"] = text.into(),
         Err(_) => value["body_hex"] = hex::encode(&message.body).into(),
     }
     value
-}
-
-/// Bytes, and numbers that JSON does not have, become text.
-fn as_json(value: &PropertyValue) -> serde_json::Value {
-    match value {
-        PropertyValue::Null(_) => serde_json::Value::Null,
-        PropertyValue::String(text) => text.as_str().into(),
-        PropertyValue::Bytes(bytes) => hex::encode(bytes).into(),
-        other => serde_json::from_str(&other.to_string()).unwrap_or_else(|_| other.to_string().into()),
-    }
 }

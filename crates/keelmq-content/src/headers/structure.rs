@@ -5,7 +5,7 @@ use keelmq_model::{Message, Reason, Refusal};
 use super::layout::{CHARACTER_SET, ENCODING, FORMAT, Kind, Layout};
 use crate::charset::{ByteOrder, Charset, Coding};
 
-enum Value {
+pub(crate) enum Value {
     Number(u32),
     Text(String),
     Binary(Vec<u8>),
@@ -142,6 +142,10 @@ impl Structure {
         debug_assert!(written.is_ok(), "UTF-8 has every character, and with_text cuts text to fit");
         output.extend(rest);
         output
+    }
+
+    pub(crate) fn fields(&self) -> impl Iterator<Item = (&'static str, &Value)> {
+        self.layout.fields.iter().map(|field| field.0).zip(&self.values)
     }
 
     fn position(&self, name: &str) -> Option<usize> {

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::time::{Duration, UNIX_EPOCH};
 
-const END_OF_YEAR_9999_MS: u64 = 253_402_300_799_999;
+pub(crate) const END_OF_YEAR_9999_MS: u64 = 253_402_300_799_999;
 
 /// `YYYYMMDDHHMMSSTH`, in UTC.
 pub(crate) fn digits(time_ms: u64) -> [u8; 16] {
