@@ -26,14 +26,14 @@ search_in_pod() { at deployment/qm-archiver archive search --database /archive/a
 log_of_monitor() { kubectl logs deployment/qm-trigger-monitor; }
 
 step_companions() {
-    local image=localhost/keelmq-test-shop:1
+    local shop=localhost/keelmq-test-shop:1
     need_node
     discard
     install -D -m 755 <(bill) "$OUT/shop/bill"
     printf 'FROM %s\nCOPY bill /opt/shop/bin/\n' "$IMAGE" >"$OUT/shop/Dockerfile"
-    docker build --quiet --tag $image "$OUT/shop"
-    import_image $image
-    deploy qm --wait --values $COMPANIONS --set "triggerMonitor.image=$image"
+    docker build --quiet --tag $shop "$OUT/shop"
+    import_image $shop
+    deploy qm --wait --values $COMPANIONS --set "triggerMonitor.image=$shop"
     check_companions at_first search_in_pod log_of_monitor
 
     # The archive outlives its pod, and all three outlast a failover.
