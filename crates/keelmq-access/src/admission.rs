@@ -7,7 +7,7 @@ use keelmq_model::{Object, ObjectKind, PARTNER_PREFIX, PasswordCheck, Proof, Sta
 
 use crate::denial::quoted;
 use crate::rule::{Source, Subject};
-use crate::{Authority, Caller, Denial, ObjectType, Policy, Principal, Rule};
+use crate::{Audience, Authority, Caller, Denial, ObjectType, Policy, Principal, Rule};
 
 /// A claimed name is kept to this many characters.
 const CLAIM: usize = 64;
@@ -35,6 +35,8 @@ pub struct Admission {
     pub identity: String,
     /// The records with `WARN(YES)` that would have refused.
     pub warnings: Vec<String>,
+    /// A change for any other audience, but everyone, takes nothing from it.
+    pub audiences: Vec<Audience>,
 }
 
 /// Checks what a channel asks of TLS. The end that dials needs only this.
@@ -67,7 +69,8 @@ impl Policy {
         let Applicant { channel, proof, .. } = *applicant;
         let mut warnings = Vec::new();
         if proof.standing() == Standing::Operator {
-            return Ok(Admission { principal: Principal::operator(), identity: "operator:".into(), warnings });
+            let (principal, identity) = (Principal::operator(), "operator:".into());
+            return Ok(Admission { principal, identity, warnings, audiences: Vec::new() });
         }
         let mut caller = Caller::at(applicant.address);
         self.screen_address(&caller, &mut warnings).map_err(|refused| refused.1)?;
@@ -84,7 +87,8 @@ impl Policy {
             self.check_password_not_needed(proof, map, &principal)?;
         }
         self.permits(&principal, ObjectType::QueueManager, "", Authority::CONNECT)?;
-        Ok(Admission { principal, identity, warnings })
+        let audiences = Audience::all_of(&caller, &principal, &channel.name);
+        Ok(Admission { principal, identity, warnings, audiences })
     }
 
     /// Fills in what is proven.

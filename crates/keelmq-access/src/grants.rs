@@ -106,6 +106,19 @@ impl Grants {
         Some(Grant { r#type, profile, entity, authority: *authority })
     }
 
+    /// Whether setting this record may leave its entity with less on some name, by replacing or hiding another.
+    pub(crate) fn may_take_away(&self, new: Grant) -> bool {
+        let Some(index) = self.index(new.entity, new.r#type) else { return false };
+        if let Some(old) = index.get(new.profile) {
+            return !new.authority.contains(*old);
+        }
+        // A less specific profile that shares a name with it has a stem that starts it.
+        let is_hidden = |other: &str, new: &str| {
+            profile::compare(other, new).is_lt() && (profile::is_generic(new) || profile::profile_matches(other, new))
+        };
+        index.matching(new.profile, is_hidden).any(|(_, hidden)| !new.authority.contains(*hidden))
+    }
+
     pub(crate) fn of<'a>(&'a self, entity: Entity<'a>) -> impl Iterator<Item = Grant<'a>> {
         self.0[side(entity)].get(entity.name()).into_iter().flatten().flat_map(move |(r#type, index)| {
             index.iter().map(move |(profile, authority)| Grant {

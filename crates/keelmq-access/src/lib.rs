@@ -3,6 +3,7 @@
 mod address;
 mod administration;
 mod admission;
+mod audience;
 mod authority;
 mod denial;
 mod grants;
@@ -11,8 +12,11 @@ mod policy;
 mod profile;
 mod rule;
 mod rules;
+#[cfg(test)]
+mod tests;
 
 pub use admission::{Admission, Applicant, Claim, check_transport};
+pub use audience::Audience;
 pub use authority::{Authority, ObjectType};
 pub use denial::Denial;
 pub use grants::{Entity, Grant, QUEUE_MANAGER_PROFILE};

@@ -10,7 +10,7 @@ use crate::rule::{Caller, Rule, Subject};
 
 /// What every caller that a record applies to has. One channel may have a record for each of thousands of users.
 #[derive(Debug, PartialEq, Eq, Hash)]
-enum Clue {
+pub(crate) enum Clue {
     BlockedAddresses,
     BlockedUsers,
     Address(String),
@@ -21,7 +21,7 @@ enum Clue {
 }
 
 impl Clue {
-    fn of(rule: &Rule) -> Self {
+    pub(crate) fn of(rule: &Rule) -> Self {
         match &rule.subject {
             Subject::BlockedAddresses(_) => Self::BlockedAddresses,
             Subject::BlockedUsers(_) => Self::BlockedUsers,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use keelmq_access::{Admission, Applicant, Claim, Denial, Policy};
 use keelmq_model::records::record::Effect;
-use keelmq_model::{Hello, Object, ObjectKind, Proof, Standing};
+use keelmq_model::{Hello, Object, ObjectKind, PasswordCheck, Proof, Standing};
 use parking_lot::{RwLock, RwLockReadGuard};
 
 use crate::state::State;
@@ -39,13 +39,14 @@ impl From<&Hello> for Credentials {
 
 impl Credentials {
     /// Also gives the name of the channel, which may not exist. It is blank for those whom no channel may lock out:
-    /// an operator, and an administrator at a member that serves only its own machine.
+    /// an operator, and an administrator at a member that serves only its own machine. Without a password, that one
+    /// is subject to no rule either, or a script's rules for applications would shut out the command that runs it.
     pub(crate) fn sign_in<'a>(
         &self,
         policy: &Policy,
         channel_named: impl Fn(&str) -> Option<&'a Object>,
     ) -> Result<(Admission, &str), Denial> {
-        let admit = |name: &str| {
+        let admit = |policy: &Policy, name: &str| {
             let undefined = Object::new(ObjectKind::ServerConnectionChannel, name);
             let (channel, claim) = (channel_named(name).unwrap_or(&undefined), Claim::User(&self.user));
             policy.admit(&Applicant { channel, address: &self.peer, claim, proof: &self.proof })
@@ -55,12 +56,16 @@ impl Credentials {
             Standing::Local => self.administrative && self.channel.is_empty(),
             Standing::Stranger => false,
         };
-        if needs_no_channel && let Some(admission) = admit("").ok().filter(|it| policy.is_administrator(&it.principal))
+        if needs_no_channel && self.proof.password() == PasswordCheck::None {
+            return admit(&Policy::default(), "").map(|admission| (admission, ""));
+        }
+        if needs_no_channel
+            && let Some(admission) = admit(policy, "").ok().filter(|it| policy.is_administrator(&it.principal))
         {
             return Ok((admission, ""));
         }
         let name = if self.channel.is_empty() { DEFAULT_CHANNEL } else { &self.channel };
-        admit(name).map(|admission| (admission, name))
+        admit(policy, name).map(|admission| (admission, name))
     }
 }
 

@@ -29,7 +29,7 @@ pub use properties::{
 };
 pub use reason::Reason;
 pub use transmission::{Envelope, TRANSMISSION_FORMAT};
-pub use user::{ADMINISTRATORS, PARTNER_PREFIX, PARTNERS, check_principal, fold_user};
+pub use user::{ADMINISTRATORS, PARTNER_PREFIX, PARTNERS, check_password_hash, check_principal, fold_user};
 pub use v1::property::Value as PropertyValue;
 pub use v1::*;
 

@@ -30,6 +30,9 @@ pub const FIRST_PUT_WINDOW_BYTES: u32 = 64 << 10;
 pub const READ_AHEAD_MESSAGES: u32 = 4096;
 /// Read-ahead stops once this much is waiting for the application, per handle.
 pub const READ_AHEAD_BYTES: usize = 4 << 20;
+/// The memory of a password's hash, and that times its passes.
+pub const HASH_KIB: u32 = 64 << 10;
+pub const HASH_WORK: u64 = 256 << 10;
 /// How long the outcomes of a client that is gone are kept.
 pub const SESSION_RETENTION: Duration = Duration::from_secs(3600);
 

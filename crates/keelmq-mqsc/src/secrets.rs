@@ -84,5 +84,7 @@ impl Secrets {
 
 fn looks_secret(word: &str) -> bool {
     let is_near = |keyword: &str| word.len().abs_diff(keyword.len()) <= 2 && strsim::osa_distance(word, keyword) <= 2;
-    is_secret(word) || ["PASS", "PW", "PWD"].contains(&word) || is_near("PASSWORD") || is_near("PWHASH")
+    // A + with no blank before it joins two keywords.
+    let resembles = |keyword: &str| is_near(keyword) || word.ends_with(keyword);
+    is_secret(word) || ["PASS", "PW", "PWD"].contains(&word) || resembles("PASSWORD") || resembles("PWHASH")
 }

@@ -44,6 +44,10 @@ impl Policy {
         if new.is_none() {
             return Ok(());
         }
+        // The queue manager sends its own messages to such names, and takes its defaults from them.
+        if old.is_none() && object.name.starts_with("SYSTEM.") {
+            self.require_administrator(principal, "define an object whose name starts with SYSTEM.")?;
+        }
         let changed = |keywords: &[&str]| keywords.iter().any(differs);
         let needs = |r#type, keyword, authority| match object.text(keyword) {
             "" => Ok(()),

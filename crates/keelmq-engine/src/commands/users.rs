@@ -4,7 +4,9 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use keelmq_access::Entity;
-use keelmq_model::{ADMINISTRATORS, Command, Namespace, Object, ObjectKind, PARTNERS, Reason, Refusal, fold_user};
+use keelmq_model::{
+    ADMINISTRATORS, Command, Namespace, Object, ObjectKind, PARTNERS, Reason, Refusal, check_password_hash, fold_user,
+};
 
 use super::{Catalog, Change, find};
 
@@ -32,19 +34,15 @@ pub(super) fn check(object: &Object, command: &Command, catalog: &impl Catalog) 
         ObjectKind::User if command.attributes.contains_key("PASSWORD") => {
             Err(Reason::ATTR_VALUE_ERROR.because("PASSWORD has not been hashed; give PWHASH in its place"))
         }
-        ObjectKind::User if !is_hash_or_blank(object.text("PWHASH")) => Err(Reason::ATTR_VALUE_ERROR
-            .because("PWHASH takes a hash such as '$argon2id$v=19$m=19456,t=2,p=1$SALT$HASH', in quotes")),
+        ObjectKind::User if let Some(Err(cause)) = object.get("PWHASH").map(|it| check_password_hash(it.text())) => {
+            Err(Reason::ATTR_VALUE_ERROR.because(cause))
+        }
         ObjectKind::User => object.list("GROUPS").try_for_each(|group| exists("GROUPS", ObjectKind::Group, group)),
         ObjectKind::QueueManager if !command.text("CONNAUTH").is_empty() => {
             exists("CONNAUTH", ObjectKind::AuthInfo, object.text("CONNAUTH"))
         }
         _ => Ok(()),
     }
-}
-
-fn is_hash_or_blank(text: &str) -> bool {
-    let parts: Vec<_> = text.split('$').collect();
-    matches!(parts[..], [""] | ["", "argon2id", _, _, _, _]) && !parts[1..].contains(&"")
 }
 
 /// What must go before an object does, so that another of its name inherits nothing.

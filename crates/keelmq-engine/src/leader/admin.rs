@@ -114,12 +114,9 @@ impl Leader {
                 }
             }
             _ => {
-                let was_due = std::mem::take(&mut self.access.needs_review);
+                self.access.author = Some(caller.session);
                 let result = authorized.and_then(|()| self.run(&identity, command, state));
-                if self.access.needs_review {
-                    self.access.author = Some(caller.session);
-                }
-                self.access.needs_review |= was_due;
+                self.access.author = None;
                 self.settle(caller, result);
             }
         }
@@ -185,7 +182,6 @@ impl Leader {
         let results: Vec<_> = commands.iter().map(run).collect();
         let detail = format!("{} commands, {} failed", results.len(), results.iter().filter(|it| it.is_err()).count());
         self.audit(&identity.actor, &Deed::new(Kind::Script, "RUN", "start-up script").because(detail));
-        self.access.author = None;
         results
     }
 

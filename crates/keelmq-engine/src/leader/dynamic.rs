@@ -2,7 +2,9 @@
 
 use keelmq_model::attributes::{self, Standing};
 use keelmq_model::records::OwnerRow;
-use keelmq_model::{Close, Disposal, Namespace, Object, ObjectKind, Open, Opened, Reason, Refusal, check_name};
+use keelmq_model::{
+    Close, Disposal, IdempotencyKey, Namespace, Object, ObjectKind, Open, Opened, Reason, Refusal, check_name,
+};
 
 use super::access::OWNER;
 use super::agenda::Duty;
@@ -49,7 +51,7 @@ impl Leader {
                 let pattern = Some(open.dynamic_name.as_str()).filter(|name| !name.is_empty()).unwrap_or("AMQ.*");
                 let temporary = model.is("DEFTYPE", "TEMPDYN");
                 let identity = self.identity_of(owner.session);
-                let queue = self.make_queue(&open.queue, pattern, unique(owner), identity.owner_name())?;
+                let queue = self.make_queue(&open.queue, pattern, self.unique(owner), identity.owner_name())?;
                 self.own(owner, OwnerRow { queue, temporary, ..OwnerRow::default() });
                 queue
             }
@@ -212,10 +214,11 @@ impl Leader {
             self.delete_object(Namespace::Queue, &name);
         }
     }
-}
 
-/// The same for an open that is resent, and for no other.
-pub(super) fn unique(owner: Consumer) -> u64 {
-    let folded = (owner.session >> 64) as u64 ^ owner.session as u64;
-    folded.wrapping_mul(0x9E37_79B9_7F4A_7C15).wrapping_add(owner.handle)
+    /// The same for an open that is resent, and for no other. A client chooses its session's id and its handles, and
+    /// must not be able to arrive at a name that was another user's, and get its late replies.
+    pub(super) fn unique(&self, owner: Consumer) -> u64 {
+        let digest = IdempotencyKey::new(&self.identity_of(owner.session).principal.name).message_id(&row_key(owner));
+        u64::from_be_bytes(std::array::from_fn(|index| digest.0[index]))
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use keelmq_access::Audience;
 use keelmq_model::response::Event;
 use keelmq_model::{Hello, Object, ObjectKind, Reason, Refusal};
 
@@ -21,6 +22,7 @@ pub(super) struct Entrance {
     pub(super) peer: String,
     pub(super) identity: Arc<Identity>,
     pub(super) credentials: Credentials,
+    pub(super) audiences: Vec<Audience>,
     pub(super) application: String,
     pub(super) movable: bool,
     pub(super) since_ms: u64,
@@ -95,6 +97,7 @@ impl Leader {
             peer: peer.clone(),
             identity: signed_in.identity.clone(),
             credentials: signed_in.credentials.clone(),
+            audiences: signed_in.audiences.clone(),
             application: signed_in.identity.actor.application.clone(),
             movable: hello.movable,
             since_ms: self.time.wall_ms,

@@ -91,7 +91,7 @@ impl Leader {
             self.trigger_hears_of(id, Some(&view.object));
         } else if let Some(definition) = self.definitions.remove(&id) {
             self.agenda.forget(Duty::Subscription(id));
-            self.access.needs_review |= self.policy.remove(&definition.object);
+            self.policy_loses(&definition.object);
             self.changed(id, &definition.object);
         }
     }
@@ -107,7 +107,7 @@ impl Leader {
         if let Some(namespace) = object.kind().namespace() {
             self.names.entry(namespace).or_default().insert(object.name.clone(), id);
         }
-        self.access.needs_review |= self.policy.set(&object) || object.kind().is_channel();
+        self.policy_gains(id, &object);
         let (new, settings) = (object.clone(), QueueSettings::from(&object));
         let old = match (object.kind(), self.views.get_mut(&id)) {
             (ObjectKind::QueueManager, _) => {
@@ -141,6 +141,7 @@ impl Leader {
             }
             _ => {}
         }
+        self.ways_in_hear_of(id, object);
         self.topics_hear_of(id, object);
         self.channels_hear_of(object);
         self.cluster_hears_of(id, object);

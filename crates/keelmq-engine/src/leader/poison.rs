@@ -48,11 +48,14 @@ impl Leader {
         let message = message.ok_or_else(|| Reason::RESOURCE_PROBLEM.because("it moves at a later backout"))?;
         let parcel = Parcel { is_moved: true, ..Parcel::new(message.clone(), 0)? };
         let target = self.views.get(&held.key.queue).map_or("", |view| view.object.text("BOQNAME")).to_owned();
-        // A topic would lose it if nobody subscribed.
+        let is_transmission =
+            |leader: &Self, queue| leader.views.get(&queue).is_some_and(|view| view.settings.transmission);
+        // A topic would lose it if nobody subscribed, and a channel would take its body for an address and a context.
         if !target.is_empty()
             && let Ok(way) = self.route(&Wanted::at(&target, ""), state)
             && way.queue != held.key.queue
             && way.topic.is_none()
+            && (way.onward.is_some() || !is_transmission(self, way.queue) || is_transmission(self, held.key.queue))
         {
             // It has arrived once, which another queue manager cannot know.
             let sent = way.onward.is_some().then(|| parcel.altered(|it| it.report &= !report::COA_WITH_FULL_DATA));

@@ -81,6 +81,7 @@ impl Leader {
             session.promises = Some(Promises::inherited());
         }
         self.entrances.enter(&entrance);
+        self.access.enter(id, &entrance.audiences);
         session.entrance = entrance;
         self.apply_quotas(id);
         hello.handles.iter().for_each(|open| self.reopen(id, open));
@@ -164,7 +165,13 @@ impl Leader {
         wanted.extend(session.wanted_locks.keys().map(|key| (*key, 0)));
         session.phase = Phase::Reinstating(wanted);
         self.give_back(returned);
-        own.iter().for_each(|hold| self.take_own_put(id, Position(hold.position).sequence(), hold.queue, None));
+        let identity = self.identity_of(id);
+        for hold in own {
+            // It lowers the queue's depth, and keeps the queue in use.
+            if self.may_hold(&identity.principal, hold.queue) {
+                self.take_own_put(id, Position(hold.position).sequence(), hold.queue, None);
+            }
+        }
         self.reinstate(id, state);
     }
 

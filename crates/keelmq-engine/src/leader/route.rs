@@ -168,6 +168,10 @@ impl Leader {
                 self.resolve_queue_manager(&mut names, wanted, &mut way, state)?
             };
             if arrived {
+                // Whatever arrives there is published, on any topic that it names.
+                if way.onward.as_ref().is_some_and(|onward| onward.queue == RELAYED) && wanted.queue != RELAYED {
+                    return Err(Reason::NOT_AUTHORIZED.because(format!("no definition may lead to {RELAYED}")).into());
+                }
                 // Every message that is not an audit record comes this way, whoever sends it.
                 return if way.queue == self.audit.queue { Err(audit::protected().into()) } else { Ok(way) };
             }
@@ -184,7 +188,7 @@ impl Leader {
         way: &mut Way,
         state: &State,
     ) -> Result<bool, NoWay> {
-        if (wanted.from_cluster || wanted.is_relayed) && names.queue == RELAYED {
+        if (wanted.from_cluster || wanted.is_relayed) && wanted.queue == RELAYED {
             way.topic = Some(Box::new(Publishing { from_cluster: wanted.from_cluster, ..Publishing::default() }));
             return Ok(true);
         }

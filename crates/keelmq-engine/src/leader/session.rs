@@ -203,6 +203,7 @@ impl Leader {
         self.cancel_staging(id);
         if let Some(session) = self.sessions.get_mut(&id) {
             self.entrances.leave(&session.entrance);
+            self.access.leave(id, &session.entrance.audiences);
             (session.connection, session.phase) = (None, Phase::Detached);
             (session.last_refused, session.inquiries, session.is_clogged) = (None, 0, false);
             session.wanted_locks.clear();

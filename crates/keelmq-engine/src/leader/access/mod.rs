@@ -6,10 +6,12 @@ mod puts;
 mod review;
 mod sign_in;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::sync::Arc;
 
-use keelmq_access::{Authority, Denial, ObjectType, Policy, Principal};
+use foldhash::{HashMap, HashSet};
+use keelmq_access::{Audience, Authority, Denial, ObjectType, Policy, Principal};
 use keelmq_model::{Namespace, PasswordCheck, Proof, Refusal, Standing};
 pub(super) use permits::{Destination, Permit, Permits};
 pub(super) use sign_in::SignedIn;
@@ -24,10 +26,14 @@ pub(super) const OWNER: &str = "OWNER";
 pub(super) struct Access {
     /// Rises with every change of an object, since any may be what a decision rests on.
     pub(super) epoch: u64,
-    /// The rules have changed since sessions and channels were last held to them.
-    pub(super) needs_review: bool,
-    /// The session whose command changed them last.
+    /// The session whose command is running.
     pub(super) author: Option<u128>,
+    /// Those who have yet to be held to changed rules, each with the session that made all the changes, if one did.
+    unreviewed: BTreeMap<Audience, Option<u128>>,
+    /// The connected sessions.
+    audiences: HashMap<Audience, HashSet<u128>>,
+    /// The aliases and managed subscriptions that lead to a queue, by its name.
+    ways_in: BTreeSet<(String, u64)>,
 }
 
 /// Who a session or a partner is.

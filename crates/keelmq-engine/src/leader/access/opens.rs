@@ -1,7 +1,7 @@
 //! The authority that opening a queue needs, and keeping it open, and holding its messages.
 
 use keelmq_access::{Authority, Denial, Principal};
-use keelmq_model::{Access, Namespace, ObjectKind, Open, Reason, Refusal, check_name};
+use keelmq_model::{Access, Namespace, Object, ObjectKind, Open, Reason, Refusal, check_name};
 
 use super::{Destination, Identity, denial};
 use crate::leader::Leader;
@@ -33,6 +33,17 @@ fn title(open: &Open) -> String {
         }
         Some(asked) => Destination { topic: Some(&asked.topic), ..Destination::at(&asked.topic_object, "") }.title(),
         None => Destination::of(&open.queue, open.target.as_deref()).title(),
+    }
+}
+
+/// The queue that can be opened for input through this object.
+fn way_in(object: &Object) -> Option<&str> {
+    match object.kind() {
+        ObjectKind::AliasQueue if object.is("TARGTYPE", "QUEUE") => Some(object.text("TARGET")),
+        ObjectKind::Subscription if object.is("DESTCLAS", "MANAGED") && !object.is_template() => {
+            Some(object.text("DEST"))
+        }
+        _ => None,
     }
 }
 
@@ -102,25 +113,35 @@ impl Leader {
             }
         }
         // As in IBM MQ, it is the name that was opened that counts, and not an alias's target.
-        let Some((queue, _)) = self.object(handle.alias.unwrap_or(handle.queue)) else { return Ok(()) };
-        self.check_queue_authority(&identity.principal, &queue.name, authority_for(handle.input, handle.browses))
+        let Some(name) = self.name_opened(handle) else { return Ok(()) };
+        self.check_queue_authority(&identity.principal, name, authority_for(handle.input, handle.browses))
+    }
+
+    /// Its queue's own, once its alias has been deleted.
+    pub(super) fn name_opened(&self, handle: &Handle) -> Option<&str> {
+        handle.alias.into_iter().chain([handle.queue]).find_map(|id| Some(self.object(id)?.0.name.as_str()))
     }
 
     /// Whether there is any name by which the principal could get from a queue. A hold outlasts its handle.
-    pub(super) fn may_hold(&self, principal: &Principal, queue: u64) -> bool {
+    pub(in crate::leader) fn may_hold(&self, principal: &Principal, queue: u64) -> bool {
         let Some(name) = self.views.get(&queue).map(|view| &view.object.name) else { return true };
         let may_get = |name| self.check_queue_authority(principal, name, Authority::GET).is_ok();
+        let mut ways_in = self.access.ways_in.range((name.clone(), 0)..=(name.clone(), u64::MAX));
         may_get(name)
-            || self.definitions.iter().any(|(id, definition)| match definition.object.kind() {
-                ObjectKind::AliasQueue => {
-                    let alias = &definition.object.name;
-                    self.resolve_input(alias).is_ok_and(|(base, _)| base == queue) && may_get(alias)
-                }
-                ObjectKind::Subscription => {
-                    self.managed_queue(*id) == Some(queue) && self.check_resume(principal, *id).is_ok()
-                }
-                _ => false,
+            || ways_in.any(|(_, id)| match self.object(*id) {
+                Some((alias, _)) if alias.kind() == ObjectKind::AliasQueue => may_get(&alias.name),
+                _ => self.check_resume(principal, *id).is_ok(),
             })
+    }
+
+    /// An object was, or now is, like this.
+    pub(in crate::leader) fn ways_in_hear_of(&mut self, id: u64, object: &Object) {
+        let Some(queue) = way_in(object) else { return };
+        if self.object(id).and_then(|(now, _)| way_in(now)) == Some(queue) {
+            self.access.ways_in.insert((queue.into(), id));
+        } else {
+            self.access.ways_in.remove(&(queue.into(), id));
+        }
     }
 
     /// For a close that deletes a permanent dynamic queue.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use keelmq_access::{Authority, Denial, ObjectType, Principal};
 use keelmq_model::attributes::CLUSTER_TRANSMIT_QUEUE;
-use keelmq_model::{Descriptor, ObjectKind, Reason, Refusal, check_name, report};
+use keelmq_model::{Context, Descriptor, Object, ObjectKind, Reason, Refusal, check_name, report};
 
 use super::{Destination, Identity, Permit};
 use crate::leader::Leader;
@@ -15,7 +15,13 @@ impl<'a> Destination<'a> {
     /// Where the queue manager would put a message's reports, if it asks for any.
     pub(crate) fn of_reports(descriptor: &'a Descriptor) -> Option<Self> {
         let asks = descriptor.report & report::GENERATED != 0;
-        asks.then(|| Self::at(&descriptor.reply_to_queue, &descriptor.reply_to_queue_manager))
+        // A report has its message's user.
+        let context = match descriptor.context() {
+            Context::SetIdentity | Context::SetAll => Context::SetIdentity,
+            Context::PassIdentity | Context::PassAll => Context::PassIdentity,
+            Context::Default | Context::None => Context::Default,
+        };
+        asks.then(|| Self { context, ..Self::at(&descriptor.reply_to_queue, &descriptor.reply_to_queue_manager) })
     }
 }
 
@@ -117,7 +123,7 @@ impl Leader {
             }
             return self.policy.permits(principal, ObjectType::RemoteQueueManager, queue_manager, put);
         }
-        let Some((_, object, _)) = self.queue_named(queue) else {
+        let Some(object) = self.last_definition(queue) else {
             return if may_put_on(CLUSTER_TRANSMIT_QUEUE) {
                 Ok(())
             } else {
@@ -125,13 +131,25 @@ impl Leader {
             };
         };
         // A message that is put straight on a transmission queue brings its own address and context.
-        let base = self.resolve_input(queue).ok().and_then(|(id, _)| self.views.get(&id));
-        let is_raw = base.is_some_and(|view| view.settings.transmission);
+        let is_raw = object.kind() == ObjectKind::LocalQueue && object.is("USAGE", "XMITQ");
         self.check_queue_authority(principal, queue, if is_raw { put | Authority::SETALL } else { put })?;
         if object.kind() == ObjectKind::AliasQueue && object.is("TARGTYPE", "TOPIC") {
             publish(object.text("TARGET"), "")?;
         }
         Ok(())
+    }
+
+    /// Where a queue's name leads within this queue manager, through aliases and remote definitions that lead back here.
+    fn last_definition(&self, queue: &str) -> Option<&Object> {
+        let named = |name: &str| self.queue_named(name).map(|(_, object, _)| object);
+        let follow = |object: &&Object| match object.kind() {
+            ObjectKind::AliasQueue if object.is("TARGTYPE", "QUEUE") => named(object.text("TARGET")),
+            ObjectKind::RemoteQueue if object.text("XMITQ").is_empty() && self.leads_here(object.text("RQMNAME")) => {
+                named(object.text("RNAME"))
+            }
+            _ => None,
+        };
+        std::iter::successors(named(queue), follow).take(MOST_STEPS).last()
     }
 
     /// Whether this is our name, or an alias of it. Authority over an alias must not open every local queue.

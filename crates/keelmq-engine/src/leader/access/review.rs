@@ -3,25 +3,65 @@
 //! What a unit of work may no longer have is taken out of it. Its commit then lists more than there is, and so backs all
 //! of it out with 2003.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashSet;
+use keelmq_access::Audience;
+use keelmq_model::Object;
 
-use super::{Identity, Permits};
+use super::{Access, Identity, Permits};
 use crate::leader::journal::Followup;
 use crate::leader::session::Phase;
 use crate::leader::{Consumer, Leader};
 
+impl Access {
+    pub(in crate::leader) fn enter(&mut self, id: u128, audiences: &[Audience]) {
+        audiences.iter().for_each(|audience| _ = self.audiences.entry(audience.clone()).or_default().insert(id));
+    }
+
+    pub(in crate::leader) fn leave(&mut self, id: u128, audiences: &[Audience]) {
+        for audience in audiences {
+            if self.audiences.get_mut(audience).is_some_and(|sessions| sessions.remove(&id) && sessions.is_empty()) {
+                self.audiences.remove(audience);
+            }
+        }
+    }
+
+    fn review_later(&mut self, audience: Option<Audience>) {
+        if let Some(audience) = audience {
+            self.unreviewed.entry(audience).or_insert(self.author).take_if(|earlier| Some(*earlier) != self.author);
+        }
+    }
+}
+
 impl Leader {
+    /// An object is about to be defined or altered.
+    pub(in crate::leader) fn policy_gains(&mut self, id: u64, object: &Object) {
+        if self.object(id).is_none_or(|(old, _)| old.attributes != object.attributes) {
+            self.access.review_later(Audience::of_setting(object, &self.policy));
+        }
+        self.policy.set(object);
+    }
+
+    pub(in crate::leader) fn policy_loses(&mut self, object: &Object) {
+        self.access.review_later(Audience::of_removing(object));
+        self.policy.remove(object);
+    }
+
     pub(in crate::leader) fn review_access(&mut self) {
-        if !std::mem::take(&mut self.access.needs_review) {
+        if self.access.unreviewed.is_empty() {
             return;
         }
-        let author = self.access.author.take();
-        let mut connected: Vec<_> = self.connections.values().copied().collect();
-        connected.sort_unstable();
-        for id in connected {
-            self.review_session(id, author == Some(id));
+        // Each with whether it has made every change that bears on it.
+        let mut sessions = BTreeMap::new();
+        for (audience, author) in std::mem::take(&mut self.access.unreviewed) {
+            let all = (audience == Audience::Everyone).then(|| self.connections.values());
+            for id in all.into_iter().flatten().chain(self.access.audiences.get(&audience).into_iter().flatten()) {
+                *sessions.entry(*id).or_insert(true) &= author == Some(*id);
+            }
+        }
+        for (id, is_author) in sessions {
+            self.review_session(id, is_author);
             self.journal.cut_if_full();
         }
         self.review_partners();
@@ -49,7 +89,8 @@ impl Leader {
         if !identity.is_administrator {
             self.review_handles(id, &identity);
             self.review_holds(id);
-            self.review_puts(id, &identity);
+            // An administrator's puts have kept no exact record of where they go.
+            if old.is_administrator { self.drop_puts(id) } else { self.review_puts(id, &identity) }
         }
         self.recount(id);
     }
@@ -58,8 +99,7 @@ impl Leader {
         let handles = self.sessions.get(&id).into_iter().flat_map(|session| &session.handles);
         let revoked = handles.filter_map(|(number, handle)| {
             let denial = self.check_handle(identity, handle).err()?;
-            let name =
-                self.object(handle.alias.unwrap_or(handle.queue)).map(|(queue, _)| format!("queue {}", queue.name));
+            let name = self.name_opened(handle).map(|name| format!("queue {name}"));
             Some((*number, name.unwrap_or_default(), denial))
         });
         for (handle, title, denial) in revoked.collect::<Vec<_>>() {

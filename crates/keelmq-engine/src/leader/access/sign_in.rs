@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use keelmq_access::Denial;
+use keelmq_access::{Audience, Denial};
 use keelmq_model::records::Opener;
 use keelmq_model::{Hello, Namespace, Object, ObjectKind, PasswordCheck, Reason, Refusal};
 
@@ -16,6 +16,7 @@ pub(crate) struct SignedIn {
     pub(crate) opener: Opener,
     /// With the logged password in place of one that was not hashed, so that they can be checked again.
     pub(crate) credentials: Credentials,
+    pub(crate) audiences: Vec<Audience>,
     warnings: Vec<String>,
 }
 
@@ -43,18 +44,26 @@ impl Leader {
             }
             None => self.admit(credentials, &actor.application),
         };
-        match result {
+        let denial = match result {
             Ok(signed_in) => {
                 self.audit_warnings(&signed_in.identity.actor, &signed_in.warnings);
-                Ok(Some(signed_in))
+                return Ok(Some(signed_in));
             }
+            Err(denial) => denial,
+        };
+        let answer = match known {
             // A client that has several queue managers' addresses goes on to the next.
-            Err(_) if !["", &self.manager.name].contains(&hello.queue_manager.as_str()) => {
+            _ if !["", &self.manager.name].contains(&hello.queue_manager.as_str()) => {
                 Err(Reason::Q_MGR_NAME_ERROR.because(format!("this queue manager is not {:.48}", hello.queue_manager)))
             }
-            Err(_) if known.is_none() && hello.welcomed_epoch > 0 => Ok(None),
-            Err(denial) => Err(self.refuse(&actor, "CONNECT", "", &denial)),
+            None if hello.welcomed_epoch > 0 => Ok(None),
+            _ => return Err(self.refuse(&actor, "CONNECT", "", &denial)),
+        };
+        // The right password would get another answer, so this too is a way to guess one.
+        if hello.proof.as_ref().is_some_and(|proof| proof.password() == PasswordCheck::Wrong) {
+            self.refuse(&actor, "CONNECT", "", &denial);
         }
+        answer
     }
 
     /// Of the `CHLAUTH` records that have `WARN(YES)`.
@@ -91,6 +100,6 @@ impl Leader {
         };
         let actor = Actor { application: application.into(), ..Actor::new("", proof, &credentials.peer, channel) };
         let identity = Identity::new(&self.policy, principal, actor);
-        Ok(SignedIn { identity, opener, credentials, warnings: admission.warnings })
+        Ok(SignedIn { identity, opener, credentials, audiences: admission.audiences, warnings: admission.warnings })
     }
 }

@@ -187,7 +187,7 @@ impl Leader {
     fn new_subscription(&self, owner: Consumer, queue: &str, asked: &Subscribe) -> Result<Object, Refusal> {
         let name = match asked.name.as_str() {
             "" if asked.durable => return Err(Reason::SUB_NAME_ERROR.because("a durable subscription needs a name")),
-            "" => format!("SYSTEM.SUB.{:016X}", crate::leader::dynamic::unique(owner)),
+            "" => format!("SYSTEM.SUB.{:016X}", self.unique(owner)),
             name => name.into(),
         };
         ObjectKind::Subscription.check_name(&name).map_err(|cause| Reason::SUB_NAME_ERROR.because(cause))?;
@@ -233,7 +233,8 @@ impl Leader {
 
     pub(super) fn holder_of(&self, id: u64) -> Option<Consumer> {
         let holder = self.topics.subscribers.get(&id)?.holder?;
-        self.sessions.get(&holder.session)?.handles.contains_key(&holder.handle).then_some(holder)
+        // An open that was refused leaves its number free for another.
+        (self.sessions.get(&holder.session)?.handles.get(&holder.handle)?.subscription == id).then_some(holder)
     }
 
     pub(crate) fn check_unheld(&self, id: u64) -> Result<(), Refusal> {
@@ -241,7 +242,7 @@ impl Leader {
     }
 
     pub(crate) fn managed_queue(&self, id: u64) -> Option<u64> {
-        let (object, _) = self.object(id).filter(|(object, _)| object.is("DESTCLAS", "MANAGED"))?;
+        let (object, _) = self.object(id).filter(|(it, _)| it.is("DESTCLAS", "MANAGED") && !it.is_template())?;
         self.local_queue(object.text("DEST")).map(|(queue, _)| queue)
     }
 

@@ -11,8 +11,8 @@ use keelmq_model::{Hello, PasswordCheck, Proof, Reason, Standing};
 use super::network::{Network, SESSION};
 use super::world::World;
 
-/// The engine never looks inside one.
-const HASH: &str = "$argon2id$v=19$m=8,t=1,p=1$c2FsdA$aGFzaA";
+/// The engine looks only at its form, which it keeps with one more letter.
+const HASH: &str = "$argon2id$v=19$m=8,t=1,p=1$c29tZXNhbHQ$AAAAAAAAAAAAAAAAAAAAAA";
 
 fn with_proof(proof: Proof) -> Hello {
     Hello { proof: Some(proof), peer: "10.0.0.7".into(), ..Hello::default() }
