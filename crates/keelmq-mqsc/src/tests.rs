@@ -147,14 +147,14 @@ fn what_keelmq_lacks_is_not_a_syntax_error() {
     let action = |text| statements(text).remove(0).action;
     for text in [
         "DEFINE CHANNEL(A) CHLTYPE(MQTT) PORT(1883)",
-        "SET AUTHREC OBJTYPE(QMGR) AUTHADD(+CONNECT,INQ)",
+        "DEFINE AUTHINFO(A) AUTHTYPE(IDPWLDAP) SHORTUSR(uid)",
         "DEFINE SERVICE(S) STARTCMD('/bin/true')",
         "REFRESH QMGR TYPE(EXPIRY)",
         "MOVE QLOCAL(A) TOQLOCAL(B)",
     ] {
         assert!(matches!(action(text), Action::Unsupported(_)), "{text}");
     }
-    for text in ["REFRESH SECURITY(*) TYPE(CONNAUTH)", "START LISTENER", "def lstr(l) trptype(tcp) port(1)"] {
+    for text in ["START LISTENER", "def lstr(l) trptype(tcp) port(1)"] {
         assert!(matches!(action(text), Action::NoMeaning(_)), "{text}");
     }
 }
@@ -221,16 +221,20 @@ AMQ8425E: Line 6: DEFPRTY takes 0 to 9.
      5 : DEF COMMINFO(T)
 AMQ8101E: KeelMQ does not support DEFINE COMMINFO (2298 MQRC_FUNCTION_NOT_SUPPORTED).
      6 : REFRESH SECURITY
-KMQ0001I: REFRESH SECURITY has no meaning here: KeelMQ has no security cache.
+AMQ8560I: KeelMQ security cache refreshed; changes take effect without this.
      7 : ALTER QMGR CHLAUTH(DISABLED)
 AMQ8005I: KeelMQ queue manager changed.
-KMQ0001I: CHLAUTH is off already: KeelMQ has no channel authentication.
+KMQ0001I: CHLAUTH does not turn sign-in off: a member that has a certificate still needs a certificate or a password \
+from every caller, and a password that is offered is checked.
      8 : end
 7 MQSC commands read.
 One command has a syntax error.
 2 valid MQSC commands could not be processed.
 ";
-    assert_eq!(run(script, vec![Ok(vec![]), Ok(vec![shown]), Err(missing), Ok(vec![])]), (expected.into(), 10));
+    assert_eq!(
+        run(script, vec![Ok(vec![]), Ok(vec![shown]), Err(missing), Ok(vec![]), Ok(vec![])]),
+        (expected.into(), 10)
+    );
 }
 
 #[test]
