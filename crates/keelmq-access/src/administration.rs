@@ -16,6 +16,9 @@ impl Policy {
         let Some(r#type) = ObjectType::of(kind).filter(|_| verb != Verb::Display && !kind.is_security()) else {
             return match (verb, kind) {
                 (Verb::Display, _) => self.permits_display(principal, command),
+                (_, ObjectKind::QueueStatistics) if name.ends_with('*') => Ok(()),
+                (_, ObjectKind::QueueStatistics) => self.permits(principal, ObjectType::Queue, name, Authority::CHG),
+                (_, ObjectKind::Connection) => self.permits(principal, ObjectType::QueueManager, "", Authority::CTRL),
                 (Verb::Clear, ObjectKind::TopicString) => self.permits_topic(principal, name, Authority::CLR),
                 (_, ObjectKind::Subscription) if command.like.is_empty() => Ok(()),
                 (_, ObjectKind::Subscription) => {
@@ -80,9 +83,16 @@ impl Policy {
     /// Whether a DISPLAY that [`Policy::permits_command`] has allowed may show this object.
     pub fn shows(&self, principal: &Principal, object: &Object) -> bool {
         let on_topic = |topic: &str| self.held_on_topic(principal, topic).contains(Authority::DSP);
+        let on_queue = |name: &str, authority| self.held(principal, ObjectType::Queue, name).contains(authority);
         match (object.kind(), ObjectType::of(object.kind())) {
             (_, Some(r#type)) => self.permits_look(principal, r#type, &object.name),
             (ObjectKind::TopicStatus, _) => on_topic(&object.name),
+            (ObjectKind::QueueStatus, _) => on_queue(&object.name, Authority::DSP),
+            (ObjectKind::QueueStatistics, _) => on_queue(&object.name, Authority::CHG),
+            (ObjectKind::Connection, _) if object.is("OBJTYPE", "TOPIC") => on_topic(object.text("TOPICSTR")),
+            (ObjectKind::Connection, _) if object.is("TYPE", "HANDLE") => {
+                on_queue(object.text("OBJNAME"), Authority::DSP)
+            }
             (ObjectKind::Subscription | ObjectKind::SubscriptionStatus, _) => on_topic(&self.topic_of(object)),
             _ => true,
         }
@@ -95,6 +105,8 @@ impl Policy {
         }
         match (kind, ObjectType::of(kind)) {
             (ObjectKind::Subscription | ObjectKind::SubscriptionStatus | ObjectKind::TopicStatus, _) => Ok(()),
+            (ObjectKind::QueueStatus, _) if name.ends_with('*') => Ok(()),
+            (ObjectKind::QueueStatus, _) => self.permits(principal, ObjectType::Queue, name, Authority::DSP),
             (_, None) => self.permits(principal, ObjectType::QueueManager, "", Authority::DSP),
             (_, Some(r#type)) if r#type != ObjectType::QueueManager && name.ends_with('*') => Ok(()),
             (_, Some(r#type)) if self.permits_look(principal, r#type, name) => Ok(()),

@@ -12,7 +12,7 @@ mod tests;
 mod users;
 
 pub(crate) use define::MAX_OBJECTS;
-pub(crate) use display::{display, stamp, with_time};
+pub(crate) use display::{display_part, no_match, stamp, status_kind, with_time};
 pub(crate) use initial::initial_objects;
 use keelmq_access::{Denial, Policy, Principal};
 use keelmq_model::attributes::BASE_TOPIC;
@@ -84,7 +84,7 @@ pub(crate) fn plan(command: &Command, catalog: &impl Catalog, now_ms: u64) -> Re
     let command = &*users::folded(command);
     let set = |object| users::check(&object, command, catalog).map(|()| Change::Set(object));
     let change = match (command.verb(), command.kind()) {
-        (Verb::Display, _) => return Err(checks::unknown_command()),
+        _ if command.is_listing() => return Err(checks::unknown_command()),
         (_, ObjectKind::AuthorityRecord) => return authorities::change(command, catalog, now_ms),
         (_, ObjectKind::ChannelRule) => return channel_rules::set(command, catalog, now_ms),
         // Nothing is cached, so there is nothing to refresh.

@@ -19,10 +19,11 @@ use keelmq_faults::Point;
 use keelmq_model::records::Batch;
 use keelmq_model::records::record::Effect;
 use keelmq_model::storage::{Checkpoint, Page};
-use keelmq_model::{ChannelFrame, ClientFrame, Command, Mode, Refusal};
+use keelmq_model::{ChannelFrame, ClientFrame, Command, MemberStatus, Mode, Refusal};
 use prost::Message;
 
 use leader::Leader;
+pub use leader::{QueueMeter, SessionMeter, Tally};
 pub use output::{ConnectionId, LinkId, LinkOrder, Outgoing, Output, Ticket};
 pub use rules::Rules;
 use state::State;
@@ -72,6 +73,7 @@ pub struct Engine {
     time: Time,
     room: Room,
     members: Vec<String>,
+    member_statuses: Vec<MemberStatus>,
     opening: Option<Bytes>,
 }
 
@@ -87,6 +89,7 @@ impl Engine {
             time: Time::default(),
             room: Room::Bytes(u64::MAX),
             members: Vec::new(),
+            member_statuses: Vec::new(),
             opening: None,
         })
     }
@@ -160,6 +163,7 @@ impl Engine {
             Role::Starting(ours) if *ours == incarnation => {
                 let mut leader = Leader::new(incarnation, &self.queue_manager, &self.state, self.time, self.room);
                 leader.set_members(self.members.clone());
+                leader.set_member_statuses(self.member_statuses.clone());
                 self.role = Role::Active(Box::new(leader));
                 return Ok(marks);
             }
@@ -188,7 +192,7 @@ impl Engine {
                     }
                     continue;
                 }
-                leader.before_apply(&effect);
+                leader.before_apply(&effect, &self.state);
             }
             if let Effect::Mark(mark) = effect {
                 marks.push(mark);
@@ -246,6 +250,12 @@ impl Engine {
     pub fn set_members(&mut self, addresses: Vec<String>) {
         self.members.clone_from(&addresses);
         self.with_leader(|leader, _| leader.set_members(addresses));
+    }
+
+    /// Says how the members are, for DISPLAY QMSTATUS.
+    pub fn set_member_statuses(&mut self, members: Vec<MemberStatus>) {
+        self.member_statuses.clone_from(&members);
+        self.with_leader(|leader, _| leader.set_member_statuses(members));
     }
 
     /// Says which format level all members can read, or why that is not known.

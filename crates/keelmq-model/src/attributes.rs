@@ -1,5 +1,6 @@
 //! The attribute table: what each kind of object has, what values it takes, and what KeelMQ does about them.
 
+mod activity;
 mod channels;
 mod filter;
 pub(crate) mod kinds;

@@ -1,6 +1,13 @@
 use crate::operation::Action;
 use crate::request::Call;
-use crate::{Disposal, Verb};
+use crate::{Command, Disposal, ObjectKind, Verb};
+
+impl Command {
+    /// Whether it is answered with objects: a DISPLAY, or RESET QSTATS.
+    pub fn is_listing(&self) -> bool {
+        matches!((self.verb(), self.kind()), (Verb::Display, _) | (Verb::Reset, ObjectKind::QueueStatistics))
+    }
+}
 
 impl Call {
     /// Whether the session's logged outcome covers this call. Every other call can be repeated without harm.
@@ -9,7 +16,7 @@ impl Call {
             Self::Put(put) => !put.syncpoint,
             Self::Close(close) => close.disposal() != Disposal::Keep,
             Self::Commit(_) | Self::Backout(_) | Self::RequestRetained(_) => true,
-            Self::Command(command) => !matches!(command.verb(), Verb::Display | Verb::Ping),
+            Self::Command(command) => !command.is_listing() && command.verb() != Verb::Ping,
             Self::Operation(operation) => !matches!(operation.action, Some(Action::Inquire(_))),
             Self::Open(_)
             | Self::Get(_)

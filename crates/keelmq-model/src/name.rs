@@ -24,6 +24,7 @@ impl ObjectKind {
             Self::ClusterSenderChannel | Self::Channel | Self::ChannelStatus => {
                 check_word(&name.replacen(QUEUE_MANAGER_INSERT, "_", 1), CHANNEL)
             }
+            Self::ManagerStatus if name.is_empty() => Ok(()),
             Self::User | Self::Group => crate::user::check_user(name),
             Self::Security | Self::AuthorityRecord | Self::EntityAuthority if name.is_empty() => Ok(()),
             Self::ChannelRule => check_characters(name, CHANNEL, ". / _ % *"),

@@ -132,7 +132,10 @@ fn options(verb: Verb, kind: ObjectKind) -> &'static [&'static str] {
 fn build(verb: Verb, kind: ObjectKind, title: &str, object: &Parameter, rest: &[Parameter]) -> Result<Command, Fault> {
     let mut command = Command { verb: verb.into(), kind: kind.into(), ..Command::default() };
     let by_id = object.values.is_empty() && rest.iter().any(|parameter| parameter.name() == "SUBID");
-    if !by_id && (kind != ObjectKind::QueueManager && !kind.is_security() || !object.values.is_empty()) {
+    if !by_id
+        && (!matches!(kind, ObjectKind::QueueManager | ObjectKind::ManagerStatus) && !kind.is_security()
+            || !object.values.is_empty())
+    {
         command.name = name(verb, kind, object.value()?)?;
     }
     // A DISPLAY TOPIC can show cluster topics, which have more attributes.
@@ -176,7 +179,7 @@ fn name(verb: Verb, kind: ObjectKind, word: &Word) -> Result<String, Fault> {
     let name = if is_topic { &word.text } else { word.text.trim_end_matches(' ') };
     let checked = match (verb, name) {
         (Verb::Refresh, "*") => Ok(()),
-        (Verb::Display, _) => kind.check_generic_name(name),
+        _ if verb == Verb::Display || kind == ObjectKind::QueueStatistics => kind.check_generic_name(name),
         _ => kind.check_name(name).map_err(|cause| {
             if name.ends_with('*') && kind != ObjectKind::AuthorityRecord && kind != ObjectKind::ChannelRule {
                 "only DISPLAY takes a generic name".into()

@@ -7,6 +7,7 @@ use crate::error::printable;
 use crate::wording;
 
 const COLUMN: usize = 40;
+const CONNECTION_HEAD: [&str; 2] = ["EXTCONN", "TYPE"];
 
 /// One line, as a sentence.
 pub(crate) fn message(id: &str, text: &str) -> String {
@@ -21,7 +22,45 @@ pub(crate) fn sentence(text: &str) -> String {
     text
 }
 
-pub(crate) fn details(object: &Object) -> String {
+/// A text for each object, except that a connection's handles share its one.
+pub(crate) fn blocks(objects: &[Object]) -> Vec<String> {
+    let is_handle = |object: &Object| object.kind() == ObjectKind::Connection && object.is("TYPE", "HANDLE");
+    let belongs = |one: &Object, next: &Object| {
+        is_handle(next) && (&one.name, one.get("EXTCONN")) == (&next.name, next.get("EXTCONN"))
+    };
+    let block = |objects: &[Object]| {
+        let (mut own, handles) = (objects[0].clone(), &objects[usize::from(!is_handle(&objects[0]))..]);
+        if is_handle(&own) {
+            own.attributes.retain(|keyword, _| CONNECTION_HEAD.contains(&keyword.as_str()));
+        } else if !handles.is_empty() {
+            own = own.with("TYPE", "*");
+        }
+        let handles = handles.iter().map(|handle| {
+            let first = ["OBJNAME", "OBJTYPE"].into_iter();
+            let rest = keywords(handle).filter(|it| !CONNECTION_HEAD.contains(it) && !it.starts_with("OBJ"));
+            format!("\n{}", columns(first.chain(rest).filter_map(|keyword| field(handle, keyword)).collect()))
+        });
+        details(&own) + &handles.collect::<String>()
+    };
+    let shown = |objects: &[Object]| match objects {
+        [object] if !is_handle(object) => details(object),
+        connection => block(connection),
+    };
+    objects.chunk_by(belongs).map(shown).collect()
+}
+
+fn keywords(object: &Object) -> impl Iterator<Item = &str> {
+    object.attributes.keys().map(String::as_str)
+}
+
+fn field(object: &Object, keyword: &str) -> Option<String> {
+    let setting = Setting::of(object.attributes.get(keyword)?).unwrap_or(Setting::Text(""));
+    // A newer queue manager may have attributes that this table lacks.
+    let row = attributes::find(object.kind(), keyword);
+    Some(row.map_or_else(|| format!("{keyword}({setting})"), |row| row.written(setting)))
+}
+
+fn details(object: &Object) -> String {
     if object.kind() == ObjectKind::ChannelRule && object.get("TYPE").is_none() {
         let user = object.text("MCAUSER");
         return message(
@@ -30,24 +69,30 @@ pub(crate) fn details(object: &Object) -> String {
         );
     }
     let (id, heading, name_keyword) = wording::heading(object.kind());
-    let mut text = message(id, heading);
+    let name_keyword = if object.is("TYPE", "NATIVEHA") { "INSTANCE" } else { name_keyword };
     let mut fields = vec![format!("{name_keyword}({})", Setting::Text(&object.name))];
     // The type comes straight after the name.
-    let type_keyword = match object.kind() {
-        ObjectKind::AuthInfo => "AUTHTYPE",
-        ObjectKind::ChannelRule => "TYPE",
-        _ => "CHLTYPE",
+    let r#type = object.kind().type_attribute();
+    let leading: &[&str] = match object.kind() {
+        _ if let Some((keyword, _)) = &r#type => std::slice::from_ref(keyword),
+        ObjectKind::AuthInfo => &["AUTHTYPE"],
+        ObjectKind::ChannelRule | ObjectKind::QueueStatus => &["TYPE"],
+        ObjectKind::Connection => &CONNECTION_HEAD,
+        ObjectKind::ManagerStatus => &["TYPE", "NHATYPE", "STATUS", "ROLE"],
+        _ => &["CHLTYPE"],
     };
-    let r#type = object.kind().type_attribute().or_else(|| Some((type_keyword, object.get(type_keyword)?.text())));
-    fields.extend(r#type.map(|(keyword, word)| format!("{keyword}({word})")));
-    let is_shown = |keyword: &str| keyword == name_keyword || r#type.is_some_and(|r#type| r#type.0 == keyword);
-    for keyword in object.attributes.keys().filter(|keyword| !is_shown(keyword)) {
-        let setting = object.get(keyword).unwrap_or(Setting::Text(""));
-        // A newer queue manager may have attributes that this table lacks.
-        let row = attributes::find(object.kind(), keyword);
-        fields.push(row.map_or_else(|| format!("{keyword}({setting})"), |row| row.written(setting)));
+    match r#type {
+        Some((keyword, word)) => fields.push(format!("{keyword}({word})")),
+        None => fields.extend(leading.iter().filter_map(|keyword| field(object, keyword))),
     }
+    let rest = keywords(object).filter(|keyword| *keyword != name_keyword && !leading.contains(keyword));
+    fields.extend(rest.filter_map(|keyword| field(object, keyword)));
     fields.sort_by_key(|field| field.starts_with("AUTHLIST("));
+    message(id, heading) + &columns(fields)
+}
+
+fn columns(fields: Vec<String>) -> String {
+    let mut text = String::new();
     let fits = |field: &String| field.chars().count() < COLUMN - 1;
     let mut fields = fields.iter().map(|field| printable(field)).peekable();
     while let Some(first) = fields.next() {

@@ -25,7 +25,11 @@ const CHAPTERS: [(ObjectKind, &str); 12] = [
 ];
 
 /// Each with the stored kind whose attributes it repeats.
-const STATUSES: [(ObjectKind, &str, ObjectKind); 8] = [
+const STATUSES: [(ObjectKind, &str, ObjectKind); 12] = [
+    (QueueStatus, "QSTATUS", Unspecified),
+    (QueueStatistics, "QSTATS", Unspecified),
+    (Connection, "CONN", Unspecified),
+    (ManagerStatus, "QMSTATUS", Unspecified),
     (ChannelStatus, "CHSTATUS", Unspecified),
     (ClusterQueueManager, "CLUSQMGR, beyond the attributes of its CLUSRCVR", ClusterReceiverChannel),
     (ClusterQueue, "QCLUSTER", Unspecified),

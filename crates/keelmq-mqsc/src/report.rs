@@ -98,7 +98,7 @@ impl<'a> Report<'a> {
     /// [`Self::text`], with each displayed object apart.
     pub fn parts(&self) -> Vec<String> {
         if !self.objects.is_empty() {
-            return self.objects.iter().map(layout::details).collect();
+            return layout::blocks(&self.objects);
         }
         let mut text = self.relayed.clone();
         if let Some((before, fault)) = self.fault() {

@@ -90,6 +90,11 @@ impl<M: Machine> Replica<M> {
         crate::status::status(&self.member).await
     }
 
+    /// Asks nobody, so what it says of the others may be a second or two old.
+    pub fn members_last_seen(&self) -> Vec<crate::MemberStatus> {
+        crate::status::last_seen(&self.member)
+    }
+
     /// Whether this member votes, is active or follows the active one, and has caught up.
     pub fn is_ready(&self) -> bool {
         self.member.is_ready()

@@ -105,6 +105,34 @@ fn describe(member: &Member, sighting: &Sighting, votes: bool) -> MemberStatus {
     }
 }
 
+fn describe_all(member: &Member, mut sightings: Vec<Sighting>, votes: impl Fn(u64) -> bool) -> Vec<MemberStatus> {
+    let settings = &member.settings;
+    // While a member is being replaced its name has two seats. The one that answers is shown, or else the voter.
+    sightings.sort_by_key(|it| (it.sound().is_some(), votes(it.id)));
+    let by_name: BTreeMap<_, _> = sightings.iter().map(|it| (&it.seat.name, it)).collect();
+    let mut members: Vec<_> = by_name.values().map(|it| describe(member, it, votes(it.id))).collect();
+    members.sort_by_key(|it| settings.members.iter().position(|(name, _)| *name == it.name).unwrap_or(usize::MAX));
+    if settings.members.len() == 1 {
+        members.sort_by(|one, other| one.name.cmp(&other.name));
+    }
+    // The answers are not of one instant, so a change of leader can show two.
+    let newest = members.iter().filter(|it| it.role == Role::Active).map(|it| it.term).max();
+    for stale in members.iter_mut().filter(|it| it.role == Role::Active && Some(it.term) < newest) {
+        stale.role = Role::Standby;
+    }
+    members
+}
+
+/// This member as it is now, and the others as the latest round found them.
+pub(crate) fn last_seen(member: &Member) -> Vec<MemberStatus> {
+    let mut sightings = member.sightings.borrow().clone();
+    sightings.iter_mut().filter(|it| it.id == member.id).for_each(|own| own.answer = Ok(member.describe()));
+    let metrics = member.metrics();
+    let votes =
+        |id| metrics.iter().any(|it| it.membership_config.get_joint_config().iter().all(|ids| ids.contains(&id)));
+    describe_all(member, sightings, votes)
+}
+
 pub(crate) async fn status(member: &Member) -> Status {
     let (settings, identity) = (&member.settings, member.identity());
     let membership = membership(member).await;
@@ -121,20 +149,7 @@ pub(crate) async fn status(member: &Member) -> Status {
         let is_us = seat.name == settings.name && !is_member;
         Sighting { id: *id, ..rounds::find(member, if is_us { member.id } else { *id }, seat).await }
     }));
-    // While a member is being replaced its name has two seats. The one that answers is shown, or else the voter.
-    let mut sightings = sightings.await;
-    sightings.sort_by_key(|it| (it.sound().is_some(), votes(it.id)));
-    let by_name: BTreeMap<_, _> = sightings.iter().map(|it| (&it.seat.name, it)).collect();
-    let mut members: Vec<_> = by_name.values().map(|it| describe(member, it, votes(it.id))).collect();
-    members.sort_by_key(|it| settings.members.iter().position(|(name, _)| *name == it.name).unwrap_or(usize::MAX));
-    if settings.members.len() == 1 {
-        members.sort_by(|one, other| one.name.cmp(&other.name));
-    }
-    // The answers are not of one instant, so a change of leader can show two.
-    let newest = members.iter().filter(|it| it.role == Role::Active).map(|it| it.term).max();
-    for stale in members.iter_mut().filter(|it| it.role == Role::Active && Some(it.term) < newest) {
-        stale.role = Role::Standby;
-    }
+    let members = describe_all(member, sightings.await, votes);
     let total = voters.clone().next().map_or(members.len(), |ids| ids.len());
     let majority = total / 2 + 1;
     let problems: Vec<_> = members.iter().filter_map(|it| it.problem.clone()).collect();
@@ -144,7 +159,7 @@ pub(crate) async fn status(member: &Member) -> Status {
         Some(format!("an active member to add {} to the membership", settings.name))
     } else if members.len() - problems.len() < majority {
         Some(format!("a majority, {majority} of the {total} members: {}", problems.join("; ")))
-    } else if newest.is_none() && member.leadership.borrow().term().is_none() {
+    } else if members.iter().all(|it| it.role != Role::Active) && member.leadership.borrow().term().is_none() {
         Some("the members to elect an active one".to_owned())
     } else {
         None

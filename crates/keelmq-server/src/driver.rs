@@ -28,7 +28,7 @@ use crate::link::Network;
 use crate::machine::{EngineMachine, Order};
 use crate::routing::{Active, Router};
 use crate::space::{self, Space};
-use crate::{Error, Scripts};
+use crate::{Error, Scripts, status};
 use clients::Clients;
 use copies::Copies;
 pub(crate) use copies::CopyOrder;
@@ -156,10 +156,10 @@ impl Driver {
                     self.leadership = leadership.borrow_and_update().clone();
                     self.next_start_ms = 0;
                     self.end_incarnation();
-                    self.links.note_members(replica.voters(), &mut self.engine);
+                    self.note_members(replica);
                 }
                 _ = chores_due.tick() => {
-                    self.links.note_members(replica.voters(), &mut self.engine);
+                    self.note_members(replica);
                     self.clients.take_back_windows(&mut self.engine);
                     self.engine.set_common_level(replica.common_format_level());
                     self.read_clock();
@@ -198,6 +198,13 @@ impl Driver {
                 alarm_ms = due_ms;
                 alarm.as_mut().reset(self.started + Duration::from_millis(due_ms));
             }
+        }
+    }
+
+    fn note_members(&mut self, replica: &Replica<EngineMachine>) {
+        self.links.note_members(replica.voters(), &mut self.engine);
+        if self.term().is_some() {
+            self.engine.set_member_statuses(replica.members_last_seen().into_iter().map(status::describe).collect());
         }
     }
 

@@ -6,9 +6,8 @@ use serde_json::json;
 
 use crate::member::Member;
 
-pub(crate) async fn status(member: &Member) -> StatusResponse {
-    let status = member.replica.status().await;
-    let describe = |member: keelmq_raft::MemberStatus| MemberStatus {
+pub(crate) fn describe(member: keelmq_raft::MemberStatus) -> MemberStatus {
+    MemberStatus {
         name: member.name,
         address: member.address,
         role: match member.role {
@@ -30,7 +29,11 @@ pub(crate) async fn status(member: &Member) -> StatusResponse {
         tls_expires: member.tls_expires,
         warnings: member.warnings,
         problem: member.problem.unwrap_or_default(),
-    };
+    }
+}
+
+pub(crate) async fn status(member: &Member) -> StatusResponse {
+    let status = member.replica.status().await;
     StatusResponse {
         queue_manager: member.settings.queue_manager.clone(),
         identity: status.identity.map(|identity| format!("{identity:032x}")).unwrap_or_default(),

@@ -106,6 +106,8 @@ pub struct SessionState {
     /// Kept until their unit's end is settled, because a resume drops the member's copies.
     accepted_puts: BTreeMap<u64, Put>,
     outcomes: BTreeMap<u64, Outcome>,
+    /// The objects so far of answers that come in parts, on this stream.
+    listings: BTreeMap<u64, Vec<keelmq_model::Object>>,
     /// The first refusal that nobody asked about.
     unnoticed: Option<Refusal>,
     unit: Unit,
@@ -151,6 +153,7 @@ impl SessionState {
             unsettled_ends: 0,
             accepted_puts: BTreeMap::new(),
             outcomes: BTreeMap::new(),
+            listings: BTreeMap::new(),
             unnoticed: None,
             unit: Unit::default(),
             handles: BTreeMap::new(),
@@ -322,6 +325,7 @@ impl SessionState {
                 Event::Refused(Refused { number, refusal, transient }) => {
                     let refusal = refusal.unwrap_or_else(|| Reason::UNEXPECTED_ERROR.into());
                     if self.unsettled.contains_key(&number) {
+                        self.listings.remove(&number);
                         self.settle(number, Some(Outcome::Refused { refusal, transient }));
                     } else {
                         self.get_failed(number, refusal);
@@ -330,12 +334,22 @@ impl SessionState {
                 Event::Delivery(delivery) => self.delivered(delivery),
                 Event::Browsed(browsed) => self.browsed(*browsed),
                 Event::Paused(handle) => self.paused(handle),
-                Event::Displayed(shown) => self.settle(shown.number, Some(Outcome::Displayed(shown))),
+                Event::Displayed(shown) => self.displayed(shown),
             }
         }
         self.put_back_removed();
         self.disconnect_when_settled();
         self.leave_if_safe();
+    }
+
+    fn displayed(&mut self, shown: Displayed) {
+        let mut objects = self.listings.remove(&shown.number).unwrap_or_default();
+        objects.extend(shown.objects);
+        if shown.more {
+            self.listings.insert(shown.number, objects);
+        } else {
+            self.settle(shown.number, Some(Outcome::Displayed(Displayed { objects, ..shown })));
+        }
     }
 
     fn can_send(&self) -> bool {

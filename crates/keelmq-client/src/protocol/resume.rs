@@ -12,6 +12,7 @@ impl SessionState {
     pub fn disconnected(&mut self) {
         self.connected = false;
         self.outbox.clear();
+        self.listings.clear();
         self.newcomer = None;
         self.interrupt_rebalancing();
         self.handles.values_mut().for_each(super::Handle::reset);

@@ -47,7 +47,7 @@ fn name(command: &Command) -> Result<(), String> {
                 Err("give a name or SUBID, not both".into())
             }
         }
-        (Verb::Display, ..) => kind.check_generic_name(name),
+        _ if command.is_listing() => kind.check_generic_name(name),
         _ => kind.check_name(name),
     }
 }

@@ -9,16 +9,16 @@ use keelmq_model::{Command, Namespace, Object, ObjectKind, Reason, Refusal, Valu
 
 use super::{Catalog, RESOLVED_TOPIC, Usage, authorities, channel_rules, checks, missing, subject, users};
 
-/// Bounds the memory of one answer, and keeps it within a frame. Every attribute of 10,000 queues fits.
+/// Bounds the memory of one part of an answer, and keeps it within a frame.
 pub(super) const MAX_VALUES: usize = 750_000;
 
-/// The matching objects that the principal may see, by name, each with the attributes to show.
-pub(crate) fn display(
+/// The catalog's matching objects that the principal may see, by name, each with the attributes to show.
+pub(crate) fn display_part(
     command: &Command,
     principal: &Principal,
     catalog: &impl Catalog,
 ) -> Result<Vec<Object>, Refusal> {
-    if command.verb() != Verb::Display {
+    if !command.is_listing() {
         return Err(checks::unknown_command());
     }
     checks::command(command)?;
@@ -31,6 +31,8 @@ pub(crate) fn display(
     let selectors = selectors(command);
     let mut chosen = chosen(command, widest)?;
     chosen.extend(condition.map(|condition| condition.attribute.keyword));
+    // Connections come filtered.
+    let condition = condition.filter(|_| kind != ObjectKind::Connection);
     chosen.extend(
         selectors.iter().map(|selector| selector.0).filter(|keyword| command.attributes.contains_key(*keyword)),
     );
@@ -56,9 +58,6 @@ pub(crate) fn display(
         selectors.iter().all(|(keyword, wanted)| test(keyword, &|actual| selects(keyword, wanted, actual.text())))
             && condition.is_none_or(|condition| test(condition.attribute.keyword, &|actual| condition.passes(actual)))
     });
-    if matching.is_empty() {
-        return Err(no_match(command));
-    }
     matching.sort_by_key(|(object, _)| &object.name);
 
     let most = |object: &Object| chosen.len().min(attributes::table(object.kind()).len());
@@ -104,7 +103,7 @@ fn is_stored(kind: ObjectKind) -> bool {
 }
 
 /// The display-only kind that the command asks for, alone or beside stored objects.
-fn status_kind(command: &Command) -> Option<ObjectKind> {
+pub(crate) fn status_kind(command: &Command) -> Option<ObjectKind> {
     let (kind, r#type) = (command.kind(), command.text("TYPE"));
     let known = is_on(command, "CLUSINFO");
     match kind.namespace() {
@@ -155,6 +154,7 @@ fn selectors(command: &Command) -> Vec<(&'static str, &str)> {
     let rows = attributes::parameters(Verb::Display, kind).unwrap_or_default().iter();
     let selectors = rows.filter_map(|row| match (row.r#type, command.text(row.keyword), row.default.text()) {
         (Type::Flag, ..) | (_, "", "") | (Type::Choice(_), "ALL", _) | (Type::Choice(_), "", "ALL") => None,
+        _ if row.keyword == "OPENTYPE" => None,
         (_, "", wanted) | (_, wanted, _) => Some((row.keyword, wanted)),
     });
     selectors.collect()
@@ -183,7 +183,8 @@ fn chosen(command: &Command, kind: ObjectKind) -> Result<BTreeSet<&'static str>,
         }
     }
     let all = match kind {
-        Route | AuthorityRecord | EntityAuthority => true,
+        Route | AuthorityRecord | EntityAuthority | QueueStatistics => true,
+        ManagerStatus => chosen.is_empty() && command.text("TYPE") == "NATIVEHA",
         ChannelRule => false,
         ChannelStatus => false,
         QueueManager | ApplicationStatus | TopicStatus => chosen.is_empty(),
@@ -198,6 +199,10 @@ fn chosen(command: &Command, kind: ObjectKind) -> Result<BTreeSet<&'static str>,
         ClusterQueueManager => &["CHANNEL", "CLUSTER"],
         Subscription | SubscriptionStatus => &["SUBID"],
         ApplicationStatus => &["TYPE"],
+        QueueStatus => &["CURDEPTH", "TYPE"],
+        Connection => &["EXTCONN", "OBJNAME", "OBJTYPE", "TYPE"],
+        ManagerStatus => &["ROLE", "STATUS", "TYPE"],
+        TopicStatus => &["SUBID"],
         AuthInfo => &["AUTHTYPE"],
         User => &["GROUPS"],
         ChannelRule => &[
@@ -209,7 +214,7 @@ fn chosen(command: &Command, kind: ObjectKind) -> Result<BTreeSet<&'static str>,
     Ok(chosen)
 }
 
-fn no_match(command: &Command) -> Refusal {
+pub(crate) fn no_match(command: &Command) -> Refusal {
     let (kind, name) = (command.kind(), if command.name.is_empty() { "*" } else { &command.name });
     let narrowed = command.filter.is_some() || !command.attributes.is_empty();
     if kind == ObjectKind::ChannelRule {
@@ -233,7 +238,7 @@ fn value(keyword: &str, object: &Object, usage: Usage) -> Option<Value> {
         "TOPICSTR" if object.get(RESOLVED_TOPIC).is_some() => object.get(RESOLVED_TOPIC)?.into(),
         _ if object.kind() == ObjectKind::ChannelRule && !channel_rules::has_attribute(object, keyword) => return None,
         _ if object.get(keyword).is_some() => attribute.of(object).into(),
-        "TYPE" => attribute.default.into(),
+        "TYPE" if object.kind() != ObjectKind::TopicStatus => attribute.default.into(),
         _ if !is_stored(object.kind()) => return None,
         "CURDEPTH" => usage.depth.into(),
         "IPPROCS" => usage.inputs.into(),

@@ -60,6 +60,10 @@ fn command(text: &str) -> Command {
     keelmq_mqsc::command(text).unwrap()
 }
 
+fn display(command: &Command, principal: &Principal, objects: &Objects) -> Result<Vec<Object>, Refusal> {
+    Some(display_part(command, principal, objects)?).filter(|shown| !shown.is_empty()).ok_or_else(|| no_match(command))
+}
+
 impl Objects {
     fn after(commands: &[&str]) -> Self {
         let mut objects = Self { now_ms: START_MS, ..Self::default() };

@@ -5,14 +5,13 @@ use keelmq_access::{Denial, Policy};
 use keelmq_model::attributes::{AUDIT_QUEUE, CLUSTER_TRANSMIT_QUEUE};
 use keelmq_model::records::record::Effect;
 use keelmq_model::response::Event;
-use keelmq_model::{Command, Displayed, Namespace, Object, ObjectKind, Reason, Refusal, Verb, limits};
-use prost::Message;
+use keelmq_model::{Command, Namespace, Object, ObjectKind, Reason, Refusal, Verb};
 
 use super::access::{Identity, denial};
 use super::audit::{self, Deed, Kind, title, verb_of};
 use super::channel::CLUSTER_QUEUE_PREFIX;
+use super::listing::Window;
 use super::parking::Unanswered;
-use super::route::NoWay;
 use super::waiting::Inquiry;
 use super::{Caller, Leader};
 use crate::commands::{self, Catalog, Change, Usage};
@@ -22,16 +21,18 @@ use crate::state::State;
 /// Answers of one session that may wait for confirmation at once. Each may be large.
 const MAX_INQUIRIES: usize = 64;
 
-struct Objects<'a> {
-    leader: &'a Leader,
-    state: &'a State,
-    /// The answer to a DISPLAY ROUTE, which is worked out beforehand because it may ask a repository.
-    route: Result<Vec<Object>, Refusal>,
+pub(super) struct Objects<'a> {
+    pub(super) leader: &'a Leader,
+    pub(super) state: &'a State,
+    /// The answer to a DISPLAY ROUTE.
+    pub(super) route: Result<Vec<Object>, Refusal>,
+    /// Only what is in it is listed.
+    pub(super) window: &'a Window,
 }
 
 impl<'a> Objects<'a> {
-    fn new(leader: &'a Leader, state: &'a State) -> Self {
-        Self { leader, state, route: Ok(Vec::new()) }
+    pub(super) fn new(leader: &'a Leader, state: &'a State) -> Self {
+        Self { leader, state, route: Ok(Vec::new()), window: &Window::Whole }
     }
 
     fn usage(&self, id: u64) -> Usage {
@@ -64,7 +65,7 @@ impl Catalog for Objects<'_> {
     }
 
     fn objects(&self, namespace: Namespace, prefix: &str) -> impl Iterator<Item = (&Object, Usage)> {
-        self.leader.objects(namespace, prefix).map(|object| self.with_usage(object))
+        self.leader.objects_within(namespace, prefix, self.window).map(|object| self.with_usage(object))
     }
 
     fn object_count(&self) -> usize {
@@ -74,14 +75,20 @@ impl Catalog for Objects<'_> {
     fn statuses(&self, kind: ObjectKind, command: &Command) -> Result<Vec<Object>, Refusal> {
         let (leader, prefix) = (self.leader, command.name.trim_end_matches('*'));
         Ok(match kind {
-            ObjectKind::ChannelStatus => leader.channel_statuses(prefix, self.state),
+            ObjectKind::ChannelStatus => leader.channel_statuses(prefix, self.window, self.state),
             ObjectKind::ClusterQueueManager => leader.cluster_queue_managers(),
-            ObjectKind::ClusterQueue => leader.cluster_queues(prefix),
+            ObjectKind::ClusterQueue => leader.cluster_queues(prefix, self.window),
             ObjectKind::ApplicationStatus => leader.application_statuses(command.text("TYPE")),
             ObjectKind::Route => self.route.clone()?,
-            ObjectKind::ClusterTopic => leader.cluster_topics(prefix),
-            ObjectKind::TopicStatus => leader.topic_statuses(&command.name)?,
-            ObjectKind::SubscriptionStatus => leader.subscription_statuses(),
+            ObjectKind::ClusterTopic => leader.cluster_topics(prefix, self.window),
+            ObjectKind::TopicStatus => leader.topic_statuses(command)?,
+            ObjectKind::SubscriptionStatus => leader.subscription_statuses(prefix, self.window),
+            ObjectKind::QueueStatus => {
+                leader.queue_statuses(command, self.window, |id, queue| self.with_usage((id, queue)).1, self.state)
+            }
+            ObjectKind::QueueStatistics => leader.queue_statistics(command, self.window, self.state),
+            ObjectKind::Connection => leader.connection_statuses(command, self.window)?,
+            ObjectKind::ManagerStatus => leader.manager_statuses(command),
             _ => Vec::new(),
         })
     }
@@ -101,10 +108,10 @@ impl Leader {
             commands::authorize(command, &identity.principal, &Objects::new(self, state), self.time.wall_ms);
         let authorized = authorized.map_err(|denial| self.refuse_command(&identity, command, &denial));
         match command.verb() {
-            Verb::Display | Verb::Ping if authorized.is_err() => {
+            verb if (command.is_listing() || verb == Verb::Ping) && authorized.is_err() => {
                 self.answer_inquiry(caller, answer(caller.number, authorized));
             }
-            Verb::Display => self.display(caller, command, may_wait, state)?,
+            _ if command.is_listing() => self.list(caller, command, may_wait, state)?,
             Verb::Ping => {
                 let planned = commands::plan(command, &Objects::new(self, state), self.time.wall_ms).map(drop);
                 if command.kind() == ObjectKind::QueueManager || planned.is_err() {
@@ -125,29 +132,6 @@ impl Leader {
 
     fn refuse_command(&mut self, identity: &Identity, command: &Command, denial: &Denial) -> Refusal {
         self.refuse(&identity.actor, verb_of(command), &title(command.kind(), &command.name), denial)
-    }
-
-    fn display(&mut self, caller: Caller, command: &Command, may_wait: bool, state: &State) -> Result<(), Unanswered> {
-        let route = match command.kind() {
-            ObjectKind::Route => match self.explain_route(&command.name, command.text("RQMNAME"), state) {
-                Err(NoWay::Unanswered) if may_wait => return Err(Unanswered),
-                route => route.map_err(Refusal::from),
-            },
-            _ => Ok(Vec::new()),
-        };
-        let identity = self.identity_of(caller.session);
-        let mut event =
-            match commands::display(command, &identity.principal, &Objects { route, ..Objects::new(self, state) }) {
-                Ok(objects) => Event::Displayed(Displayed { number: caller.number, objects, condition: None }),
-                Err(refusal) => answer(caller.number, Err(refusal)),
-            };
-        if matches!(&event, Event::Displayed(displayed) if displayed.encoded_len() > limits::MESSAGE_BYTES) {
-            let refusal =
-                Reason::RESOURCE_PROBLEM.because("the answer is too long; ask for fewer objects or attributes");
-            event = answer(caller.number, Err(refusal));
-        }
-        self.answer_inquiry(caller, event);
-        Ok(())
     }
 
     /// Sends an answer that logs nothing, once it is known to be true.
@@ -173,7 +157,7 @@ impl Leader {
         self.journal.record(Effect::ScriptRan(digest));
         let identity = Identity::of_script(&self.policy);
         let run = |command: &Command| {
-            if matches!(command.verb(), Verb::Display | Verb::Ping) {
+            if command.is_listing() || command.verb() == Verb::Ping {
                 Ok(())
             } else {
                 self.run(&identity, command, state)
@@ -237,6 +221,7 @@ impl Leader {
                 match command.kind() {
                     ObjectKind::QueueManager | ObjectKind::Cluster => self.control_cluster(command)?,
                     ObjectKind::TopicString => self.clear_retained(&command.name)?,
+                    ObjectKind::Connection => self.stop_connection(command, state)?,
                     _ => self.control_channel(command)?,
                 }
                 self.audit_control(&identity.actor, command);

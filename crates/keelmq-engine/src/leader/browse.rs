@@ -71,6 +71,9 @@ impl Leader {
         let Some((connection, _, view)) = parts(&mut self.sessions, &mut self.views, consumer) else { return };
         let ended =
             view.browsers.handles.get_mut(&consumer).map(|it| std::mem::take(&mut it.ended)).unwrap_or_default();
+        let sizes = || shown.iter().map(|(_, queued)| queued.message.size());
+        sizes().for_each(|size| view.meter.browses.add(size));
+        self.sessions.entry(consumer.session).and_modify(|it| sizes().for_each(|size| it.meter.browses.add(size)));
         let deliveries = (shown.into_iter())
             .map(|(position, queued)| delivery(consumer, Key { queue, position }, queued, self.log_time_ms))
             .collect();

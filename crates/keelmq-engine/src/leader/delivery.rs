@@ -43,6 +43,7 @@ impl Leader {
     pub(super) fn get(&mut self, caller: Caller, get: &Get) {
         let consumer = Consumer { session: caller.session, handle: get.handle };
         if let Err(refusal) = self.start_get(consumer, caller.number, get) {
+            self.count_get_failure(consumer, refusal.reason());
             self.output.send(caller.connection, answer(caller.number, Err(refusal)));
         }
     }
@@ -107,6 +108,7 @@ impl Leader {
         if let Some(number) = self.end_get(consumer)
             && let Some(connection) = self.sessions.get(&consumer.session).and_then(|session| session.connection)
         {
+            self.count_get_failure(consumer, refusal.reason());
             self.output.send(connection, answer(number, Err(refusal)));
         }
     }
@@ -159,6 +161,7 @@ impl Leader {
         self.sessions.entry(id).and_modify(|session| session.is_clogged = is_clogged);
         if !is_clogged {
             self.wake_handles(id);
+            self.resume_listings(id);
         }
     }
 
@@ -281,7 +284,8 @@ impl Leader {
         self.reads.cached_bytes -= view.take(position);
         let (asked, is_listed) = (handle.get.is_some(), handle.search().is_some_and(|search| search.is_listed));
         let kept = self.keeper.keep(&queued, view.settings.backout_threshold);
-        let held = Held { read_ahead: !asked, kept, ..Held::new(key, &queued, session.epoch) };
+        let held =
+            Held { read_ahead: !asked, kept, since_ms: self.time.wall_ms, ..Held::new(key, &queued, session.epoch) };
         view.leaving += u64::from(asked);
         if queued.backout_count > 0 {
             handle.pause(consumer.handle, connection, &mut self.output);

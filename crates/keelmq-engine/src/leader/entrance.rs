@@ -58,6 +58,10 @@ impl Entrances {
         self.0.get(channel).map_or(0, |(all, _)| *all)
     }
 
+    pub(super) fn has_any(&self, prefix: &str) -> bool {
+        self.0.keys().any(|channel| !channel.is_empty() && channel.starts_with(prefix))
+    }
+
     fn count_from(&self, channel: &str, peer: &str) -> i64 {
         self.0.get(channel).and_then(|(_, by_peer)| by_peer.get(peer)).copied().unwrap_or(0)
     }

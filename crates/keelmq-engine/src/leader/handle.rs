@@ -21,6 +21,8 @@ pub(super) struct Handle {
     /// For output, 0 unless its name is that of a local queue, or of an alias of one.
     pub(super) queue: u64,
     pub(super) alias: Option<u64>,
+    /// What an output handle has open, if that is no local queue.
+    pub(super) elsewhere: Option<Box<Elsewhere>>,
     /// It keeps its session at this queue manager.
     pub(super) anchors: bool,
     /// The id of the subscription that it holds, or 0.
@@ -49,6 +51,12 @@ pub(super) struct Handle {
     pub(super) filing: Option<Filing>,
     /// The turn of its last search that found a message.
     pub(super) served: u64,
+}
+
+pub(super) struct Elsewhere {
+    /// Of a queue, or of a topic object.
+    pub(super) name: String,
+    pub(super) topic: Option<String>,
 }
 
 pub(super) struct WaitingGet {
@@ -204,8 +212,11 @@ impl Leader {
         let session = self.sessions.get_mut(&consumer.session)?;
         session.broken.remove(&consumer.handle);
         let handle = session.handles.remove(&consumer.handle)?;
+        session.meter.closes += 1;
+        session.stop_publishing(&handle);
         self.end_scans(handle.queue, consumer);
         let Some(view) = self.views.get_mut(&handle.queue) else { return Some(handle) };
+        view.meter.closes += 1;
         if handle.input || !handle.browses {
             *if handle.input { &mut view.inputs } else { &mut view.outputs } -= 1;
         }

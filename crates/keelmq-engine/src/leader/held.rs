@@ -17,6 +17,8 @@ pub(super) struct Held {
     pub(super) correlation_id: Id,
     pub(super) size: u32,
     pub(super) backout_count: u32,
+    /// When a session took it.
+    pub(super) since_ms: u64,
     /// The application may not have it yet, so it still counts in the queue's depth.
     pub(super) read_ahead: bool,
     /// Of a message that may be moved as poison, or that asks for a report of its delivery.
@@ -33,6 +35,7 @@ impl Held {
             correlation_id: queued.message.correlation_id(),
             size: queued.message.size() as u32,
             backout_count: queued.backout_count,
+            since_ms: 0,
             kept: None,
             read_ahead: false,
         }
@@ -60,6 +63,7 @@ impl From<&Dequeue> for Held {
             correlation_id,
             size: dequeue.size,
             backout_count: dequeue.backed_out.into(),
+            since_ms: 0,
             kept: None,
             read_ahead: false,
         }

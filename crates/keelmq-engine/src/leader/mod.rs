@@ -19,6 +19,8 @@ mod handle;
 mod held;
 mod journal;
 mod kept;
+mod listing;
+mod meters;
 mod objects;
 mod opening;
 mod operation;
@@ -41,6 +43,7 @@ mod searchers;
 mod segment;
 mod session;
 mod staging;
+mod status;
 mod table;
 mod topic;
 mod trigger;
@@ -68,6 +71,7 @@ use channel::Channels;
 use cluster::Cluster;
 use entrance::Entrances;
 use journal::{Followup, Journal};
+pub use meters::{QueueMeter, SessionMeter, Tally};
 use objects::Definition;
 use paging::Reads;
 use parking::{Parked, Unanswered};
@@ -108,6 +112,8 @@ pub(crate) struct Leader {
     access: access::Access,
     audit: audit::Audit,
     tallies: quota::Tallies,
+    meters: meters::Meters,
+    listers: listing::Listers,
     channels: Channels,
     /// Senders whose definition may have changed.
     redefined: BTreeSet<String>,
@@ -171,6 +177,8 @@ impl Leader {
             access: access::Access::default(),
             audit: audit::Audit::default(),
             tallies: quota::Tallies::default(),
+            meters: meters::Meters { since_ms: time.wall_ms, ..Default::default() },
+            listers: listing::Listers::default(),
             channels: Channels::default(),
             redefined: BTreeSet::new(),
             cluster: Cluster::load(queue_manager, identity, state, log_time_ms),
@@ -292,6 +300,7 @@ impl Leader {
         let Arrival { queue: id, priority, ref message, due_ms } = *arrival;
         let Some(view) = self.views.get_mut(&id) else { return };
         view.unreserve(message.size());
+        view.count_arrival(message.size(), state.queues.get(&id), self.time.wall_ms);
         if view.is_searched()
             && let Some(queue) = state.queues.get(&id)
         {
@@ -312,16 +321,22 @@ impl Leader {
     }
 
     /// The same for any other record of ours that is about to be applied.
-    pub(crate) fn before_apply(&mut self, effect: &Effect) {
+    pub(crate) fn before_apply(&mut self, effect: &Effect, state: &State) {
         match effect {
             Effect::RememberKey(key) => {
                 self.keys_in_flight.remove(&wide_id(&key.digest).unwrap_or_default());
             }
             Effect::Dequeue(dequeue) => {
                 if let Some(view) = self.views.get_mut(&dequeue.queue) {
+                    if let Some(queue) = state.queues.get(&dequeue.queue) {
+                        view.count_departure(Position(dequeue.position), queue, state.root.time_ms);
+                    }
                     view.removed(Position(dequeue.position), || unpack_ids(&dequeue.ids));
                 }
                 self.stir_trigger(dequeue.queue);
+            }
+            Effect::Purge(id) if let Some((view, queue)) = self.views.get_mut(id).zip(state.queues.get(id)) => {
+                view.count_purge(queue);
             }
             _ => {}
         }
@@ -365,6 +380,7 @@ impl Leader {
         // Deliveries go first, so that a get without a wait finds its message before it times out.
         self.dispatch(state);
         self.fire_timers(state);
+        self.continue_listings(state);
         self.pass_barriers();
         self.dispatch(state);
         while self.do_duties(state) {

@@ -2,9 +2,9 @@
 
 use keelmq_content::selector::Selector;
 use keelmq_model::response::Event;
-use keelmq_model::{Access, Binding, Namespace, Open, Opened, Reason, Refusal, Refused, Target};
+use keelmq_model::{Access, Binding, Namespace, Open, Opened, Reason, Refusal, Refused, Target, limits};
 
-use super::handle::Handle;
+use super::handle::{Elsewhere, Handle};
 use super::journal::Followup;
 use super::parking::Unanswered;
 use super::route::{Errand, NoWay, Wanted};
@@ -138,7 +138,13 @@ impl Leader {
         if access == Access::Output {
             // Its puts name their queue, so each of them finds out whether that is still there.
             let (queue, alias) = local.unwrap_or_default();
-            return Ok(Handle { queue, alias, anchors: !target.bound_to.is_empty(), ..Handle::default() });
+            let elsewhere = (queue == 0).then(|| {
+                let topic = target.publication.as_ref().map(|it| self.topic_string(&open.queue, &it.topic));
+                // A resume presents names that nothing has checked.
+                let topic = topic.filter(|topic| topic.len() <= limits::TOPIC_BYTES);
+                Box::new(Elsewhere { name: format!("{:.48}", open.queue), topic })
+            });
+            return Ok(Handle { queue, alias, elsewhere, anchors: !target.bound_to.is_empty(), ..Handle::default() });
         }
         let (queue, alias) = local.map_err(refused)?;
         let view = &self.views[&queue];
@@ -183,8 +189,10 @@ impl Leader {
         if let Some(view) = self.views.get_mut(&handle.queue).filter(|_| handle.input || !handle.browses) {
             *if handle.input { &mut view.inputs } else { &mut view.outputs } += 1;
         }
-        self.sessions
-            .entry(consumer.session)
-            .and_modify(|session| drop(session.handles.insert(consumer.handle, handle)));
+        self.views.entry(handle.queue).and_modify(|view| view.meter.opens += 1);
+        let Some(session) = self.sessions.get_mut(&consumer.session) else { return };
+        session.meter.opens += 1;
+        session.start_publishing(&handle);
+        session.handles.insert(consumer.handle, handle);
     }
 }

@@ -32,7 +32,7 @@ impl Leader {
     fn condition(&self, caller: Caller) -> Event {
         let open = self.sessions.values().filter(|session| session.has_open_unit());
         let condition = Some(Condition { mode: Some(self.mode), open_units: open.count() as u64 });
-        Event::Displayed(Displayed { number: caller.number, objects: Vec::new(), condition })
+        Event::Displayed(Displayed { number: caller.number, condition, ..Displayed::default() })
     }
 
     fn carry_out(&mut self, actor: &Actor, deed: Deed, action: &Action) -> Result<(), Refusal> {

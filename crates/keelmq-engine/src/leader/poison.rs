@@ -15,6 +15,9 @@ use crate::state::State;
 impl Leader {
     /// Logs a backout of each hold, and returns those whose messages stay on their queues.
     pub(super) fn count_backouts(&mut self, mut holds: Vec<Held>, state: &State) -> Vec<Held> {
+        for held in &holds {
+            self.views.entry(held.key.queue).and_modify(|view| view.meter.backouts += 1);
+        }
         holds.retain(|held| {
             let Key { queue, position } = held.key;
             let Some(view) = self.views.get(&queue) else { return false };

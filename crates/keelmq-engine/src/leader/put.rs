@@ -66,10 +66,18 @@ impl Leader {
             Err(NoWay::Unanswered) if may_wait => return Err(Unanswered),
             checked => checked.map_err(Refusal::from),
         };
-        if let Ok(checked) = &checked {
-            self.reserve(&checked.placed);
+        match &checked {
+            Ok(checked) => self.reserve(&checked.placed),
+            Err(_) => self.count_put_failure(caller.session, put),
         }
         let Some(session) = self.sessions.get_mut(&caller.session) else { return Ok(()) };
+        // One that is resent after a lost stream has been counted.
+        if let (Ok(checked), false) = (&checked, put.accepted && session.first_put_ms != 0) {
+            session.meter.puts.add(checked.placed.bytes());
+            if session.puts.is_empty() {
+                session.first_put_ms = self.time.wall_ms;
+            }
+        }
         if put.syncpoint {
             if put.key.is_some() && checked.is_err() {
                 // Keys are forgotten only as entries are applied, and there may be no other.

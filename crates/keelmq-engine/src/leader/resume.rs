@@ -64,6 +64,7 @@ impl Leader {
         let resume = Resume { session: wide_bytes(id), secret: secret.clone(), epoch, retention_seconds, opener };
         self.journal.record(Effect::Resume(resume));
 
+        self.meters.connections.insert(id.into());
         let session: &mut Session = self.sessions.entry(id).or_default();
         // A hold on a queue that the session has not claimed is void.
         let held_queues = hello.holds.iter().filter_map(|presented| Some(presented.hold?.queue));
@@ -224,7 +225,7 @@ impl Leader {
             }
             self.reads.cached_bytes -= view.hold(key.position);
             let kept = self.keeper.keep(queued, view.settings.backout_threshold);
-            session.holds.insert(key, Held { kept, ..Held::new(key, queued, epoch) });
+            session.holds.insert(key, Held { kept, since_ms: self.time.wall_ms, ..Held::new(key, queued, epoch) });
         }
     }
 

@@ -1,6 +1,6 @@
 //! Sessions: what they hold, and what happens when they go away.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use bytes::Bytes;
 use foldhash::HashMap;
@@ -15,10 +15,13 @@ use super::entrance::Entrance;
 use super::handle::Handle;
 use super::held::Held;
 use super::journal::Followup;
+use super::listing::Listing;
+use super::meters::SessionMeter;
 use super::own::OwnPuts;
 use super::promise::Promises;
 use super::put::Checked;
 use super::quota::Share;
+use super::topic::Publisher;
 use super::waiting::Timer;
 use super::{Caller, Leader};
 use crate::ConnectionId;
@@ -74,11 +77,17 @@ pub(super) struct Session {
     /// The puts of the open unit of work.
     pub(super) puts: Vec<Checked>,
     pub(super) put_bytes: usize,
+    pub(super) first_put_ms: u64,
     pub(super) own: Option<Box<OwnPuts>>,
     /// Backouts in flight. The client will discard what it gets before their answers, so it gets nothing.
     pub(super) backing_out: u32,
     pub(super) is_clogged: bool,
     pub(super) inquiries: usize,
+    /// Answers that are being sent in parts, in turn.
+    pub(super) listings: VecDeque<(Caller, Listing)>,
+    pub(super) meter: SessionMeter,
+    /// By the topic strings that its handles have open.
+    pub(super) publishers: BTreeMap<String, Publisher>,
     /// The number of its absence, and the queues where others wait for it.
     absence: Option<(u64, Vec<u64>)>,
     timer: Option<(u64, Timer)>,
@@ -152,6 +161,7 @@ impl Leader {
             let session =
                 Session { secret, opener, is_inherited, epoch, retention_seconds, claims, ..Session::default() };
             self.sessions.insert(id, session);
+            self.meters.connections.insert(id.into());
             if row.inputs.is_empty() {
                 self.await_expiry(id);
             } else {
@@ -207,6 +217,7 @@ impl Leader {
             (session.connection, session.phase) = (None, Phase::Detached);
             (session.last_refused, session.inquiries, session.is_clogged) = (None, 0, false);
             session.wanted_locks.clear();
+            session.listings.clear();
             session.permits = None;
             self.tallies.recount(session);
         }
@@ -250,6 +261,7 @@ impl Leader {
         self.end_absence(id);
         let Some(mut session) = self.sessions.remove(&id) else { return };
         self.tallies.session_ended(&mut session);
+        self.meters.connections.remove(&id.into());
         self.journal.record(Effect::EndSession(wide_bytes(id)));
         self.journal.then(Followup::GiveBack(session.take_holds()));
         self.abandon(id);

@@ -9,6 +9,7 @@ use keelmq_model::{Backout, Commit, Hold, Reason, Refusal};
 
 use super::held::Held;
 use super::journal::Followup;
+use super::meters::QueueMeter;
 use super::report::Occasion;
 use super::session::Session;
 use super::staging::{Work, large_messages};
@@ -45,7 +46,9 @@ impl Leader {
         };
         let result = match fault {
             None => {
+                holds.iter().for_each(|held| session.meter.gets.add(held.size as usize));
                 if !commit.standalone {
+                    session.meter.commits += 1;
                     self.uncommitted_bytes -= std::mem::take(&mut session.put_bytes);
                     let puts = std::mem::take(&mut session.puts);
                     self.forget_own_puts(caller.session);
@@ -97,6 +100,7 @@ impl Leader {
         self.drop_puts(id);
         let Some(session) = self.sessions.get_mut(&id) else { return };
         session.backing_out += 1;
+        session.meter.backouts += 1;
         self.journal.then(Followup::GiveBack(session.take_holds()));
         self.journal.then(Followup::BackedOut(id));
         if let Some(connection) = session.connection {
@@ -130,8 +134,14 @@ impl Leader {
 
     /// Logs the removal of a held message.
     pub(super) fn remove(&mut self, held: &Held) {
+        let now_ms = self.time.wall_ms;
+        self.remove_and_count(held, |meter| meter.got(held.size, now_ms));
+    }
+
+    fn remove_and_count(&mut self, held: &Held, count: impl FnOnce(&mut QueueMeter)) {
         // A dynamic queue may have been deleted under the hold.
         let Some(view) = self.views.get_mut(&held.key.queue) else { return };
+        count(&mut view.meter);
         view.leaving += u64::from(held.read_ahead);
         self.journal.record(Effect::Dequeue(held.dequeue()));
     }
@@ -146,7 +156,7 @@ impl Leader {
             self.unlock(key.queue, locker);
         }
         let held = self.hold(key, queued);
-        self.remove(&held);
+        self.remove_and_count(&held, |meter| meter.expired += 1);
         self.report_expiry(key.queue, &queued.message, state);
         self.journal.cut_if_full();
     }

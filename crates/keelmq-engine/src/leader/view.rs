@@ -11,6 +11,7 @@ use super::Consumer;
 use super::browsers::Browsers;
 use super::groups::Groups;
 use super::held::Held;
+use super::meters::{Baseline, Depths, QueueMeter};
 use super::scan::{Scan, Scanner};
 use crate::commands::{QueueSettings, Usage};
 use crate::state::{Lane, Queue};
@@ -72,6 +73,12 @@ pub(super) struct View {
     pub(super) claims: HashMap<u128, bool>,
     pub(super) inputs: u64,
     pub(super) outputs: u64,
+
+    pub(super) meter: QueueMeter,
+    pub(super) depths: Depths,
+    /// Short-term and long-term.
+    pub(super) average_queued_ms: [f64; 2],
+    pub(super) baseline: Baseline,
 }
 
 pub(super) enum Next {
@@ -113,6 +120,10 @@ impl View {
             claims: HashMap::default(),
             inputs: 0,
             outputs: 0,
+            meter: QueueMeter::default(),
+            depths: Depths::default(),
+            average_queued_ms: [0.0; 2],
+            baseline: Baseline::default(),
         }
     }
 
@@ -132,8 +143,12 @@ impl View {
             inputs: self.consumers(),
             outputs: self.outputs,
             browsers: self.browsers.handles.len() as u64,
-            uncommitted: self.reserved + self.leaving > 0,
+            uncommitted: self.uncommitted() > 0,
         }
+    }
+
+    pub(super) fn uncommitted(&self) -> u64 {
+        self.reserved + self.leaving
     }
 
     /// With those that may be about to resume.

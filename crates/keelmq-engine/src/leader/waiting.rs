@@ -82,7 +82,8 @@ impl Leader {
     pub(crate) fn next_deadline_ms(&self) -> Option<u64> {
         let on_steady_clock = |time_ms: u64| self.time.steady_ms + time_ms.saturating_sub(self.log_time_ms);
         let repository = self.cluster.next_deadline_ms().map(on_steady_clock);
-        [self.timers.first().map(|timer| timer.0), self.agenda.next_deadline_ms(), repository]
+        let listing = self.listers.has_work().then_some(self.time.steady_ms);
+        [self.timers.first().map(|timer| timer.0), self.agenda.next_deadline_ms(), repository, listing]
             .into_iter()
             .flatten()
             .min()

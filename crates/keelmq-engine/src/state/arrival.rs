@@ -52,7 +52,8 @@ impl State {
         if priority as usize >= LANES {
             return Err(StateError::Unknown("a priority"));
         }
-        let (position, memory) = self.queue(id)?.enqueue(priority, message);
+        let now_ms = self.root.time_ms;
+        let (position, memory) = self.queue(id)?.enqueue(priority, message, now_ms);
         self.young_bytes += memory;
         if due_ms != 0 {
             self.tables.set(&Appointment { due_ms, key: Key { queue: id, position } }.row_key(), Some(&[]));

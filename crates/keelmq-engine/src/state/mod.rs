@@ -1,5 +1,6 @@
 //! Committed state: the same on every member, and changed only by applying records.
 
+mod ages;
 mod arrival;
 mod expiries;
 mod keys;

@@ -7,6 +7,7 @@ use keelmq_model::records::{LaneRow, QueueRow, SetExpiry};
 use keelmq_model::storage::{Checkpoint, Key, LANES, Position, Queued, Removal};
 
 use super::StateError;
+use super::ages::Ages;
 use super::expiries::Expiries;
 
 #[derive(Default)]
@@ -23,6 +24,7 @@ pub(crate) struct Queue {
 pub(crate) struct Lane {
     pub(crate) number: usize,
     depth: u64,
+    ages: Ages,
     /// Every message below this sequence is in the store, or gone.
     young_from: u64,
     /// From `young_from` to the end of the lane, with a gap for each message that is gone.
@@ -52,6 +54,21 @@ fn memory_of(queued: &Queued) -> usize {
 impl Queue {
     pub(crate) fn depth(&self) -> u64 {
         self.lanes.iter().map(|lane| lane.depth).sum()
+    }
+
+    /// The messages that it has ever had.
+    pub(crate) fn arrivals(&self) -> u64 {
+        self.lanes.iter().map(Lane::end).sum()
+    }
+
+    /// When its oldest message arrived, or a little earlier, by the log's clock.
+    pub(crate) fn oldest_ms(&self) -> Option<u64> {
+        self.lanes.iter().filter_map(|lane| lane.ages.oldest_ms()).min()
+    }
+
+    /// Roughly when a message that it still has arrived.
+    pub(crate) fn arrival_ms(&self, position: Position) -> Option<u64> {
+        self.lane(position.lane())?.ages.arrival_ms(position.sequence())
     }
 
     /// The messages of this priority or a higher one.
@@ -91,7 +108,7 @@ impl Queue {
     }
 
     /// Returns its position, and the memory taken.
-    pub(super) fn enqueue(&mut self, priority: u32, message: PackedMessage) -> (Position, usize) {
+    pub(super) fn enqueue(&mut self, priority: u32, message: PackedMessage, now_ms: u64) -> (Position, usize) {
         let number = lane_of(priority);
         let index = self.lanes.binary_search_by_key(&number, |lane| lane.number).unwrap_or_else(|index| {
             self.lanes.insert(index, Lane { number, ..Lane::default() });
@@ -106,6 +123,7 @@ impl Queue {
         lane.young.push_back(Some(queued));
         lane.young_count += 1;
         lane.depth += 1;
+        lane.ages.added(position.sequence(), now_ms);
         (position, memory)
     }
 
@@ -115,6 +133,7 @@ impl Queue {
         let freed = young.and_then(|index| lane.young[index].take()).map(|queued| memory_of(&queued));
         lane.young_count -= u64::from(freed.is_some());
         lane.depth -= 1;
+        lane.ages.removed(position.sequence());
         while lane.young.pop_front_if(|slot| slot.is_none()).is_some() {
             lane.young_from += 1;
         }
@@ -173,7 +192,12 @@ impl Queue {
             let added = lane.young_after(lane.written_until);
             checkpoint.added.extend(added.map(|(position, queued)| (Key { queue, position }, queued.clone())));
         }
-        let row = |lane: &Lane| LaneRow { lane: lane.number as u32, next_sequence: lane.end(), depth: lane.depth };
+        let row = |lane: &Lane| LaneRow {
+            lane: lane.number as u32,
+            next_sequence: lane.end(),
+            depth: lane.depth,
+            cohorts: lane.ages.rows(),
+        };
         let expiries = self.expiries.runs_from(Position::START).copied().collect();
         QueueRow { bytes: self.bytes, lanes: self.lanes.iter().map(row).collect(), expiries }
     }
@@ -206,7 +230,10 @@ impl Queue {
 
 impl From<QueueRow> for Queue {
     fn from(row: QueueRow) -> Self {
-        let lanes = row.lanes.iter().map(|lane| Lane::stored(lane.lane as usize, lane.next_sequence, lane.depth));
+        let lanes = row.lanes.into_iter().map(|lane| Lane {
+            ages: lane.cohorts.into(),
+            ..Lane::stored(lane.lane as usize, lane.next_sequence, lane.depth)
+        });
         Self { lanes: lanes.collect(), bytes: row.bytes, expiries: row.expiries.into_iter().collect(), changed: false }
     }
 }

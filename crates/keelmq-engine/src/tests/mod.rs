@@ -14,6 +14,7 @@ mod queues;
 mod resume_rules;
 mod scripts;
 mod simulation;
+mod status;
 mod world;
 
 /// The seeds of a property test: `KEELMQ_SEED=7` replays one, and `KEELMQ_SEEDS=100000` runs more.

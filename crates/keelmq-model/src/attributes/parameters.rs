@@ -2,7 +2,7 @@
 
 use super::rows::*;
 use super::security;
-use super::statuses::APPLICATION_TYPES;
+use super::statuses::{APPLICATION_TYPES, TOPIC_TYPES};
 use crate::ObjectKind::{self, *};
 use crate::Verb;
 
@@ -71,12 +71,18 @@ const CHANNEL_STATUSES: &[Attribute] = &[
 ];
 const CLUSTER_MANAGERS: &[Attribute] = &[pattern("CHANNEL", "Only those with this channel"), IN_CLUSTER];
 const APPLICATIONS: &[Attribute] = &[choice("TYPE", APPLICATION_TYPES, Enforced, "The level of detail")];
-const TOPIC_STATUSES: &[Attribute] = &[choice(
-    "TYPE",
-    &["TOPIC", "SUB", "PUB"],
-    Unsupported("DISPLAY SBSTATUS shows subscribers, and publishers have no status"),
-    "What to show",
-)];
+const TOPIC_STATUSES: &[Attribute] = &[choice("TYPE", TOPIC_TYPES, Enforced, "Topics, subscribers or publishers")];
+const QUEUE_STATUSES: &[Attribute] = &[
+    choice("OPENTYPE", &["ALL", "INPUT", "OUTPUT"], Enforced, "Only those that are open in this way"),
+    choice("TYPE", &["QUEUE", "HANDLE"], Enforced, "The queues, or their handles"),
+];
+const EXTCONN: Attribute = text("EXTCONN", 32, Enforced, "The rest of the connection's id");
+const CONNECTIONS: &[Attribute] =
+    &[EXTCONN, choice("TYPE", &["CONN", "HANDLE", "ALL", "*"], Enforced, "The connections, their handles, or both")];
+const MANAGER_STATUSES: &[Attribute] = &[
+    choice("NHATYPE", &["ALL", "INSTANCE", "GROUP"], Enforced, "Only those of this type"),
+    choice("TYPE", &["QMGR", "NATIVEHA"], Enforced, "The queue manager, or its members"),
+];
 const AUTHENTICATION_TYPES: &[Attribute] =
     &[choice("AUTHTYPE", &["ALL", "IDPWOS", "IDPWLDAP", "CRLLDAP", "OCSP"], Enforced, "Only those of this type")];
 const ROUTES: &[Attribute] = &[name("RQMNAME", Enforced, "The queue manager that the put names")];
@@ -105,8 +111,10 @@ pub fn parameters(verb: Verb, kind: ObjectKind) -> Option<&'static [Attribute]> 
         (Verb::Refresh, Cluster) => REFRESH_CLUSTER,
         (Verb::Refresh, Security) => security::REFRESH,
         (Verb::Reset, Cluster) => RESET_CLUSTER,
+        (Verb::Stop, Connection) => &[EXTCONN],
+        (Verb::Reset, QueueStatistics) => &[],
         (Verb::Display, _) => match kind {
-            Unspecified | Cluster | TopicString | Security => return None,
+            Unspecified | Cluster | TopicString | Security | QueueStatistics => return None,
             Queue | LocalQueue | AliasQueue | RemoteQueue | ModelQueue | ClusterQueue => QUEUES,
             Topic | ClusterTopic => TOPICS,
             Subscription | SubscriptionStatus => SUBSCRIPTIONS,
@@ -115,6 +123,9 @@ pub fn parameters(verb: Verb, kind: ObjectKind) -> Option<&'static [Attribute]> 
             ApplicationStatus => APPLICATIONS,
             TopicStatus => TOPIC_STATUSES,
             Route => ROUTES,
+            QueueStatus => QUEUE_STATUSES,
+            Connection => CONNECTIONS,
+            ManagerStatus => MANAGER_STATUSES,
             AuthInfo => AUTHENTICATION_TYPES,
             ChannelRule => security::DISPLAY_RULES,
             AuthorityRecord => security::DISPLAY_AUTHORITY,
@@ -153,6 +164,7 @@ pub fn group(kind: ObjectKind, keyword: &str) -> Option<impl Iterator<Item = &'s
              MAXPROPL MAXPRTY MAXUMSGS MONQ PLATFORM SCMDSERV STATQ SYNCPT TRIGINT VERSION"
         }
         (ChannelStatus, "MONITOR") => "XQMSGSA",
+        (QueueStatus, "MONITOR") => "LGETDATE LGETTIME LPUTDATE LPUTTIME MONQ MSGAGE QTIME",
         (Subscription, "SUMMARY") => "DEST DESTQMGR DURABLE SUBTYPE TOPICOBJ TOPICSTR",
         _ => return None,
     };

@@ -11,7 +11,7 @@ const STATUS: Attribute = choice("STATUS", &[
     "STOPPING", "SWITCHING",
 ], Status, "State of the channel");
 
-const fn words(keyword: Word, about: Word) -> Attribute {
+pub(super) const fn words(keyword: Word, about: Word) -> Attribute {
     text(keyword, 1024, Status, about)
 }
 
@@ -87,14 +87,28 @@ pub(super) const APPLICATION_STATUS: &[Attribute] = &[
     choice("TYPE", APPLICATION_TYPES, Status, "Whether this is the whole, one queue manager or one instance"),
 ];
 
+pub(super) const TOPIC_TYPES: &[Word] = &["TOPIC", "SUB", "PUB"];
+
 pub(super) const TOPIC_STATUS: &[Attribute] = &[
     name("ADMIN", Status, "The topic object that has this string"),
+    words("LPUBDATE", "Date of the publisher's last publication, in UTC"),
+    words("LPUBTIME", "Time of the publisher's last publication, in UTC"),
+    count("NUMPUBS", "The publisher's publications"),
+    count("PUBCOUNT", "Sessions that have it open for publishing"),
+    choice("TYPE", TOPIC_TYPES, Status, "Whether this is the topic, a subscriber or a publisher"),
     choice("RETAINED", NO, Status, "Whether there is a retained publication"),
     count("SUBCOUNT", "Subscriptions"),
 ];
 
-pub(super) const SUBSCRIPTION_STATUS: &[Attribute] =
-    &[words("ACTCONN", "The session that has it open"), count("NUMMSGS", "Publications delivered")];
+pub(super) const SUBSCRIPTION_STATUS: &[Attribute] = &[
+    words("ACTCONN", "The connection that has it open: its EXTCONN, then its CONN"),
+    words("LMSGDATE", "Date of the last publication delivered, in UTC"),
+    words("LMSGTIME", "Time of the last publication delivered, in UTC"),
+    count("NUMMSGS", "Publications delivered"),
+    words("RESMDATE", "Date on which an application last took hold of it, in UTC"),
+    words("RESMTIME", "Time at which an application last took hold of it, in UTC"),
+    words("SUBUSER", "The user that owns it"),
+];
 
 pub(super) const ROUTE: &[Attribute] = &[
     CHANNEL,

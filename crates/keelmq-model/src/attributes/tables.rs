@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use super::rows::*;
-use super::{channels, manager, queues, security, statuses, topics};
+use super::{activity, channels, manager, queues, security, statuses, topics};
 use crate::ObjectKind::{self, *};
 
 /// The attributes of a kind of object, sorted by keyword. `Queue` and `Channel` have those of all their types.
@@ -79,9 +79,17 @@ fn rows(kind: ObjectKind) -> Vec<Attribute> {
         }
         ClusterTopic => [&rows(Topic), statuses::KNOWN, statuses::HOSTED].concat(),
         ApplicationStatus => statuses::APPLICATION_STATUS.into(),
-        TopicStatus => [&except(Topic, "ALTDATE ALTTIME CUSTOM DESCR TOPICSTR TYPE"), statuses::TOPIC_STATUS].concat(),
+        TopicStatus => {
+            let mut parts = [rows(Topic), rows(SubscriptionStatus)].concat();
+            parts.retain(|row| !listed("ALTDATE ALTTIME CUSTOM DESCR TOPICSTR", row));
+            [&parts, statuses::TOPIC_STATUS].concat()
+        }
         SubscriptionStatus => [topics::SUBSCRIBED, statuses::SUBSCRIPTION_STATUS].concat(),
         Route => statuses::ROUTE.into(),
+        QueueStatus => [activity::APPLICATION, activity::QUEUE_STATUS].concat(),
+        Connection => [activity::APPLICATION, activity::CONNECTION].concat(),
+        ManagerStatus => activity::MANAGER_STATUS.into(),
+        QueueStatistics => activity::QUEUE_STATISTICS.into(),
     }
 }
 

@@ -81,3 +81,26 @@ fn only_inserts_change() {
     let sender = command(&sender).unwrap();
     assert_eq!((sender.name.as_str(), sender.text("DESCR")), ("SHOP.+QMNAME+", "Qm1"));
 }
+
+#[test]
+fn a_connection_and_its_handles_share_a_heading() {
+    use keelmq_model::{Object, ObjectKind};
+    let part = |name, r#type| Object::new(ObjectKind::Connection, name).with("EXTCONN", "E").with("TYPE", r#type);
+    let handle = |name, queue| part(name, "HANDLE").with("OBJNAME", queue).with("HSTATE", "ACTIVE");
+    let objects = [part("1", "CONN").with("APPLTAG", "app"), handle("1", "A"), handle("1", "B"), handle("2", "C")];
+    let expected = "\
+AMQ8276I: Display Connection details.
+   CONN(1)                                 EXTCONN(E)
+   TYPE(*)                                 APPLTAG(app)
+
+   OBJNAME(A)                              HSTATE(ACTIVE)
+
+   OBJNAME(B)                              HSTATE(ACTIVE)
+AMQ8276I: Display Connection details.
+   CONN(2)                                 EXTCONN(E)
+   TYPE(HANDLE)
+
+   OBJNAME(C)                              HSTATE(ACTIVE)
+";
+    assert_eq!(crate::layout::blocks(&objects).concat(), expected);
+}

@@ -79,7 +79,6 @@ fn other_statuses_are_selected_as_ibm_mq_does() {
     ] {
         assert_eq!(objects.show(text).unwrap(), expected, "{text}");
     }
-    assert_eq!(objects.show("DIS TPSTATUS(A) TYPE(PUB)"), Err(Reason::FUNCTION_NOT_SUPPORTED));
 }
 
 #[test]

@@ -74,6 +74,7 @@ impl Leader {
         }
         for held in sender.doubt.messages.drain(..count as usize) {
             sender.doubt.bytes -= held.size as usize;
+            self.views.entry(held.key.queue).and_modify(|view| view.meter.got(held.size, self.time.wall_ms));
             self.journal.record(Effect::Dequeue(held.dequeue()));
         }
         self.drop_doubt_rows(sender, received);

@@ -7,11 +7,32 @@ use super::receiver::Receiver;
 use super::sender::{FAILOVER_MS, Sender};
 use crate::commands::with_time;
 use crate::leader::Leader;
+use crate::leader::listing::Window;
+use crate::leader::session::Session;
 use crate::state::State;
 
 impl Leader {
-    /// One for each stream and session, and one for each other channel that is stopped or has ever been started.
-    pub(crate) fn channel_statuses(&self, prefix: &str, state: &State) -> Vec<Object> {
+    pub(crate) fn channel_statuses(&self, prefix: &str, window: &Window, state: &State) -> Vec<Object> {
+        let mut statuses = if window.is_first() { self.message_channel_statuses(prefix, state) } else { Vec::new() };
+        let sessions = self.entrances.has_any(prefix).then(|| self.sessions_within(window));
+        for (_, Session { entrance, meter, connection, .. }) in sessions.into_iter().flatten() {
+            if connection.is_none() || entrance.channel.is_empty() || !entrance.channel.starts_with(prefix) {
+                continue;
+            }
+            let status = (self.status_of(&entrance.channel, "RUNNING").with("SUBSTATE", "RECEIVE"))
+                .with("CONNAME", entrance.peer.as_str())
+                .with("RAPPLTAG", entrance.application.as_str())
+                .with("MCAUSER", entrance.identity.principal.name.as_str())
+                .with("MSGS", meter.puts.count + meter.gets.count + meter.browses.count)
+                .with("BYTSRCVD", meter.puts.bytes)
+                .with("BYTSSENT", meter.gets.bytes + meter.browses.bytes);
+            statuses.push(with_time(status, ["CHSTADA", "CHSTATI"], entrance.since_ms));
+        }
+        statuses
+    }
+
+    /// One for each stream, and one for each other channel that is stopped or has ever been started.
+    pub(crate) fn message_channel_statuses(&self, prefix: &str, state: &State) -> Vec<Object> {
         let senders = self.channels.senders.values().filter(|sender| sender.name.starts_with(prefix));
         let senders = senders.filter(|sender| sender.row.run != 0 || sender.row.stopped || sender.outage_ms.is_some());
         let mut statuses: Vec<_> = senders.map(|sender| self.sender_status(sender, state)).collect();
@@ -23,14 +44,6 @@ impl Leader {
                 Some(requester) => statuses.push(with_problem(self.status_of(name, "REQUESTING"), &requester.problem)),
                 None => {}
             }
-        }
-        let entrances = self.sessions.values().filter(|session| session.connection.is_some()).map(|it| &it.entrance);
-        for entrance in entrances.filter(|it| !it.channel.is_empty() && it.channel.starts_with(prefix)) {
-            let status = (self.status_of(&entrance.channel, "RUNNING").with("SUBSTATE", "RECEIVE"))
-                .with("CONNAME", entrance.peer.as_str())
-                .with("RAPPLTAG", entrance.application.as_str())
-                .with("MCAUSER", entrance.identity.principal.name.as_str());
-            statuses.push(with_time(status, ["CHSTADA", "CHSTATI"], entrance.since_ms));
         }
         statuses.sort_by(|left, right| left.name.cmp(&right.name));
         statuses

@@ -8,6 +8,7 @@ use super::is_suspended;
 use crate::commands::{stamp, with_time};
 use crate::leader::Leader;
 use crate::leader::channel::cluster_queue_name;
+use crate::leader::listing::Window;
 use crate::leader::route::{Errand, NoWay, Wanted, is_manager_alias};
 use crate::state::State;
 
@@ -56,24 +57,29 @@ impl Leader {
         shown
     }
 
-    pub(crate) fn cluster_queues(&self, prefix: &str) -> Vec<Object> {
-        let shown = self.cluster.repository.all(Kind::Queue, prefix).map(|record| {
-            let kind = match record.object.kind() {
-                _ if is_manager_alias(&record.object) => "QMGR",
-                ObjectKind::AliasQueue => "QALIAS",
-                ObjectKind::RemoteQueue => "QREMOTE",
-                _ => "QLOCAL",
-            };
-            shown(ObjectKind::ClusterQueue, &record.name, record)
-                .with("CLUSQMGR", record.owner.as_str())
-                .with("CLUSQT", kind)
-        });
+    pub(crate) fn cluster_queue_names(&self, prefix: &str) -> impl Iterator<Item = &str> {
+        self.cluster.repository.all(Kind::Queue, prefix).map(|record| record.name.as_str())
+    }
+
+    pub(crate) fn cluster_queues(&self, prefix: &str, window: &Window) -> Vec<Object> {
+        let shown =
+            self.cluster.repository.all(Kind::Queue, prefix).filter(|it| window.has_name(&it.name)).map(|record| {
+                let kind = match record.object.kind() {
+                    _ if is_manager_alias(&record.object) => "QMGR",
+                    ObjectKind::AliasQueue => "QALIAS",
+                    ObjectKind::RemoteQueue => "QREMOTE",
+                    _ => "QLOCAL",
+                };
+                shown(ObjectKind::ClusterQueue, &record.name, record)
+                    .with("CLUSQMGR", record.owner.as_str())
+                    .with("CLUSQT", kind)
+            });
         shown.collect()
     }
 
-    pub(crate) fn cluster_topics(&self, prefix: &str) -> Vec<Object> {
+    pub(crate) fn cluster_topics(&self, prefix: &str, window: &Window) -> Vec<Object> {
         let shown = |it: &Record| shown(ObjectKind::ClusterTopic, &it.name, it).with("CLUSQMGR", it.owner.as_str());
-        self.cluster.repository.all(Kind::Topic, prefix).map(shown).collect()
+        self.cluster.repository.all(Kind::Topic, prefix).filter(|it| window.has_name(&it.name)).map(shown).collect()
     }
 
     /// Where a put would go now, and why to no other candidate.

@@ -15,6 +15,7 @@ use keelmq_model::{Namespace, Object, ObjectKind, Publication, Reason, Refusal};
 pub(super) use publish::Publishing;
 use retained::Retained;
 use shared::Shared;
+pub(super) use status::Publisher;
 use terms::Subscriber;
 
 use super::Leader;

@@ -150,6 +150,7 @@ impl Leader {
             self.check_retained_room(&publishing.topic, &parcel.message)?;
             placed.more().retained = Some((publishing.topic.clone(), parcel.message.clone()));
         }
+        self.count_publishing(publishing);
         Ok(placed)
     }
 

@@ -24,17 +24,24 @@ impl Leader {
             self.share_interest(old, false);
         }
         let Some(terms) = self.object(id).and_then(|(object, _)| Terms::new(id, object).ok()) else { return };
-        let (holder, delivered) = old.map_or((None, 0), |old| (old.holder, old.delivered));
+        let past = old.map(|old| (old.holder, old.delivered, old.last_delivery_ms, old.resumed_ms));
+        let (holder, delivered, last_delivery_ms, resumed_ms) = past.unwrap_or_default();
         self.topics.index.insert(&terms.pattern, id);
         self.share_interest(&terms, true);
         if terms.expires_at_ms != u64::MAX {
             self.at_log_time(terms.expires_at_ms, Duty::Subscription(id));
         }
-        self.topics.subscribers.insert(id, Subscriber { terms: Arc::new(terms), holder, delivered, cleared: None });
+        self.topics.subscribers.insert(
+            id,
+            Subscriber { terms: Arc::new(terms), holder, delivered, last_delivery_ms, resumed_ms, cleared: None },
+        );
     }
 
     pub(crate) fn count_publication(&mut self, id: u64) {
-        self.topics.subscribers.entry(id).and_modify(|subscriber| subscriber.delivered += 1);
+        self.topics
+            .subscribers
+            .entry(id)
+            .and_modify(|it| (it.delivered, it.last_delivery_ms) = (it.delivered + 1, self.time.wall_ms));
     }
 
     pub(crate) fn expire_subscription(&mut self, id: u64) {
@@ -164,7 +171,7 @@ impl Leader {
             let detail = format!("gets are local, and the subscription's queue is at {}", subscriber.queue_manager);
             return Err(Reason::OPTION_NOT_VALID_FOR_TYPE.because(detail));
         }
-        subscriber.holder = Some(owner);
+        (subscriber.holder, subscriber.resumed_ms) = (Some(owner), self.time.wall_ms);
         Ok(Opened {
             queue: subscriber.queue.clone(),
             subscription: subscriber.name.clone(),
@@ -180,7 +187,10 @@ impl Leader {
             Reason::Q_DELETED.because(format!("{} no longer has the subscription", self.manager.name))
         })?;
         self.check_unheld(id)?;
-        self.topics.subscribers.entry(id).and_modify(|subscriber| subscriber.holder = Some(owner));
+        self.topics
+            .subscribers
+            .entry(id)
+            .and_modify(|it| (it.holder, it.resumed_ms) = (Some(owner), self.time.wall_ms));
         Ok(id)
     }
 

@@ -17,6 +17,9 @@ pub(super) struct Subscriber {
     pub(super) holder: Option<Consumer>,
     /// Since this member became active.
     pub(super) delivered: u64,
+    pub(super) last_delivery_ms: u64,
+    /// When a handle last took hold of it, since then too.
+    pub(super) resumed_ms: u64,
     /// Whether its user may have publications, and when that was decided.
     pub(super) cleared: Option<(u64, bool)>,
 }
