@@ -7,7 +7,7 @@ LABEL org.opencontainers.image.title="KeelMQ" \
       org.opencontainers.image.description="A high-availability queue manager" \
       org.opencontainers.image.licenses="Apache-2.0"
 
-COPY LICENSE /opt/keelmq/
+COPY LICENSE NOTICE /opt/keelmq/
 COPY licences /opt/keelmq/licences
 COPY lib /opt/keelmq/lib
 COPY bin /opt/keelmq/bin

@@ -91,7 +91,7 @@ copy_libraries
 copy_rust_licence
 copy_conda_licences
 copy_crate_licences
-cp -r LICENSE README.md deploy docs proto "$tree/"
+cp -r LICENSE NOTICE README.md deploy docs proto "$tree/"
 rm -r "$tree/deploy/test"
 chmod -R a+rX,go-w "$tree"
 
