@@ -18,6 +18,7 @@ mod getting;
 mod grpc;
 mod member;
 mod membership;
+mod mqsc;
 mod operations;
 mod patterns;
 mod queues;

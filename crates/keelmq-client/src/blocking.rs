@@ -142,6 +142,12 @@ impl Session {
         block_on(self.0.command(command))
     }
 
+    /// Calling what it returns waits for the answer.
+    pub fn start_command(&self, command: Command) -> impl FnOnce() -> Result<Vec<Object>> + use<> {
+        let answer = block_on(self.0.start_command(command));
+        || block_on(answer)
+    }
+
     pub fn close(self) -> Result<()> {
         block_on(self.0.finish())
     }

@@ -200,8 +200,13 @@ impl Session {
 
     /// Runs an administration command, and returns the objects that it displays.
     pub async fn command(&self, command: Command) -> Result<Vec<Object>> {
-        let pending = self.start(|state| (state.command(command), ())).await;
-        Ok(pending.ticket.outcome().await?.objects)
+        self.start_command(command).await.await
+    }
+
+    /// [`Self::command`] without waiting for the answer. Commands run in order. Await a DISPLAY before starting a change.
+    pub async fn start_command(&self, command: Command) -> impl Future<Output = Result<Vec<Object>>> + use<> {
+        let ticket = self.start(|state| (state.command(command), ())).await.ticket;
+        async { Ok(ticket.outcome().await?.objects) }
     }
 
     /// Quiesces or resumes the queue manager, holds or releases delivery, or asks for its condition.

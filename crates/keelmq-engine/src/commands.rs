@@ -4,6 +4,7 @@ mod authorities;
 mod channel_rules;
 mod checks;
 mod define;
+mod definitions;
 mod display;
 mod initial;
 mod settings;
@@ -12,6 +13,7 @@ mod tests;
 mod users;
 
 pub(crate) use define::MAX_OBJECTS;
+pub(crate) use definitions::{definitions, take_usage};
 pub(crate) use display::{display_part, no_match, stamp, status_kind, with_time};
 pub(crate) use initial::initial_objects;
 use keelmq_access::{Denial, Policy, Principal};
@@ -65,6 +67,9 @@ pub(crate) fn authorize(
     if policy.is_administrator(principal) {
         return Ok(());
     }
+    if command.definitions {
+        return policy.require_administrator(principal, "read all the definitions");
+    }
     policy.permits_command(principal, command)?;
     let stored = |namespace, name| catalog.object(namespace, name).map(|found| found.0);
     match plan(command, catalog, now_ms).unwrap_or_default().first() {
@@ -91,6 +96,9 @@ pub(crate) fn plan(command: &Command, catalog: &impl Catalog, now_ms: u64) -> Re
         (_, ObjectKind::Security) => return Ok(Vec::new()),
         (Verb::Delete, _) => return delete(command, catalog, now_ms),
         (Verb::Define, _) => set(define::define(command, catalog, now_ms)?)?,
+        (Verb::Alter, _) if let Some(awaited) = define::awaited_authinfo(command, catalog, now_ms)? => {
+            return Ok(vec![Change::Set(define::alter(command, catalog, now_ms)?), Change::Set(awaited)]);
+        }
         (Verb::Alter, _) => set(define::alter(command, catalog, now_ms)?)?,
         (Verb::Clear, ObjectKind::LocalQueue) => {
             let (queue, usage) = subject(command, catalog)?;

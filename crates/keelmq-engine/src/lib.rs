@@ -7,6 +7,7 @@
 mod commands;
 mod leader;
 mod output;
+mod rehearsal;
 mod rules;
 mod state;
 #[cfg(test)]
@@ -25,6 +26,7 @@ use prost::Message;
 use leader::Leader;
 pub use leader::{QueueMeter, SessionMeter, Tally};
 pub use output::{ConnectionId, LinkId, LinkOrder, Outgoing, Output, Ticket};
+pub use rehearsal::Rehearsal;
 pub use rules::Rules;
 use state::State;
 pub use state::level::highest_format_level;

@@ -35,6 +35,16 @@ impl Connect {
         self.options_for(None)
     }
 
+    /// The value of --qmgr.
+    pub(crate) fn queue_manager(&self) -> Option<&str> {
+        self.wanted_qmgr.as_deref()
+    }
+
+    /// For the -u of IBM's programs. `piped` reads the password, unless a file or a variable has it.
+    pub(crate) fn sign_in_as(&mut self, user: String, piped: Option<impl FnOnce() -> Result<String>>) -> Result<()> {
+        self.sign_in.set_user(user, piped)
+    }
+
     /// The options of a command that tells its user about reconnects.
     pub(crate) fn reporting_options(&self) -> Result<Options> {
         self.reporting_options_for(None)

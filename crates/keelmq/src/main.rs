@@ -8,6 +8,7 @@ mod compose;
 mod connect;
 mod demo;
 mod dev;
+mod dump;
 mod file;
 mod get;
 mod huge_pages;
@@ -16,6 +17,7 @@ mod member;
 mod mqsc;
 mod operate;
 mod plain;
+mod programs;
 mod put;
 mod request;
 mod route;
@@ -83,7 +85,17 @@ enum Command {
     /// Print who did what, from where and when
     Audit(audit::Arguments),
     /// Run MQSC commands from a file, standard input or a prompt
+    #[command(visible_alias = "runmqsc")]
     Mqsc(mqsc::Arguments),
+    /// Write MQSC that makes every object, user, record and subscription again
+    #[command(visible_alias = "dmpmqcfg")]
+    Dump(dump::Arguments),
+    /// Show queue managers as IBM MQ's dspmq does
+    Dspmq(programs::dspmq::Arguments),
+    /// Grant or revoke authority as IBM MQ's setmqaut does
+    Setmqaut(programs::authority::SetArguments),
+    /// Show authority as IBM MQ's dspmqaut does
+    Dspmqaut(programs::authority::Arguments),
     /// Put one message for each line of input
     Put(put::Arguments),
     /// Get messages, and write one line for each
@@ -123,13 +135,25 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let command = Arguments::parse().command;
-    let failure = if matches!(command, Command::Mqsc(_)) { keelmq_mqsc::EXIT_COULD_NOT_RUN } else { 1 };
+    let arguments = programs::arguments();
+    let [misuse, failure] = programs::exit_codes(&arguments).unwrap_or([2, 1]);
+    let command = match Arguments::try_parse_from(arguments) {
+        Ok(arguments) => arguments.command,
+        Err(error) => {
+            // There is nowhere else to say it.
+            let _ = error.print();
+            return ExitCode::from(if error.use_stderr() { misuse } else { 0 });
+        }
+    };
     let is_member = matches!(command, Command::Serve(_));
     keelmq_server::allow_huge_pages(!is_member);
     let result = match command {
         // These block on their input or output, so the session needs the client's own thread.
-        Command::Mqsc(arguments) => mqsc::run(&arguments),
+        Command::Mqsc(arguments) => mqsc::run(arguments),
+        Command::Dump(arguments) => dump::run(arguments),
+        Command::Dspmq(arguments) => programs::dspmq::run(&arguments),
+        Command::Setmqaut(arguments) => programs::authority::set(&arguments),
+        Command::Dspmqaut(arguments) => programs::authority::display(&arguments),
         Command::Audit(arguments) => audit::run(&arguments).map(|()| 0),
         Command::Browse(arguments) => browse::run(&arguments).map(|()| 0),
         Command::Get(arguments) => get::run(&arguments).map(|()| 0),

@@ -62,6 +62,7 @@ fn options(command: &Command) -> Result<(), Refusal> {
         ("IGNSTATE", command.ignore_state, Verb::Delete),
         ("attributes to show", !command.keywords.is_empty(), Verb::Display),
         ("ALL", command.all, Verb::Display),
+        ("definitions", command.definitions, Verb::Display),
         ("WHERE", command.filter.is_some(), Verb::Display),
     ];
     let stray = options.iter().find(|(_, given, verb)| *given && *verb != command.verb());

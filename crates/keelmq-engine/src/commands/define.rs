@@ -64,6 +64,29 @@ pub(super) fn alter(command: &Command, catalog: &impl Catalog, now_ms: u64) -> R
     Ok(new)
 }
 
+/// `dmpmqcfg` writes ALTER QMGR with FORCE first, and the AUTHINFO that it names later. Until then that is a copy of
+/// the one in force, so nobody is let in or shut out.
+pub(super) fn awaited_authinfo(
+    command: &Command,
+    catalog: &impl Catalog,
+    now_ms: u64,
+) -> Result<Option<Object>, Refusal> {
+    let (kind, name) = (ObjectKind::AuthInfo, command.text("CONNAUTH"));
+    if command.kind() != ObjectKind::QueueManager
+        || !command.force
+        || name.is_empty()
+        || find(kind, name, catalog).is_ok()
+    {
+        return Ok(None);
+    }
+    let mut awaited = new_object(kind, name, now_ms);
+    match find(kind, catalog.queue_manager().text("CONNAUTH"), catalog) {
+        Ok((current, _)) => copy(current, &mut awaited, |standing| standing != Standing::Status),
+        Err(_) => awaited = awaited.with("ADOPTCTX", "NO"),
+    }
+    check_room(catalog, 0).map(|()| Some(awaited))
+}
+
 fn copy(from: &Object, to: &mut Object, wanted: impl Fn(Standing) -> bool) {
     for (keyword, value) in &from.attributes {
         if attributes::find(from.kind(), keyword).is_some_and(|row| wanted(row.standing)) {
@@ -107,7 +130,10 @@ fn check_whole(object: &Object) -> Result<(), String> {
         Pattern::parse(object.text("SSLPEER")).map_err(|invalid| format!("in SSLPEER, {invalid}"))?;
     }
     let correlation = object.text("DESTCORL");
-    if !correlation.len().is_multiple_of(2) || !correlation.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+    // IBM MQ's manual writes DESTCORL(0) for none.
+    if !(correlation.len().is_multiple_of(2) || correlation == "0")
+        || !correlation.bytes().all(|byte| byte.is_ascii_hexdigit())
+    {
         return Err("DESTCORL takes two hexadecimal digits for each byte".into());
     }
     if object.name == attributes::BASE_TOPIC && object.kind() == Topic {

@@ -111,6 +111,7 @@ impl Leader {
             verb if (command.is_listing() || verb == Verb::Ping) && authorized.is_err() => {
                 self.answer_inquiry(caller, answer(caller.number, authorized));
             }
+            Verb::Display if command.definitions => self.answer_definitions(caller, command, state),
             _ if command.is_listing() => self.list(caller, command, may_wait, state)?,
             Verb::Ping => {
                 let planned = commands::plan(command, &Objects::new(self, state), self.time.wall_ms).map(drop);
@@ -169,7 +170,7 @@ impl Leader {
         results
     }
 
-    fn run(&mut self, identity: &Identity, command: &Command, state: &State) -> Result<(), Refusal> {
+    pub(super) fn run(&mut self, identity: &Identity, command: &Command, state: &State) -> Result<(), Refusal> {
         self.check_audit_room(identity)?;
         if command.kind().namespace() == Some(Namespace::Queue) && command.name == AUDIT_QUEUE {
             self.refuse_command(identity, command, &denial("nobody can change the audit trail"));

@@ -33,6 +33,7 @@ mod postpone;
 mod promise;
 mod put;
 mod quota;
+mod rehearsal;
 mod report;
 mod resume;
 mod room;

@@ -4,6 +4,7 @@ mod access;
 mod calls;
 mod channels;
 mod clusters;
+mod dumps;
 mod getting;
 mod large;
 mod messaging;

@@ -66,6 +66,15 @@ impl SignIn {
         }))
     }
 
+    pub(super) fn set_user(&mut self, user: String, piped: Option<impl FnOnce() -> Result<String>>) -> Result<()> {
+        self.user = Some(user.clone());
+        let dialer = self.config(None)?.dialer()?;
+        if let Some(read) = piped.filter(|_| dialer.password().is_empty()) {
+            self.dialer = dialer.signed_in(user, read()?).into();
+        }
+        Ok(())
+    }
+
     pub(super) fn dialer(&self, config: &ClientConfig) -> Result<Dialer> {
         if let Some(dialer) = self.dialer.get() {
             return Ok(dialer.clone());

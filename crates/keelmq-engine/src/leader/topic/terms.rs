@@ -61,7 +61,8 @@ impl Terms {
         let selector =
             Some(object.text("SELECTOR")).filter(|text| !text.is_empty()).map(Selector::parse).transpose()?;
         let digits = Some(object.text("DESTCORL")).filter(|digits| !digits.is_empty()).unwrap_or(object.text("SUBID"));
-        let correlation_id = hex::decode(digits).ok().and_then(|bytes| Id::new(bytes).ok());
+        let correlation_id =
+            hex::decode(if digits == "0" { "00" } else { digits }).ok().and_then(|bytes| Id::new(bytes).ok());
         Ok(Self {
             id,
             name: object.name.clone(),
