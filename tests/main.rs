@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "the helpers are test code too")]
 
 mod audit;
+mod authority;
 mod backup;
 mod bench;
 mod channel_tables;

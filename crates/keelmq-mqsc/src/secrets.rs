@@ -88,3 +88,70 @@ fn looks_secret(word: &str) -> bool {
     let resembles = |keyword: &str| is_near(keyword) || word.ends_with(keyword);
     is_secret(word) || ["PASS", "PW", "PWD"].contains(&word) || resembles("PASSWORD") || resembles("PWHASH")
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::{Action, Transcript, statements};
+
+    const COMMAND: &str = "DEFINE USER(ann) REPLACE PASSWORD('Xyzzy plugh') DESCR('shown')";
+
+    /// All that a user or a log could see of a script.
+    fn shown(script: &str) -> String {
+        let mut transcript = Transcript::new("QM1", true);
+        let mut text = String::new();
+        for statement in statements(script) {
+            text += &transcript.echo(&statement);
+            text += &transcript.outcome(&statement, None);
+            if let Action::Invalid(error) = &statement.action {
+                text += &format!("{error} {error:?}");
+            }
+        }
+        text
+    }
+
+    fn assert_hidden(script: &str) {
+        let text = shown(script).to_lowercase();
+        assert!(!text.contains("yzz") && !text.contains("lug"), "{script}\n{text}");
+    }
+
+    #[test]
+    fn the_echo_hides_the_value_and_the_command_keeps_it() {
+        assert!(shown(COMMAND).contains("DEFINE USER(ann) REPLACE PASSWORD('********') DESCR('shown')"));
+        assert_eq!(crate::command(COMMAND).unwrap().text("PASSWORD"), "Xyzzy plugh");
+    }
+
+    #[test]
+    fn mistakes_around_a_password_do_not_show_it() {
+        let long = format!("ALTER USER(ann) PASSWORD('{}')", "Xyzzy".repeat(60));
+        for script in [
+            "ALTER USER(ann) PASSWORD(Xyzzy)",
+            "ALTER USER(ann) PASSWORD(Xyzzy plugh)",
+            "ALTER USER(ann) PASSWORD=Xyzzy plugh",
+            "ALTER USER(ann) PASSWORD Xyzzy",
+            "ALTER USER(ann) PASSWORD(\"Xyzzy\")",
+            "ALTER USER(ann) PASSWORD('Xyzzy'plugh')",
+            "ALTER USER(ann) PASSWORD('Xyzzy') PASSWORD('plugh')",
+            "ALTER USER(ann) pwd('Xyzzy')",
+            "ALTER USER(ann) PWHASH('$argon2id$Xyzzy')",
+            "ALTER USER(ann)\n  PASSWORD('Xyzzy')",
+            "ALTER USER(ann) PASSWORD('Xyzzy +\n* note\n  plugh')",
+            "ALTER USER(ann) PASSWORD('Xyzzy') +",
+            "DEFINE USER(ann) REPLACE+\n  PASSWORD('Xyzzy')",
+            "* ALTER USER(ann) PASSWORD('Xyzzy')",
+            "PING QMGR; * PASSWORD('Xyzzy')",
+            "DEFINE AUTHINFO(A) AUTHTYPE(IDPWLDAP) LDAPPWD('Xyzzy')",
+            "ALTER QMGR KEYRPWD('Xyzzy') SSLCRYP('plugh')",
+            &long,
+            &long.replace("Xyzzy", "XyzzyXyzzyXyzzyXyzzyXyzzyXyzzyXyzzyXyzzy"),
+        ] {
+            assert_hidden(script);
+        }
+    }
+
+    #[test]
+    fn nor_does_any_one_character_that_is_missing() {
+        for index in 0..COMMAND.len() {
+            assert_hidden(&[&COMMAND[..index], &COMMAND[index + 1..]].concat());
+        }
+    }
+}

@@ -1,4 +1,6 @@
 mod kinds;
+mod remedies;
+mod security;
 mod statuses;
 
 use std::collections::BTreeMap;

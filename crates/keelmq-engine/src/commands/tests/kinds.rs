@@ -5,7 +5,7 @@ use super::*;
 const SENDER: &str = "DEF CHL(TO.B) CHLTYPE(SDR) CONNAME('b1(1414),b2') XMITQ(B)";
 
 impl Objects {
-    fn refuses(&self, cases: &[(&str, Reason, &str)]) {
+    pub(super) fn refuses(&self, cases: &[(&str, Reason, &str)]) {
         for (text, reason, cause) in cases {
             let refusal = plan(&command(text), self, 0).expect_err(text);
             assert!(refusal.reason() == *reason && refusal.detail.contains(cause), "{text}: {refusal}");

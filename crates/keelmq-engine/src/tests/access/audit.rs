@@ -195,3 +195,30 @@ fn a_full_trail_pushes_nothing_out_and_leaves_changes_to_administrators() {
     assert_eq!(world.trail()[0], first);
     assert!(world.mqsc(client, "ALTER QLOCAL(A) MAXDEPTH(1)").is_ok());
 }
+
+#[test]
+fn a_wrong_password_is_recorded_whatever_else_its_hello_says() {
+    let recorded = with_user().recorded(|world| {
+        let guess = |user| with_password(user, PasswordCheck::Wrong);
+        world.enter(Hello { queue_manager: "QM9".into(), ..guess("one") }).unwrap_err();
+        let client = world.add_client(guess("two"));
+        world.go_away(client);
+        let hello = Hello { welcomed_epoch: 1, ..world.state(client).hello() };
+        assert_eq!(world.greet(hello).unwrap_err().reason(), Reason::CONNECTION_BROKEN);
+    });
+    assert_eq!(recorded, ["one CONNECT", "two CONNECT"]);
+}
+
+#[test]
+fn finalizing_an_upgrade_takes_an_administrator_and_is_recorded() {
+    let mut world = with_user();
+    world.script("SET AUTHREC OBJTYPE(QMGR) PRINCIPAL('ann') AUTHADD(ALL)");
+    let (ann, boss) = (world.enter(certified("ann")).unwrap(), world.boss());
+    let recorded = world.recorded(|world| {
+        let number = world.state(ann).operate(Action::RaiseFormatLevel(1));
+        assert_eq!(world.outcome(ann, number), Err(Reason::NOT_AUTHORIZED));
+        world.operate(boss, Action::RaiseFormatLevel(1));
+    });
+    assert_eq!(recorded, ["ann FINALIZE UPGRADE", "boss FINALIZE UPGRADE"]);
+    assert_eq!(world.last_record()["after"], json!({"format_level": 1}));
+}

@@ -2,12 +2,15 @@
 
 use keelmq_model::request::Call;
 use keelmq_model::response::Event;
+use keelmq_model::storage::Position;
 use keelmq_model::{
-    Access, ClientFrame, Close, Commit, Disposal, Get, Hello, Open, PresentedHold, Put, Request, Subscribe,
+    Access, ClientFrame, Close, Commit, Descriptor, Disposal, Envelope, Get, Hello, Id, Message, Open, PackedMessage,
+    PresentedHold, Put, Request, Subscribe, TRANSMISSION_FORMAT,
 };
 
 use super::{certified, with_user};
 use crate::ConnectionId;
+use crate::tests::calls::NO_WAIT;
 use crate::tests::network::SESSION;
 use crate::tests::world::World;
 
@@ -132,4 +135,54 @@ fn presented_handles_and_returning_sessions_do_not_pass_their_quotas_without_end
         raw.world.ending(client).map(|reason| reason.0)
     });
     assert_eq!(endings, [None, Some(2025)]);
+}
+
+#[test]
+fn a_refused_handle_keeps_no_subscription_from_its_user() {
+    let mut world = with_user();
+    world.script("DEFINE SUB(THEIRS) TOPICSTR('t') DEST(B)");
+    world.grant("A", "GET");
+    let subscribe = Some(Box::new(Subscribe { name: "THEIRS".into(), ..Subscribe::default() }));
+    let mut raw = Raw::new(world, |hello| hello.handles = vec![Open { subscribe, ..input(1, "B") }, input(1, "A")]);
+    raw.world.script("DELETE SUB(THEIRS)");
+}
+
+#[test]
+fn a_presented_get_of_its_own_put_touches_no_other_queue() {
+    let mut world = with_user();
+    world.fill(SESSION, "A", "one");
+    let queue = world.stored_messages()[0].0.queue;
+    world.put(SESSION, "A", "two").unwrap();
+    let hold = Some(keelmq_model::Hold { queue, position: Position::of_put(7).0, epoch: 1 });
+    let mut raw = Raw::new(world, |hello| hello.holds = vec![PresentedHold { hold, ended_by: 0 }]);
+    assert_eq!(raw.world.depth(SESSION, "A"), 2);
+}
+
+#[test]
+fn the_same_session_and_handle_give_each_user_another_dynamic_name() {
+    let names = ["ann", "bob"].map(|user| {
+        let mut world = with_user();
+        world.script(&format!("DEFINE USER({user}) GROUPS(mqm) REPLACE"));
+        let client = world.enter(certified(user)).unwrap();
+        let input = world.open(client, "SYSTEM.DEFAULT.MODEL.QUEUE");
+        world.state(client).queue_of(input.1).unwrap().to_owned()
+    });
+    assert_ne!(names[0], names[1]);
+}
+
+#[test]
+fn a_backout_queue_does_not_make_a_body_into_an_address() {
+    let mut world = with_user();
+    world.script("DEFINE QLOCAL(FAR) USAGE(XMITQ)\nALTER QLOCAL(A) BOTHRESH(1) BOQNAME(FAR)");
+    let inner =
+        PackedMessage::pack([Id::NONE; 2], 0, &Descriptor { user: "boss".into(), ..Descriptor::default() }, &[], b"");
+    let forged = Envelope { queue: "SECRET", queue_manager: "FAR", chosen: false, hops: 0 }.wrap(&inner);
+    let message = Message { body: forged.shared_body(), ..Message::default() };
+    world.send(SESSION, "A", message.with(|it| it.format = TRANSMISSION_FORMAT.into())).unwrap();
+    let input = world.open(SESSION, "A");
+    for _ in 0..2 {
+        world.get_with(input, NO_WAIT).unwrap().unwrap();
+        world.backout(SESSION);
+    }
+    assert_eq!(["FAR", "SYSTEM.DEAD.LETTER.QUEUE"].map(|queue| world.depth(SESSION, queue)), [0, 1]);
 }

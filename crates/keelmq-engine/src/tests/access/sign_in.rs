@@ -148,3 +148,66 @@ fn a_standby_has_the_committed_rules_and_sessions() {
     let knows = |secret: &[u8]| world.members[standby].engine.knows_session(&session, secret);
     assert_eq!([knows(&secret), knows(&[0; 16]), knows(&[])], [true, false, false]);
 }
+
+#[test]
+fn a_change_of_its_own_does_not_carry_an_administrator_past_anothers() {
+    let mut world = with_user();
+    world.script("DEFINE USER(boss) GROUPS(mqm)");
+    let boss = world.enter(certified("boss")).unwrap();
+    let commands = [
+        (SESSION, "SET CHLAUTH(*) TYPE(USERMAP) CLNTUSER('boss') USERSRC(NOACCESS)"),
+        (boss, "ALTER USER(boss) DESCR('still here')"),
+    ];
+    // Both come before the next poll.
+    for (client, text) in commands {
+        world.state(client).command(keelmq_mqsc::command(text).unwrap());
+        let (wire, frame) = (world.clients[client].wire.unwrap(), world.state(client).next_frame().unwrap());
+        world.engine().receive(wire, frame);
+    }
+    world.poll();
+    assert_eq!(world.ending(boss), Some(Reason::NOT_AUTHORIZED));
+}
+
+#[test]
+fn no_rule_shuts_local_administration_out_of_a_member_with_no_certificate() {
+    let local = || Hello { peer: "127.0.0.1".into(), ..Hello::default() };
+    for text in [
+        "SET CHLAUTH(*) TYPE(BLOCKUSER) USERLIST('*MQADMIN')",
+        "SET CHLAUTH(*) TYPE(BLOCKADDR) ADDRLIST('127.*')",
+        "SET CHLAUTH(*) TYPE(ADDRESSMAP) ADDRESS('*') USERSRC(NOACCESS)",
+        "SET CHLAUTH(*) TYPE(ADDRESSMAP) ADDRESS('*') MCAUSER('nobody')",
+        "ALTER AUTHINFO(SYSTEM.DEFAULT.AUTHINFO.IDPWOS) AUTHTYPE(IDPWOS) CHCKCLNT(REQDADM)",
+        "ALTER AUTHINFO(SYSTEM.DEFAULT.AUTHINFO.IDPWOS) AUTHTYPE(IDPWOS) CHCKLOCL(REQUIRED)",
+    ] {
+        let mut world = with_user();
+        let tool = Hello { administrative: true, ..local() };
+        let [author, other] = [(); 2].map(|()| world.enter(tool.clone()).unwrap());
+        world.mqsc(author, text).unwrap();
+        world.fail_over(0);
+        let later = world.enter(tool.clone()).unwrap();
+        for client in [author, other, later] {
+            assert!(world.mqsc(client, "DEFINE GROUP(g) REPLACE").is_ok(), "{text}");
+        }
+        let by_channel = Hello { channel: "SYSTEM.DEF.SVRCONN".into(), ..tool };
+        assert_eq!([local(), by_channel].map(|hello| world.enter(hello)), [Err(Reason::NOT_AUTHORIZED); 2], "{text}");
+    }
+}
+
+#[test]
+fn altering_a_channel_holds_its_sessions_to_it() {
+    let mut world = with_user();
+    world.script("DEFINE CHANNEL(OTHER) CHLTYPE(SVRCONN)");
+    let clients = ["OTHER", ""].map(|it| world.enter(Hello { channel: it.into(), ..certified("ann") }).unwrap());
+    world.script("ALTER CHANNEL(OTHER) CHLTYPE(SVRCONN) SSLPEER('CN=bob')");
+    assert_eq!(clients.map(|client| world.ending(client)), [Some(Reason::NOT_AUTHORIZED), None]);
+}
+
+#[test]
+fn an_administrator_who_is_demoted_commits_no_put() {
+    let mut world = with_user();
+    world.script("DEFINE CHANNEL(C) CHLTYPE(SVRCONN) MCAUSER(ann)\nALTER USER(ann) GROUPS(mqm)");
+    let client = world.enter(Hello { channel: "C".into(), ..Hello::default() }).unwrap();
+    world.put(client, "A", "late").unwrap();
+    world.script("ALTER USER(ann) GROUPS(' ')");
+    assert_eq!(world.commit(client), Err(Reason::BACKED_OUT));
+}
