@@ -18,7 +18,7 @@ pub enum Audience {
 }
 
 impl Audience {
-    fn user(name: &str) -> Self {
+    pub fn user(name: &str) -> Self {
         Self::User(name.to_ascii_lowercase())
     }
 

@@ -37,9 +37,14 @@ impl Access {
 impl Leader {
     /// An object is about to be defined or altered.
     pub(in crate::leader) fn policy_gains(&mut self, id: u64, object: &Object) {
-        if self.object(id).is_none_or(|(old, _)| old.attributes != object.attributes) {
-            self.access.review_later(Audience::of_setting(object, &self.policy));
-        }
+        let audience = match self.holder_of(id) {
+            // A new active member reads all its objects before it has a session.
+            _ if self.connections.is_empty() => Some(Audience::Partners),
+            _ if self.object(id).is_some_and(|(old, _)| old.attributes == object.attributes) => None,
+            Some(holder) => Some(Audience::user(&self.identity_of(holder.session).principal.name)),
+            None => Audience::of_setting(object, &self.policy),
+        };
+        self.access.review_later(audience);
         self.policy.set(object);
     }
 

@@ -241,7 +241,7 @@ impl Leader {
         Ok(())
     }
 
-    pub(super) fn holder_of(&self, id: u64) -> Option<Consumer> {
+    pub(crate) fn holder_of(&self, id: u64) -> Option<Consumer> {
         let holder = self.topics.subscribers.get(&id)?.holder?;
         // An open that was refused leaves its number free for another.
         (self.sessions.get(&holder.session)?.handles.get(&holder.handle)?.subscription == id).then_some(holder)
