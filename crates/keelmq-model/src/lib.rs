@@ -12,6 +12,7 @@ mod message;
 mod name;
 pub mod numbers;
 mod part;
+mod passage;
 mod properties;
 mod reason;
 pub mod storage;
@@ -24,6 +25,7 @@ pub use codes::{feedback, message_flags, message_type, report};
 pub use message::{Id, InvalidId, MalformedMessage, PackedMessage};
 pub use name::{CLASS_PROFILE, QUEUE_MANAGER_INSERT, check_name};
 pub use part::{Part, Place};
+pub use passage::Passage;
 pub use properties::{
     canonical_property_name, check_properties, check_property_name, is_reserved_word, is_word_character,
 };

@@ -7,7 +7,7 @@ use bytes::{BufMut, Bytes};
 use prost::Message as _;
 
 use crate::records::Enqueue;
-use crate::{Delivery, Descriptor, Message, Put, report};
+use crate::{Delivery, Descriptor, Message, Put, Token, report};
 
 /// A message id or a correlation id.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -69,6 +69,21 @@ impl From<Id> for Bytes {
 impl fmt::Display for Id {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.iter().try_for_each(|byte| write!(formatter, "{byte:02x}"))
+    }
+}
+
+impl fmt::Display for Token {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}.{}", self.queue, self.position)
+    }
+}
+
+impl std::str::FromStr for Token {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parse = |(queue, position): (&str, &str)| Some(Self { queue: queue.parse().ok()?, position: position.parse().ok()? });
+        text.split_once('.').and_then(parse).ok_or("expected a token as `keelmq browse --tokens` writes it")
     }
 }
 

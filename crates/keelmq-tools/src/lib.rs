@@ -20,14 +20,14 @@ pub use journal::{Journal, Progress, job_key};
 use keelmq_model::attributes::TOOL_STATE_QUEUE;
 use keelmq_model::{Id, Message, Refusal, Token};
 pub use queue_sink::{QueueSink, Target};
-pub use scan::Scan;
+pub use scan::{Scan, check_opened};
 pub use selection::{Letters, Selection};
 pub use transfer::{Removal, Sink, Source, Transfer};
 
 /// The messages of one unit of work. With a get and a put for each, they fit the default `MAXUMSGS`.
 pub const BATCH_MESSAGES: usize = 4000;
 /// A batch ends with the message that takes it past this.
-const BATCH_BYTES: usize = 8 << 20;
+pub const BATCH_BYTES: usize = 8 << 20;
 
 /// A chosen message.
 #[derive(Clone)]

@@ -31,6 +31,16 @@ pub struct QueueSink<'a> {
     pub journal: Option<Journal<'a>>,
 }
 
+impl QueueSink<'_> {
+    /// Ends the job, so that the same command starts afresh.
+    pub async fn forget(self) -> Result<()> {
+        match self.journal {
+            Some(mut journal) => journal.remove().await,
+            None => Ok(()),
+        }
+    }
+}
+
 impl Sink for QueueSink<'_> {
     async fn write(&mut self, batch: Vec<Found>, progress: &Progress) -> Result<()> {
         if let Some(journal) = &mut self.journal {

@@ -21,7 +21,7 @@ pub struct Scan<'a> {
 }
 
 /// Opening a model would make a queue, which has no messages and takes none that last.
-pub(crate) fn check_opened(asked: &str, opened: &str) -> Result<()> {
+pub fn check_opened(asked: &str, opened: &str) -> Result<()> {
     if asked == opened {
         Ok(())
     } else {

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use keelmq_content::headers::DeadLetterHeader;
 use keelmq_content::selector::Selector;
-use keelmq_model::{Id, Message};
+use keelmq_model::{Id, Message, Reason};
 
 /// A message must meet every condition. The default selects all.
 #[derive(Clone, Debug)]
@@ -29,6 +29,9 @@ pub struct Letters {
     pub reasons: Vec<u32>,
     /// Where they were going.
     pub queue: Option<String>,
+    pub queue_manager: Option<String>,
+    /// Those that authority refused (2035) are left out, unless `reasons` names that.
+    pub spares_unauthorized: bool,
 }
 
 impl Default for Selection {
@@ -67,7 +70,9 @@ impl Selection {
 
 impl Letters {
     fn accept(&self, header: &DeadLetterHeader) -> bool {
-        (self.reasons.is_empty() || self.reasons.contains(&header.reason))
+        let is_spared = self.spares_unauthorized && header.reason == Reason::NOT_AUTHORIZED.0;
+        ((self.reasons.is_empty() && !is_spared) || self.reasons.contains(&header.reason))
+            && self.queue_manager.as_ref().is_none_or(|name| *name == header.queue_manager)
             && self.queue.as_ref().is_none_or(|queue| *queue == header.queue)
     }
 }

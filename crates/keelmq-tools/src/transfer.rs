@@ -142,6 +142,13 @@ impl<'a> Transfer<'a> {
         }
     }
 
+    /// Forgets how far an earlier run has come, but not the batch that it left in doubt.
+    pub async fn restart(&mut self) -> Result<()> {
+        self.settle_doubt().await?;
+        self.progress = Progress::start();
+        Ok(())
+    }
+
     /// Forgets the job at the queue manager that the messages came from. Call it after the sink has finished.
     pub async fn finish(self) -> Result<()> {
         match self.removal {

@@ -50,6 +50,10 @@ impl Connect {
         self.reporting_options_for(None)
     }
 
+    pub(crate) fn names_queue_manager(&self) -> bool {
+        self.wanted_qmgr.is_some()
+    }
+
     /// What the flags, the file and the variables come to.
     pub(crate) fn config(&self) -> Result<ClientConfig> {
         let config = self.sign_in.config(self.conn.clone())?;

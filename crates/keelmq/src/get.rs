@@ -8,6 +8,7 @@ use keelmq_client::blocking::{Input, Session};
 use keelmq_client::{GetOptions, Id, Message, OpenOptions, Reason, Token};
 
 use crate::Connect;
+use crate::plain::escaped;
 use crate::put::parse_id;
 
 const READ_AHEAD: u64 = 1024;
@@ -40,7 +41,7 @@ pub(crate) struct Wanted {
     #[arg(long, value_name = "ID", value_parser = parse_id)]
     correlation_id: Option<Id>,
     /// Only the message with this token, from `browse --tokens`
-    #[arg(long, value_name = "TOKEN", value_parser = parse_token)]
+    #[arg(long, value_name = "TOKEN")]
     token: Option<Token>,
     /// Only messages of this group
     #[arg(long, value_name = "ID", value_parser = parse_id)]
@@ -87,12 +88,6 @@ impl Wanted {
             ..GetOptions::ANY
         }
     }
-}
-
-fn parse_token(text: &str) -> Result<Token, &'static str> {
-    let parse =
-        |(queue, position): (&str, &str)| Some(Token { queue: queue.parse().ok()?, position: position.parse().ok()? });
-    text.split_once('.').and_then(parse).ok_or("expected a token as `keelmq browse --tokens` writes it")
 }
 
 fn parse_character_set(text: &str) -> Result<u32, &'static str> {
@@ -158,7 +153,9 @@ pub(crate) fn drain(
 }
 
 pub(crate) fn write_line(output: &mut impl Write, message: &Message, as_json: bool, terminal: bool) -> io::Result<()> {
-    if as_json {
+    if as_json && terminal {
+        output.write_all(escaped(&describe(message).to_string()).as_bytes())?;
+    } else if as_json {
         serde_json::to_writer(&mut *output, &describe(message))?;
     } else if terminal {
         // A body must not be able to drive the terminal.
@@ -166,7 +163,7 @@ pub(crate) fn write_line(output: &mut impl Write, message: &Message, as_json: bo
             match character {
                 '\t' => write!(output, "\t")?,
                 _ if character.is_control() => write!(output, "{}", character.escape_default())?,
-                _ => write!(output, "{character}")?,
+                _ => write!(output, "{}", escaped(character.encode_utf8(&mut [0; 4])))?,
             }
         }
     } else {

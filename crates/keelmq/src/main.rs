@@ -1,11 +1,13 @@
 //! The `keelmq` command.
 
+mod archive;
 mod audit;
 mod backup;
 mod browse;
 mod certificate;
 mod compose;
 mod connect;
+mod dead_letters;
 mod demo;
 mod dev;
 mod dump;
@@ -14,6 +16,7 @@ mod get;
 mod huge_pages;
 mod init;
 mod member;
+mod messages;
 mod mqsc;
 mod operate;
 mod plain;
@@ -102,6 +105,21 @@ enum Command {
     Get(get::Arguments),
     /// Show a queue's messages without taking them, one on each line
     Browse(browse::Arguments),
+    /// Copy messages to another queue, on this queue manager or another
+    Copy(messages::MoveArguments),
+    /// Move messages to another queue, on this queue manager or another
+    Move(messages::MoveArguments),
+    /// Delete messages by id, range, age or selector
+    Delete(messages::DeleteArguments),
+    /// Write messages to a file, with every field
+    Unload(messages::UnloadArguments),
+    /// Put the messages of such a file
+    Load(messages::LoadArguments),
+    /// List dead letters by reason, send them back, or handle them by a rules table
+    DeadLetters(dead_letters::Arguments),
+    /// Store copies of messages in SQLite, and search, follow or replay them
+    #[command(subcommand)]
+    Archive(archive::Command),
     /// Send a request for each line of input, and write one line for each reply
     Request(request::Arguments),
     /// Publish one message for each line of input
@@ -163,6 +181,13 @@ fn main() -> ExitCode {
         Command::File(arguments) => file::run(&arguments).map(|()| 0),
         Command::Route(arguments) => route::run(&arguments).map(|()| 0),
         Command::Ccdt(connect) => table::run(&connect).map(|()| 0),
+        Command::Copy(arguments) => block_on(messages::copy(arguments)),
+        Command::Move(arguments) => block_on(messages::r#move(arguments)),
+        Command::Delete(arguments) => block_on(messages::delete(arguments)),
+        Command::Unload(arguments) => block_on(messages::unload(arguments)),
+        Command::Load(arguments) => block_on(messages::load(arguments)),
+        Command::DeadLetters(arguments) => block_on(dead_letters::run(arguments)),
+        Command::Archive(command) => block_on(archive::run(command)),
         Command::Put(arguments) => block_on(put::run(arguments)),
         Command::Publish(arguments) => block_on(topic::publish(arguments)),
         Command::Serve(arguments) => block_on(serve::run(*arguments)),

@@ -8,7 +8,9 @@ use anyhow::Result;
 /// Text must not drive a terminal, start a line or reverse one. The escapes are JSON's.
 pub(crate) fn escaped(text: &str) -> String {
     let is_unsafe = |it: char| it.is_control() || matches!(it, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
-    text.chars().map(|it| if is_unsafe(it) { format!("\\u{:04x}", it as u32) } else { it.into() }).collect()
+    let mut escaped = String::with_capacity(text.len());
+    text.chars().for_each(|it| if is_unsafe(it) { escaped += &format!("\\u{:04x}", it as u32) } else { escaped.push(it) });
+    escaped
 }
 
 /// Spreadsheets would run a cell that starts like a formula.

@@ -55,6 +55,8 @@ pub(super) struct Rule {
     pub(super) action: Action,
     pub(super) attempts: u32,
     checks_user: bool,
+    /// It would put a letter that authority has refused wherever that letter says, and does not name its reason.
+    spares_unauthorized: bool,
     /// The rule in capitals, with every default.
     summary: String,
 }
@@ -138,7 +140,9 @@ impl Table {
             Pattern::Text(field, wildcard) => wildcard.matches(field(descriptor, header).trim_end_matches(' ')),
             Pattern::Number(field, number) => field(descriptor, header) == *number,
         };
-        (from..self.rules.len()).find(|index| self.rules[*index].patterns.iter().all(matches))
+        let is_unauthorized = header.reason == Reason::NOT_AUTHORIZED.0;
+        let applies = |rule: &Rule| !(is_unauthorized && rule.spares_unauthorized) && rule.patterns.iter().all(matches);
+        (from..self.rules.len()).find(|index| applies(&self.rules[*index]))
     }
 }
 
@@ -195,7 +199,12 @@ impl Rule {
             return Err(word.error("the count includes the first attempt, so it is at least 1"));
         }
         summary += &format!(" PUTAUT({authority}) RETRY({attempts})");
-        Ok(Self { line, patterns, action, attempts, checks_user: authority == "CTX", summary })
+        let obeys_letter = match &action {
+            Action::Forward { queue, queue_manager, .. } => queue.starts_with('&') || queue_manager.starts_with('&'),
+            action => *action == Action::Retry,
+        };
+        let spares_unauthorized = obeys_letter && find("REASON").is_none_or(|word| word.value == "*");
+        Ok(Self { line, patterns, action, attempts, checks_user: authority == "CTX", spares_unauthorized, summary })
     }
 
     /// What to put for a dead letter that leaves its queue, if anything.

@@ -64,3 +64,16 @@ fn patterns_match_the_descriptor_and_the_header() {
 fn a_reason_is_read_as_people_write_it() {
     assert_eq!(["2053", "MQRC_Q_FULL", "q_full", "mqfb_tm_error"].map(parse_reason), [2053, 2053, 2053, 266].map(Ok));
 }
+
+#[test]
+fn a_letter_that_authority_refused_goes_where_it_says_only_by_a_rule_that_names_its_reason() {
+    let header = DeadLetterHeader { reason: 2035, ..DeadLetterHeader::default() };
+    for (rule, applies) in [
+        ("ACTION(RETRY)", false),
+        ("REASON(*) ACTION(FWD) FWDQ(&REPLYQ)", false),
+        ("REASON(MQRC_NOT_AUTHORIZED) ACTION(RETRY)", true),
+        ("ACTION(FWD) FWDQ(REFUSED)", true),
+    ] {
+        assert_eq!(Table::parse(rule).unwrap().matching(0, &Default::default(), &header).is_some(), applies, "{rule}");
+    }
+}

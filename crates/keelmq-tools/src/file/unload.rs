@@ -10,6 +10,8 @@ use super::{FileError, Header};
 use crate::{Found, Progress, Result, Sink};
 
 const BUFFER_BYTES: usize = 256 << 10;
+/// A longer file that stops short of its header's end is damaged, and not just begun.
+const HEADER_BYTES: u64 = 200;
 
 /// Writes to a pipe, and so cannot carry on after an interruption.
 pub struct StreamSink<W: Write>(Writer<BufWriter<W>>);
@@ -81,7 +83,7 @@ impl Unloader {
             Ok((reader, earlier)) if earlier.key == header.key => {
                 last_batch(reader, earlier.job).map(|(at, it)| (Some(at), it))?
             }
-            Err(FileError::Short(_)) => (None, Progress { job: header.job, ..Progress::default() }),
+            Err(FileError::Short(_)) if file.metadata()?.len() < HEADER_BYTES => (None, Progress { job: header.job, ..Progress::default() }),
             Err(FileError::Io(error)) => return Err(error.into()),
             _ => return Err(FileError::Unrelated(part)),
         };
