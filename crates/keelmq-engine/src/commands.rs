@@ -8,6 +8,7 @@ mod definitions;
 mod display;
 mod initial;
 mod settings;
+mod streaming;
 #[cfg(test)]
 mod tests;
 mod users;
@@ -20,7 +21,8 @@ use keelmq_access::{Denial, Policy, Principal};
 use keelmq_model::attributes::BASE_TOPIC;
 pub(crate) use keelmq_model::attributes::RESOLVED_TOPIC;
 use keelmq_model::{Command, Namespace, Object, ObjectKind, Reason, Refusal, Verb};
-pub(crate) use settings::{Defaults, ManagerSettings, QueueSettings, Trigger, dead_letter_queue};
+pub(crate) use settings::{Streaming, Defaults, ManagerSettings, QueueSettings, Trigger, dead_letter_queue};
+pub(crate) use streaming::takes_copies;
 
 /// What is happening on an object.
 #[derive(Clone, Copy, Debug, Default)]
@@ -76,7 +78,8 @@ pub(crate) fn authorize(
         Some(Change::Set(new)) => {
             let old =
                 new.kind().namespace().map_or(Some(catalog.queue_manager()), |namespace| stored(namespace, &new.name));
-            policy.permits_change(principal, old, Some(new))
+            policy.permits_change(principal, old, Some(new))?;
+            streaming::authorize(principal, old, new, catalog)
         }
         Some(Change::Delete(namespace, name)) => policy.permits_change(principal, stored(*namespace, name), None),
         _ => Ok(()),

@@ -62,6 +62,13 @@ impl Policy {
         match kind {
             ObjectKind::LocalQueue | ObjectKind::ModelQueue => {
                 needs_if_changed(ObjectType::Queue, "BOQNAME", Authority::PUT)?;
+                if changed(&["STREAMQ"]) && !object.text("STREAMQ").is_empty() {
+                    if kind == ObjectKind::ModelQueue || object.is_template() {
+                        self.require_administrator(principal, "set a STREAMQ that other people's queues inherit")?;
+                    }
+                    self.permits(principal, ObjectType::Queue, &object.name, Authority::BROWSE)?;
+                    needs(ObjectType::Queue, "STREAMQ", Authority::PUT | Authority::PASSALL)?;
+                }
                 needs_if_changed(ObjectType::Queue, "INITQ", Authority::PUT)?;
                 needs_if_changed(ObjectType::Process, "PROCESS", Authority::INQ)
             }

@@ -123,6 +123,7 @@ fn check_whole(object: &Object) -> Result<(), String> {
     if object.is("USAGE", "XMITQ") && (has("CLUSTER") || has("CLUSNL")) {
         return Err("a transmission queue cannot be in a cluster".into());
     }
+    super::streaming::check(object)?;
     if has("CONNAME") {
         parse_connection_list(object.text("CONNAME")).map_err(|invalid| format!("in CONNAME, {invalid}"))?;
     }
@@ -166,6 +167,7 @@ fn changed<'a>(old: &Object, new: &Object, keywords: &[&'a str]) -> Option<&'a s
 fn check_fixed(old: &Object, new: &Object) -> Result<(), Refusal> {
     let fixed: &[&str] = match old.kind() {
         _ if old.is_template() => &[],
+        ObjectKind::LocalQueue if !old.is("DEFTYPE", "PREDEFINED") => &["STREAMQ"],
         ObjectKind::Topic => &["TOPICSTR"],
         ObjectKind::Subscription => &["TOPICSTR", "TOPICOBJ", "WSCHEMA", "SELECTOR", "SUBSCOPE", "DESTCLAS"],
         _ => &[],

@@ -29,6 +29,14 @@ pub(crate) struct QueueSettings {
     pub backout_threshold: u32,
     pub trigger: Option<Trigger>,
     pub trigger_priority: u32,
+    /// `STRMQOS`, if there is a `STREAMQ`.
+    pub streaming: Option<Streaming>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Streaming {
+    BestEffort,
+    MustDuplicate,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,6 +90,11 @@ impl From<&Object> for QueueSettings {
                 _ => None,
             },
             trigger_priority: queue.integer("TRIGMPRI") as u32,
+            streaming: match queue.text("STRMQOS") {
+                _ if queue.text("STREAMQ").is_empty() || queue.is("USAGE", "XMITQ") => None,
+                "MUSTDUP" => Some(Streaming::MustDuplicate),
+                _ => Some(Streaming::BestEffort),
+            },
         }
     }
 }

@@ -140,7 +140,7 @@ fn define_copies_the_default_queue_or_like_and_stores_only_differences() {
     assert_eq!(objects.stored("C"), "C MAXDEPTH=5 SHARE=NO");
     assert_eq!(objects.plan("DEF QL(A)"), Err(Reason::OBJECT_ALREADY_EXISTS));
     assert_eq!(objects.plan("DEF QL(D) LIKE(MISSING)"), Err(Reason::UNKNOWN_OBJECT_NAME));
-    assert_eq!(objects.plan("DEF QL(D) STREAMQ(A)"), Err(Reason::FUNCTION_NOT_SUPPORTED));
+    assert_eq!(objects.plan("DEF QL(D) CUSTOM(A)"), Err(Reason::FUNCTION_NOT_SUPPORTED));
     objects.stored.remove(&queue("SYSTEM.DEFAULT.LOCAL.QUEUE"));
     objects.run("DEF QL(D)");
     assert_eq!(objects.stored("D"), "D");

@@ -45,6 +45,7 @@ mod segment;
 mod session;
 mod staging;
 mod status;
+mod streaming;
 mod table;
 mod topic;
 mod trigger;
@@ -128,6 +129,8 @@ pub(crate) struct Leader {
     sweeps: HashMap<u64, expiry::Sweep>,
     /// A round of postponed messages is being read, or is on its way into the log.
     is_releasing: bool,
+    /// A copy for a `STREAMQ` is being placed.
+    is_streaming: bool,
     /// Of the messages that the queue manager has made.
     last_id: u64,
     parked: BTreeMap<u128, Parked>,
@@ -191,6 +194,7 @@ impl Leader {
             owned: BTreeMap::new(),
             sweeps: HashMap::default(),
             is_releasing: false,
+            is_streaming: false,
             last_id: 0,
             parked: BTreeMap::new(),
             parked_bytes: 0,

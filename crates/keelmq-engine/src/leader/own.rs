@@ -127,7 +127,7 @@ impl Leader {
         }
     }
 
-    /// Commits a put together with its get. Only its reports are left.
+    /// Commits a put together with its get. Only its reports, and its copy for a `STREAMQ`, are left.
     pub(super) fn cancel_out(&mut self, put: Checked, state: &State) {
         self.unreserve(&put.placed);
         if let Some(message) = put.sole_message().and_then(|it| PackedMessage::from_bytes(it.whole()).ok()) {
@@ -136,6 +136,6 @@ impl Leader {
         }
         let mut placed = put.placed;
         placed.enqueue = None;
-        self.log_placed(placed, state);
+        self.send_placed(placed, state);
     }
 }

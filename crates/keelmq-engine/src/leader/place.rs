@@ -55,6 +55,12 @@ impl Placed {
         more.enqueues.extend(next.into_enqueues());
     }
 
+    fn with_copy(mut self, mut copy: Self) -> Self {
+        self.more().subscriptions.extend(copy.more.iter_mut().flat_map(|more| more.subscriptions.drain(..)));
+        self.more().enqueues.extend(copy.into_enqueues());
+        self
+    }
+
     pub(super) fn enqueues(&self) -> impl Iterator<Item = &Enqueue> {
         self.enqueue.iter().chain(self.more.iter().flat_map(|more| &more.enqueues))
     }
@@ -137,7 +143,13 @@ impl Leader {
         match way.topic.take() {
             Some(publishing) if publishing.is_stamped => self.publish(&publishing, parcel, space, state),
             Some(publishing) => self.publish_parcel(*publishing, parcel, space, state),
-            None => Ok(self.place(way, parcel)),
+            None => match self.streaming(way.queue) {
+                None => Ok(self.place(way, parcel)),
+                Some(streaming) => {
+                    let copy = self.stream((way.queue, streaming), parcel, space, state)?;
+                    Ok(copy.into_iter().fold(self.place(way, parcel), Placed::with_copy))
+                }
+            },
         }
     }
 

@@ -232,9 +232,9 @@ impl Leader {
             || session.promises.as_mut().is_some_and(|promises| promises.redeem(permit, length))
     }
 
-    /// Whether a message can go this way without its body being copied to subscribers, or checked for a header.
+    /// Whether a message can go this way without its body being copied to other queues, or checked for a header.
     fn takes_unread(&self, way: &Way) -> bool {
-        let is_local = |view: &View| !view.settings.transmission;
+        let is_local = |view: &View| !view.settings.transmission && view.settings.streaming.is_none();
         way.topic.is_none() && (way.onward.is_some() || self.views.get(&way.queue).is_some_and(is_local))
     }
 

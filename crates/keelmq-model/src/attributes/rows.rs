@@ -29,7 +29,6 @@ pub(super) const EXITS: Standing = Unsupported("KeelMQ runs no exits");
 pub(super) const PASSWORDS: Standing = Unsupported("only a USER has a password");
 pub(super) const RECORDS: Standing = Unsupported("KeelMQ writes no accounting, statistics or trace records");
 pub(super) const SHARING: Standing = Unsupported("a queue belongs to one queue manager");
-pub(super) const STREAMING: Standing = Unsupported("KeelMQ has no streaming queues");
 pub(super) const TLS: Standing = Unsupported("TLS is set up with the --tls options of each member");
 
 pub(super) const CLIENT: Standing = NoMeaning("each application chooses for itself");

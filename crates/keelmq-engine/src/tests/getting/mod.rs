@@ -2,6 +2,7 @@
 
 mod browsing;
 mod groups;
+mod listed;
 mod own_puts;
 mod selectors;
 

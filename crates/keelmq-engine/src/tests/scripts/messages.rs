@@ -2,7 +2,7 @@
 
 use keelmq_content::headers::{DeadLetterHeader, TriggerMessage};
 use keelmq_content::rfh2;
-use keelmq_model::{Context, Id, Message, Property, message_flags, report};
+use keelmq_model::{Context, Id, Message, Passage, Property, message_flags, report};
 
 use super::line::{Line, choose};
 use super::stage::Stage;
@@ -108,6 +108,10 @@ impl Stage {
                 "flags" => {
                     let set = FLAGS.iter().filter(|(_, bit)| descriptor.flags & bit != 0);
                     set.map(|(name, _)| *name).collect::<Vec<_>>().join(",")
+                }
+                "passed" => {
+                    let passage = Passage::take_from(&mut descriptor.clone());
+                    passage.map_or("none".into(), |it| format!("{}@{}", it.queue, it.queue_manager))
                 }
                 "topic" => message.topic().unwrap_or("none").into(),
                 "properties" => {
