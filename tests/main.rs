@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "the helpers are test code too")]
 
+mod archive;
 mod audit;
 mod authority;
 mod backup;
@@ -11,6 +12,7 @@ mod channels;
 mod clusters;
 mod command_line;
 mod consumers;
+mod dead_letters;
 mod drill;
 mod durability;
 mod failover;
@@ -19,6 +21,7 @@ mod getting;
 mod grpc;
 mod member;
 mod membership;
+mod message_tools;
 mod mqsc;
 mod operations;
 mod patterns;

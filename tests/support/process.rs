@@ -54,6 +54,10 @@ impl Process {
         assert_contains(&read(&self.errors), text);
     }
 
+    pub(crate) async fn exited(&mut self) {
+        self.child.wait().await.unwrap();
+    }
+
     pub(crate) async fn stop(self) -> Finished {
         let pid = rustix::process::Pid::from_raw(self.child.id().unwrap() as i32).unwrap();
         rustix::process::kill_process(pid, Signal::TERM).unwrap();

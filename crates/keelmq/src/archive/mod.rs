@@ -121,7 +121,7 @@ pub(crate) async fn run(command: Command) -> Result<()> {
             let (query, archive) = (find.query()?, find.open()?);
             let trail = archive.follow(&query, &by)?;
             listing.write(trail.numbers().filter_map(|number| archive.entry(number).transpose()))?;
-            ensure!(!trail.is_cut, "the trail goes on, past {MOST_FOLLOWED} messages or 8 searches; narrow it with --since and --until");
+            ensure!(!trail.is_cut, "the trail goes on, but stops at {MOST_FOLLOWED} messages or a few searches; narrow it with --since and --until");
             Ok(())
         }
     }
