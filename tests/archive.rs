@@ -59,6 +59,14 @@ async fn copies_are_stored_and_replayed_once_across_kills_of_either_side() {
 }
 
 #[tokio::test]
+async fn a_copy_that_is_not_made_is_counted() {
+    let (_fixture, session) = Fixture::started(1).await;
+    mqsc(&session, "ALTER QLOCAL(IN) STREAMQ(NOWHERE)").await;
+    send_all(&session, "IN", numbers(0..3)).await;
+    assert_eq!(show(&session, "DISPLAY QSTATUS(IN) STRMFAILS", "STRMFAILS").await, ["3"]);
+}
+
+#[tokio::test]
 async fn a_transaction_is_found_followed_and_replayed() {
     let (fixture, session, database) = streaming(1).await;
     mqsc(&session, "ALTER QMGR MAXMSGL(8000000)").await;

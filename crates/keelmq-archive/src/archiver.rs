@@ -30,7 +30,8 @@ fn now_ms() -> u64 {
 impl<'a> Archiver<'a> {
     /// The queue is opened exclusively, since a second consumer would leave gaps in the archive.
     pub async fn open(session: &'a Session, queue: &str, archive: Archive, retention: Retention) -> Result<Self> {
-        let input = session.open_with(queue, OpenOptions::default().exclusive().read_ahead(BATCH_MESSAGES as u32)).await?;
+        let input =
+            session.open_with(queue, OpenOptions::default().exclusive().read_ahead(BATCH_MESSAGES as u32)).await?;
         check_opened(queue, &input.queue())?;
         Ok(Self { session, input, archive, retention, stored: 0 })
     }

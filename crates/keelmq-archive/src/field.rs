@@ -30,7 +30,8 @@ impl FromStr for FieldPath {
         // With slashes, names may have dots.
         let separator = if text.contains('/') { '/' } else { '.' };
         let names = whole.unwrap_or(text.trim_start_matches('/')).split(separator);
-        let names: Vec<_> = names.map(|name| name.trim().trim_start_matches('@').trim_end_matches("[*]").to_owned()).collect();
+        let names: Vec<_> =
+            names.map(|name| name.trim().trim_start_matches('@').trim_end_matches("[*]").to_owned()).collect();
         if names.iter().any(|name| name.is_empty() || name.contains('[')) {
             return Err(format!("{text:?} is not a path such as order.id or /order/id; a list's items need no index"));
         }
@@ -40,7 +41,9 @@ impl FromStr for FieldPath {
 
 impl FieldPath {
     fn is(&self, path: &[String]) -> bool {
-        let same = |(name, wanted): (&String, &String)| name == wanted || name.split_once(':').is_some_and(|it| it.1 == wanted);
+        let same = |(name, wanted): (&String, &String)| {
+            name == wanted || name.split_once(':').is_some_and(|it| it.1 == wanted)
+        };
         (if self.is_whole { path.len() == self.names.len() } else { path.len() >= self.names.len() })
             && path.iter().rev().zip(self.names.iter().rev()).all(same)
     }
@@ -141,7 +144,8 @@ impl Condition {
     fn is_met_by(&self, found: &str) -> bool {
         let (wanted, order) = (self.value.as_str(), compare(found, &self.value));
         // 007 and 7 are different ids, but 7.50 and 7.5 are the same amount.
-        let is_equal = found == wanted || (order == Some(Ordering::Equal) && (found.contains('.') || wanted.contains('.')));
+        let is_equal =
+            found == wanted || (order == Some(Ordering::Equal) && (found.contains('.') || wanted.contains('.')));
         match self.operator {
             "=" => is_equal,
             "!=" => !is_equal,

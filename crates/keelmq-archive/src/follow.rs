@@ -38,7 +38,9 @@ impl Trail {
         {
             let values = links.iter().flat_map(|path| path.values(&message));
             let values: Vec<_> = values.filter(|it| (1..=VALUE_BYTES).contains(&it.len()) && it != "null").collect();
-            if self.keys.contains(&(time_ms, number)) || (needs_value && !values.iter().any(|it| self.values.contains(it))) {
+            if self.keys.contains(&(time_ms, number))
+                || (needs_value && !values.iter().any(|it| self.values.contains(it)))
+            {
                 continue;
             }
             self.is_cut = self.keys.len() == MOST_FOLLOWED;
@@ -55,7 +57,8 @@ impl Archive {
     /// The messages that `start` finds, and all within its times that are linked to those: by a message id or a
     /// correlation id, or by a value of one of the `links`.
     pub fn follow(&self, start: &Query, links: &[FieldPath]) -> Result<Trail> {
-        let (mut trail, times) = (Trail::default(), Query { since_ms: start.since_ms, until_ms: start.until_ms, ..Query::default() });
+        let (mut trail, times) =
+            (Trail::default(), Query { since_ms: start.since_ms, until_ms: start.until_ms, ..Query::default() });
         trail.gather(self, start, links, false)?;
         let mut values_sought = 0;
         for _ in 0..=MOST_FIELD_ROUNDS {

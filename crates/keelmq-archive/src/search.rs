@@ -100,7 +100,8 @@ impl Search<'_> {
         any_of(&["number"], numbers.iter().map(|number| signed(*number).into()).collect());
         any_of(&["queue"], queues.iter().map(|queue| queue.clone().into()).collect());
         any_of(&["message_id", "correlation_id"], ids.iter().map(|id| id.0.to_vec().into()).collect());
-        let mut select = self.archive.0.prepare_cached(&format!("{sql} ORDER BY {time}, number LIMIT {KEYS_AT_ONCE}"))?;
+        let mut select =
+            self.archive.0.prepare_cached(&format!("{sql} ORDER BY {time}, number LIMIT {KEYS_AT_ONCE}"))?;
         let keys = select.query_map(params_from_iter(values), |row| <(i64, i64)>::try_from(row))?;
         let keys = keys.map(|key| key.map(|(time_ms, number)| (time_ms.cast_unsigned(), number.cast_unsigned())));
         self.keys = keys.collect::<Result<_, _>>()?;

@@ -84,7 +84,8 @@ impl Archive {
 
     fn connect(path: &Path, flags: OpenFlags) -> Result<Self> {
         // An absolute path is neither `:memory:` nor a URI.
-        let connection = Connection::open_with_flags(std::path::absolute(path)?, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+        let connection =
+            Connection::open_with_flags(std::path::absolute(path)?, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
         connection.busy_timeout(Duration::from_secs(60))?;
         Ok(Self(connection))
     }
@@ -113,7 +114,8 @@ impl Archive {
         for (token, message) in batch {
             let (id, correlation_id) = (message.id(), message.correlation_id());
             // Those two describe the copy's stay on its own queue.
-            let mut descriptor = Descriptor { backout_count: 0, expiry_ms: None, ..message.descriptor.unwrap_or_default() };
+            let mut descriptor =
+                Descriptor { backout_count: 0, expiry_ms: None, ..message.descriptor.unwrap_or_default() };
             let Passage { queue, queue_manager, time_ms } = Passage::take_from(&mut descriptor).unwrap_or_else(|| {
                 Passage { queue: home.0.into(), queue_manager: home.1.into(), time_ms: descriptor.put_time_ms }
             });
@@ -139,7 +141,8 @@ impl Archive {
     pub(crate) fn prune(&mut self, retention: Retention, now_ms: u64) -> Result<bool> {
         let used = (self.pragma("page_count")? - self.pragma("freelist_count")?) * self.pragma("page_size")?;
         let mut excess = retention.bytes.map_or(0, |most| used - signed(most));
-        let cutoff_ms = retention.time.map_or(0, |time| now_ms.saturating_sub(time.as_millis().try_into().unwrap_or(u64::MAX)));
+        let cutoff_ms =
+            retention.time.map_or(0, |time| now_ms.saturating_sub(time.as_millis().try_into().unwrap_or(u64::MAX)));
         let mut oldest = self.0.prepare_cached(
             "SELECT number, stored_ms, length(descriptor) + length(body) FROM messages ORDER BY number LIMIT ?",
         )?;
@@ -162,8 +165,9 @@ impl Archive {
     }
 
     pub fn entry(&self, number: u64) -> Result<Option<Entry>> {
-        let mut select =
-            self.0.prepare_cached("SELECT time_ms, queue, queue_manager, descriptor, body FROM messages WHERE number = ?")?;
+        let mut select = self
+            .0
+            .prepare_cached("SELECT time_ms, queue, queue_manager, descriptor, body FROM messages WHERE number = ?")?;
         let row = select.query_one([signed(number)], |row| <(i64, String, String, Vec<u8>, Vec<u8>)>::try_from(row));
         let Some((time_ms, queue, queue_manager, descriptor, body)) = row.optional()? else { return Ok(None) };
         let descriptor = Descriptor::decode(&descriptor[..]).map_err(|_| Error::Damaged(number))?;

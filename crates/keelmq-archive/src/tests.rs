@@ -99,7 +99,8 @@ fn another_database_is_left_alone() {
 
 #[test]
 fn one_condition_serves_json_and_xml() {
-    let json = r#"{"order": {"ref": "007", "items": [{"sku": "a&b", "price": 7.50}, {"sku": "c"}], "big": 9007199254740993}}"#;
+    let json =
+        r#"{"order": {"ref": "007", "items": [{"sku": "a&b", "price": 7.50}, {"sku": "c"}], "big": 9007199254740993}}"#;
     let xml = "\u{feff}<?xml version='1.0'?><o:order xmlns:o='urn:x' ref='007'><items><sku>a&amp;b</sku><price> 7.5 </price>\
                </items><items><sku><![CDATA[c]]></sku></items><big>9007199254740993</big></o:order>";
     let host = keelmq_content::convert::convert(Message::text(json), 500, 0).0;
@@ -117,7 +118,11 @@ fn one_condition_serves_json_and_xml() {
         ("missing!=1", false),
     ] {
         for message in [Message::text(json), Message::text(xml), host.clone()] {
-            assert_eq!(condition.parse::<Condition>().unwrap().accepts(&message), expected, "{condition} of {message:?}");
+            assert_eq!(
+                condition.parse::<Condition>().unwrap().accepts(&message),
+                expected,
+                "{condition} of {message:?}"
+            );
         }
     }
     assert!(["sku", "=1", "items[0].sku=1"].iter().all(|text| text.parse::<Condition>().is_err()));

@@ -21,7 +21,7 @@ use keelmq_access::{Denial, Policy, Principal};
 use keelmq_model::attributes::BASE_TOPIC;
 pub(crate) use keelmq_model::attributes::RESOLVED_TOPIC;
 use keelmq_model::{Command, Namespace, Object, ObjectKind, Reason, Refusal, Verb};
-pub(crate) use settings::{Streaming, Defaults, ManagerSettings, QueueSettings, Trigger, dead_letter_queue};
+pub(crate) use settings::{Defaults, ManagerSettings, QueueSettings, Streaming, Trigger, dead_letter_queue};
 pub(crate) use streaming::takes_copies;
 
 /// What is happening on an object.

@@ -82,7 +82,9 @@ impl std::str::FromStr for Token {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parse = |(queue, position): (&str, &str)| Some(Self { queue: queue.parse().ok()?, position: position.parse().ok()? });
+        let parse = |(queue, position): (&str, &str)| {
+            Some(Self { queue: queue.parse().ok()?, position: position.parse().ok()? })
+        };
         text.split_once('.').and_then(parse).ok_or("expected a token as `keelmq browse --tokens` writes it")
     }
 }

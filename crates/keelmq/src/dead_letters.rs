@@ -102,7 +102,8 @@ pub(crate) async fn run(Arguments { command, queue, json, connect: flags }: Argu
             if choose.dry_run {
                 rehearse(&mut scan, "sent back").await?;
             } else {
-                send_back(scan, Taker::open(&session, &queue).await?, &to.map_or(Action::SendBack, Action::SendTo)).await?;
+                send_back(scan, Taker::open(&session, &queue).await?, &to.map_or(Action::SendBack, Action::SendTo))
+                    .await?;
             }
             session
         }
@@ -136,9 +137,13 @@ async fn send_back(mut scan: Scan<'_>, mut taker: Taker<'_>, action: &Action) ->
     while let tokens = scan.next_tokens().await?
         && !tokens.is_empty()
     {
-        let outcome = taker.act(&tokens, action).await.with_context(|| format!("stopped with {} sent back", counted(done)))?;
+        let outcome =
+            taker.act(&tokens, action).await.with_context(|| format!("stopped with {} sent back", counted(done)))?;
         done += outcome.done;
-        outcome.refused.into_iter().for_each(|(_, refusal)| refused.entry(refusal.reason).or_insert((0, refusal)).0 += 1);
+        outcome
+            .refused
+            .into_iter()
+            .for_each(|(_, refusal)| refused.entry(refusal.reason).or_insert((0, refusal)).0 += 1);
     }
     eprintln!("{} sent back.", counted(done));
     for (count, first) in refused.values() {
@@ -152,7 +157,9 @@ async fn handle(rules: Option<PathBuf>, check: bool, queue: Option<String>, flag
     let path = rules.unwrap_or_else(|| "-".into());
     let table = Table::parse(&text::read_file(&path)?).with_context(|| format!("in the rules table {path:?}"))?;
     if check {
-        return ignore_broken_pipe(table.to_string().lines().try_for_each(|line| Ok(writeln!(io::stdout(), "{}", escaped(line))?)));
+        return ignore_broken_pipe(
+            table.to_string().lines().try_for_each(|line| Ok(writeln!(io::stdout(), "{}", escaped(line))?)),
+        );
     }
     let mut stop = std::pin::pin!(stop_signal()?);
     let named = Some(table.queue_manager.as_str()).filter(|name| !name.is_empty() && !flags.names_queue_manager());

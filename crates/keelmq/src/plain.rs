@@ -9,7 +9,8 @@ use anyhow::Result;
 pub(crate) fn escaped(text: &str) -> String {
     let is_unsafe = |it: char| it.is_control() || matches!(it, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
     let mut escaped = String::with_capacity(text.len());
-    text.chars().for_each(|it| if is_unsafe(it) { escaped += &format!("\\u{:04x}", it as u32) } else { escaped.push(it) });
+    text.chars()
+        .for_each(|it| if is_unsafe(it) { escaped += &format!("\\u{:04x}", it as u32) } else { escaped.push(it) });
     escaped
 }
 

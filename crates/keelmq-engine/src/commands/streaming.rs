@@ -36,7 +36,12 @@ pub(super) fn check(queue: &Object) -> Result<(), String> {
 }
 
 /// Copies that go through an alias of a topic are publications, which whoever sets that up must be allowed to make.
-pub(super) fn authorize(principal: &Principal, old: Option<&Object>, new: &Object, catalog: &impl Catalog) -> Result<(), Denial> {
+pub(super) fn authorize(
+    principal: &Principal,
+    old: Option<&Object>,
+    new: &Object,
+    catalog: &impl Catalog,
+) -> Result<(), Denial> {
     let target = Some(new.text("STREAMQ")).filter(|target| old.is_none_or(|old| old.text("STREAMQ") != *target));
     match target.and_then(|target| catalog.object(Namespace::Queue, target)) {
         Some((alias, _)) if alias.is("TARGTYPE", "TOPIC") => {

@@ -47,6 +47,8 @@ pub struct QueueMeter {
     pub gets: Tally,
     pub browses: Tally,
     pub put_failures: u64,
+    /// Puts that went without their copy, under `STRMQOS(BESTEF)`.
+    pub copy_failures: u64,
     /// Finding no message is no failure.
     pub get_failures: u64,
     pub expired: u64,
@@ -69,6 +71,7 @@ impl QueueMeter {
             gets: self.gets.since(&earlier.gets),
             browses: self.browses.since(&earlier.browses),
             put_failures: self.put_failures - earlier.put_failures,
+            copy_failures: self.copy_failures - earlier.copy_failures,
             get_failures: self.get_failures - earlier.get_failures,
             expired: self.expired - earlier.expired,
             purged: self.purged - earlier.purged,

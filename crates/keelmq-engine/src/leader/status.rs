@@ -63,6 +63,7 @@ impl Leader {
             ("MSGAGE", age_ms / 1000),
             ("OPPROCS", usage.outputs),
             ("PUTFAILS", meter.put_failures),
+            ("STRMFAILS", meter.copy_failures),
             ("TOTALIN", arrivals),
             ("TOTALOUT", arrivals - committed),
         ];

@@ -36,7 +36,10 @@ impl Leader {
             (Err(NoWay::Unanswered), Streaming::MustDuplicate) => Err(NoWay::Unanswered),
             (Err(NoWay::Refused(cause)), Streaming::MustDuplicate) => {
                 let why = if cause.detail.is_empty() { cause.reason().meaning() } else { &cause.detail };
-                Err(cause.reason().because(format!("queue {name} must copy each message to {target}, but {why}")).into())
+                Err(cause
+                    .reason()
+                    .because(format!("queue {name} must copy each message to {target}, but {why}"))
+                    .into())
             }
             (Err(no_way), Streaming::BestEffort) => {
                 self.count_failed_copy(queue, no_way.into());
@@ -45,15 +48,24 @@ impl Leader {
         }
     }
 
-    fn place_copy(&mut self, name: &str, target: &str, parcel: &Parcel, space: Space, state: &State) -> Result<Placed, NoWay> {
+    fn place_copy(
+        &mut self,
+        name: &str,
+        target: &str,
+        parcel: &Parcel,
+        space: Space,
+        state: &State,
+    ) -> Result<Placed, NoWay> {
         let mut way = self.route(&Wanted::at(target, ""), state)?;
         self.check_copy_way(&way)?;
         // Puts that were disabled after its original was accepted do not stop it.
         way.inhibited.take_if(|_| space == Space::Promised);
         let (message, mut descriptor) = (&parcel.message, parcel.whole_descriptor());
         descriptor.report &= !report::GENERATED;
-        Passage { queue: name.into(), queue_manager: self.manager.name.clone(), time_ms: self.log_time_ms }.stamp(&mut descriptor);
-        let copy = PackedMessage::pack([message.message_id(), message.correlation_id()], 0, &descriptor, &[], message.body());
+        Passage { queue: name.into(), queue_manager: self.manager.name.clone(), time_ms: self.log_time_ms }
+            .stamp(&mut descriptor);
+        let copy =
+            PackedMessage::pack([message.message_id(), message.correlation_id()], 0, &descriptor, &[], message.body());
         // The count of channels goes on, which ends a loop through other queue managers.
         self.check_and_place(way, &Parcel { hops: parcel.hops, ..Parcel::made(copy, descriptor) }, space, state)
     }
@@ -73,8 +85,7 @@ impl Leader {
         view.meter.copy_failures += 1;
         // It is said again ever more rarely.
         let (count, name) = (view.meter.copy_failures, &view.object.name);
-        if count.is_power_of_two()
-        {
+        if count.is_power_of_two() {
             self.output.warnings.push(format!("queue {name} has gone without {count} of its STREAMQ copies: {cause}"));
         }
     }

@@ -62,6 +62,7 @@ pub(super) const QUEUE_STATUS: &[Attribute] = &[
     PUTFAILS,
     words("QTIME", "Microseconds that messages spent on the queue: a short-term average, and a long-term one"),
     absent("SET"),
+    count("STRMFAILS", "KeelMQ's own: puts that went without their STREAMQ copy"),
     TOTALIN,
     TOTALOUT,
     choice("TYPE", &["QUEUE", "HANDLE"], Status, "Whether this is the queue or one of its handles"),

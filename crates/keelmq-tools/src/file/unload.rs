@@ -83,7 +83,9 @@ impl Unloader {
             Ok((reader, earlier)) if earlier.key == header.key => {
                 last_batch(reader, earlier.job).map(|(at, it)| (Some(at), it))?
             }
-            Err(FileError::Short(_)) if file.metadata()?.len() < HEADER_BYTES => (None, Progress { job: header.job, ..Progress::default() }),
+            Err(FileError::Short(_)) if file.metadata()?.len() < HEADER_BYTES => {
+                (None, Progress { job: header.job, ..Progress::default() })
+            }
             Err(FileError::Io(error)) => return Err(error.into()),
             _ => return Err(FileError::Unrelated(part)),
         };

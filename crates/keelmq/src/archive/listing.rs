@@ -37,7 +37,8 @@ impl Listing {
         let mut output = BufWriter::with_capacity(256 << 10, io::stdout().lock());
         let write_all = || {
             if self.csv {
-                let names = COLUMNS.into_iter().chain(self.column.iter().map(|column| column.0.as_str())).chain(["data"]);
+                let names =
+                    COLUMNS.into_iter().chain(self.column.iter().map(|column| column.0.as_str())).chain(["data"]);
                 write!(output, "{}\r\n", names.map(cell).collect::<Vec<_>>().join(","))?;
             }
             for entry in entries {
@@ -50,12 +51,12 @@ impl Listing {
 
     fn write_one(&self, output: &mut impl Write, entry: &Entry) -> io::Result<()> {
         let Entry { number, queue, queue_manager, message, .. } = entry;
-        let (time, columns) = (time(entry.time_ms), self.column.iter().map(|(name, path)| (name, path.values(message))));
+        let (time, columns) =
+            (time(entry.time_ms), self.column.iter().map(|(name, path)| (name, path.values(message))));
         if self.json {
             let mut described = self.show.describe(message);
             let fields = Map::from_iter(columns.map(|(name, values)| (name.clone(), Value::from(values))));
-            described["archive"] =
-                json!({"number": number, "time": time, "queue": queue, "queue_manager": queue_manager, "fields": fields});
+            described["archive"] = json!({"number": number, "time": time, "queue": queue, "queue_manager": queue_manager, "fields": fields});
             return write_json(output, &described);
         }
         if self.show.is_full() {
@@ -66,10 +67,22 @@ impl Listing {
         let (id, length) = (message.id(), message.body.len());
         if !self.csv {
             let (address, rest) = (format!("{queue}@{queue_manager}"), rest.collect::<Vec<_>>().join("  "));
-            return writeln!(output, "{}", escaped(&format!("{number:>7}  {time}  {address:<24}  {id}  {length:>8}  {rest}")));
+            return writeln!(
+                output,
+                "{}",
+                escaped(&format!("{number:>7}  {time}  {address:<24}  {id}  {length:>8}  {rest}"))
+            );
         }
         let correlation_id = hex::encode(&message.descriptor().correlation_id);
-        let cells = [number.to_string(), time, queue.clone(), queue_manager.clone(), id.to_string(), correlation_id, length.to_string()];
+        let cells = [
+            number.to_string(),
+            time,
+            queue.clone(),
+            queue_manager.clone(),
+            id.to_string(),
+            correlation_id,
+            length.to_string(),
+        ];
         write!(output, "{}\r\n", cells.into_iter().chain(rest).map(|text| cell(&text)).collect::<Vec<_>>().join(","))
     }
 }

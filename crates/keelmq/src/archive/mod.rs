@@ -96,7 +96,8 @@ fn parse_retention(text: &str) -> Result<Duration> {
 fn parse_size(text: &str) -> Result<u64, &'static str> {
     let (digits, unit) = text.split_at(text.find(|letter: char| !letter.is_ascii_digit()).unwrap_or(text.len()));
     let unit = unit.trim().to_ascii_lowercase();
-    let power = ["", "k", "m", "g", "t"].iter().position(|prefix| *prefix == unit.trim_end_matches('b').trim_end_matches('i'));
+    let power =
+        ["", "k", "m", "g", "t"].iter().position(|prefix| *prefix == unit.trim_end_matches('b').trim_end_matches('i'));
     // KB is decimal, and K, Ki and KiB are not.
     let base: u64 = if unit.ends_with('b') && !unit.contains('i') { 1000 } else { 1024 };
     let size = power.and_then(|power| digits.parse::<u64>().ok()?.checked_mul(base.pow(power as u32)));
@@ -121,7 +122,10 @@ pub(crate) async fn run(command: Command) -> Result<()> {
             let (query, archive) = (find.query()?, find.open()?);
             let trail = archive.follow(&query, &by)?;
             listing.write(trail.numbers().filter_map(|number| archive.entry(number).transpose()))?;
-            ensure!(!trail.is_cut, "the trail goes on, but stops at {MOST_FOLLOWED} messages or a few searches; narrow it with --since and --until");
+            ensure!(
+                !trail.is_cut,
+                "the trail goes on, but stops at {MOST_FOLLOWED} messages or a few searches; narrow it with --since and --until"
+            );
             Ok(())
         }
     }
@@ -136,7 +140,10 @@ async fn archive(RunArguments { queue, database, keep, max_size, wait, connect }
     };
     let mut archiver = Archiver::open(&session, &queue, archive, Retention { time: keep, bytes: max_size }).await?;
     eprintln!("Archiving {queue} at {}.", session.queue_manager());
-    archiver.run(wait, stop).await.context("the archiver has stopped, and what it has not stored stays on the queue")?;
+    archiver
+        .run(wait, stop)
+        .await
+        .context("the archiver has stopped, and what it has not stored stays on the queue")?;
     eprintln!("{} archived.", counted(archiver.stored));
     drop(archiver);
     Ok(session.close().await?)
@@ -156,7 +163,8 @@ async fn replay(ReplayArguments { to, all, dry_run, putting, find, connect: flag
     };
     let key = job_key(&["replay", to.as_deref().unwrap_or_default(), &find.key()?]);
     let (journal, mut progress) = Journal::claim(&session, key, putting.again).await?;
-    let mut sink = QueueSink { session: &session, target, context: putting.context(Context::SetAll), journal: Some(journal) };
+    let mut sink =
+        QueueSink { session: &session, target, context: putting.context(Context::SetAll), journal: Some(journal) };
     let (mut search, mut transfer) = (search.resume(&mut progress), Transfer::new(progress, None, putting.wait));
     carry(&mut transfer, &mut search, &mut sink, "replayed").await?;
     eprintln!("{} replayed.", counted(transfer.progress.done));

@@ -68,7 +68,9 @@ fn parse_range(text: &str) -> Result<RangeInclusive<u64>, &'static str> {
     let (first, last) = text.split_once('-').unwrap_or((text, text));
     let last = if last.is_empty() { Some(u64::MAX) } else { last.trim().parse().ok() };
     let range = first.trim().parse().ok().zip(last).map(|(first, last)| first..=last);
-    range.filter(|range| *range.start() > 0 && !range.is_empty()).ok_or("expected numbers from 1, such as 7, 10-20 or 100-")
+    range
+        .filter(|range| *range.start() > 0 && !range.is_empty())
+        .ok_or("expected numbers from 1, such as 7, 10-20 or 100-")
 }
 
 impl Choose {
@@ -95,12 +97,19 @@ impl Choose {
 
     pub(crate) fn is_everything(&self) -> bool {
         let has_age = self.older_than.is_some() || self.newer_than.is_some();
-        self.message_id.is_empty() && self.correlation_id.is_none() && self.selector.is_none() && !has_age && !self.is_by_number()
+        self.message_id.is_empty()
+            && self.correlation_id.is_none()
+            && self.selector.is_none()
+            && !has_age
+            && !self.is_by_number()
     }
 
     /// Its part in the key of a job.
     pub(crate) fn key(&self) -> String {
         let Self { message_id, correlation_id, selector, older_than, newer_than, range, count, .. } = self;
-        format!("{:?}", (message_id, correlation_id, selector, Moment::key(older_than), Moment::key(newer_than), range, count))
+        format!(
+            "{:?}",
+            (message_id, correlation_id, selector, Moment::key(older_than), Moment::key(newer_than), range, count)
+        )
     }
 }

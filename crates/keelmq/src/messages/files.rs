@@ -71,7 +71,8 @@ async fn write_file(arguments: &UnloadArguments, session: &Session, mut scan: Sc
     let transfer = if file == Path::new("-") {
         ensure!(!remove, "--remove needs a file, since a pipe cannot say when the messages are safe");
         ensure!(!io::stdout().is_terminal(), "the messages are not text; give a file, or redirect the output");
-        let (mut sink, mut transfer) = (StreamSink::start(io::stdout(), header)?, Transfer::new(progress, None, Duration::ZERO));
+        let (mut sink, mut transfer) =
+            (StreamSink::start(io::stdout(), header)?, Transfer::new(progress, None, Duration::ZERO));
         transfer.run(&mut scan, &mut sink, |_| ()).await?;
         sink.finish()?;
         transfer
@@ -79,12 +80,14 @@ async fn write_file(arguments: &UnloadArguments, session: &Session, mut scan: Sc
         let cannot_write = || format!("cannot write {file:?}");
         let (removal, removed) = if *remove {
             let key = job_key(&[&key.to_string(), &file.file_name().unwrap_or_default().to_string_lossy()]);
-            let (taker, (journal, removed)) = (Taker::open(session, queue).await?, Journal::claim(session, key, false).await?);
+            let (taker, (journal, removed)) =
+                (Taker::open(session, queue).await?, Journal::claim(session, key, false).await?);
             (Some(Removal::Afterwards(taker, journal, removed.clone())), Some(removed))
         } else {
             (None, None)
         };
-        let (mut sink, progress) = Unloader::open(file, header, *overwrite, removed.as_ref()).with_context(cannot_write)?;
+        let (mut sink, progress) =
+            Unloader::open(file, header, *overwrite, removed.as_ref()).with_context(cannot_write)?;
         let (mut scan, mut transfer) = (scan.resume(&progress), Transfer::new(progress, removal, Duration::ZERO));
         carry(&mut transfer, &mut scan, &mut sink, "unloaded").await?;
         sink.finish().with_context(cannot_write)?;
@@ -122,9 +125,13 @@ pub(crate) async fn load(arguments: LoadArguments) -> Result<()> {
         return rehearse(&mut loader, "loaded").await;
     }
     let session = connect(&arguments.connect).await?;
-    let (target, key) = (Target::open(&session, address).await?, job_key(&["load", &loader.header.job.to_string(), queue, &choose.key()]));
+    let (target, key) = (
+        Target::open(&session, address).await?,
+        job_key(&["load", &loader.header.job.to_string(), queue, &choose.key()]),
+    );
     let (journal, progress) = Journal::claim(&session, key, putting.again).await?;
-    let mut sink = QueueSink { session: &session, target, context: putting.context(Context::SetAll), journal: Some(journal) };
+    let mut sink =
+        QueueSink { session: &session, target, context: putting.context(Context::SetAll), journal: Some(journal) };
     let (earlier, mut loader) = (progress.done, loader.resume(&progress));
     let mut transfer = Transfer::new(progress, None, putting.wait);
     carry(&mut transfer, &mut loader, &mut sink, "loaded").await?;

@@ -50,7 +50,12 @@ pub(crate) fn counted(count: u64) -> String {
 }
 
 /// Runs a transfer, and says how it goes. `verb` is a past participle.
-pub(crate) async fn carry(transfer: &mut Transfer<'_>, source: &mut impl Source, sink: &mut impl Sink, verb: &str) -> Result<()> {
+pub(crate) async fn carry(
+    transfer: &mut Transfer<'_>,
+    source: &mut impl Source,
+    sink: &mut impl Sink,
+    verb: &str,
+) -> Result<()> {
     if transfer.progress.done > 0 {
         eprintln!("An earlier run {verb} {}. Carrying on from there.", counted(transfer.progress.done));
     }
@@ -66,7 +71,9 @@ pub(crate) async fn carry(transfer: &mut Transfer<'_>, source: &mut impl Source,
         let repeated = counted(transfer.repeated);
         eprintln!("keelmq: {repeated} had been {verb}, but somebody else took the originals before they were removed");
     }
-    result.with_context(|| format!("stopped with {} {verb}; the same command carries on", counted(transfer.progress.done)))
+    result.with_context(|| {
+        format!("stopped with {} {verb}; the same command carries on", counted(transfer.progress.done))
+    })
 }
 
 /// A dry run: one line for each message that would be `verb`.

@@ -56,7 +56,8 @@ impl MoveArguments {
                 Options::new(list)?.with_dialer(self.connect.dialer()?)
             }
             (Some(path), conn) => {
-                let config = ClientConfig { conn: conn.clone(), ..ClientConfig::default() }.or(ClientConfig::read(path)?);
+                let config =
+                    ClientConfig { conn: conn.clone(), ..ClientConfig::default() }.or(ClientConfig::read(path)?);
                 ensure!(config.conn.is_some() || config.operator.is_some(), "{path:?} has no conn; give --to-conn");
                 Options::from_config(&config)?
             }
@@ -76,7 +77,8 @@ pub(crate) async fn r#move(arguments: MoveArguments) -> Result<()> {
 
 async fn copy_or_move(arguments: &MoveArguments, removes: bool) -> Result<()> {
     let MoveArguments { from, to, putting, choose, .. } = arguments;
-    let (verb, selection, address) = (if removes { "moved" } else { "copied" }, choose.selection()?, destination(to, None)?);
+    let (verb, selection, address) =
+        (if removes { "moved" } else { "copied" }, choose.selection()?, destination(to, None)?);
     let (near, far) = (connect(&arguments.connect).await?, arguments.far_session().await?);
     let (session, source) = (far.as_ref().unwrap_or(&near), near.queue_manager());
     let is_itself = far.is_none() && address.queue == *from && ["", &source].contains(&address.queue_manager);
@@ -90,7 +92,8 @@ async fn copy_or_move(arguments: &MoveArguments, removes: bool) -> Result<()> {
             (false, _) => None,
             (true, None) => Some(Removal::Together(Taker::open(&near, from).await?)),
             (true, Some(_)) => {
-                let (taker, (journal, removed)) = (Taker::open(&near, from).await?, Journal::claim(&near, key("from"), false).await?);
+                let (taker, (journal, removed)) =
+                    (Taker::open(&near, from).await?, Journal::claim(&near, key("from"), false).await?);
                 Some(Removal::Afterwards(taker, journal, removed))
             }
         };
@@ -107,7 +110,7 @@ async fn copy_or_move(arguments: &MoveArguments, removes: bool) -> Result<()> {
         }
         carry(&mut transfer, &mut scan.resume(&progress), &mut sink, verb).await?;
         eprintln!("{} {verb} from {from} to {to}.", counted(transfer.progress.done));
-        // In this order, since the sink's record of a batch is safe to forget only once the batch is removed.
+        // In this order: without the source's record, the sink's last batch would seem to be in doubt.
         sink.forget().await?;
         transfer.finish().await?;
     }

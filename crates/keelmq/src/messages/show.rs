@@ -89,7 +89,11 @@ pub(crate) fn write_full(output: &mut impl Write, title: &str, described: &Value
     for header in described["headers"].as_array().into_iter().flatten() {
         let (name, reason) = (header["header"].as_str().unwrap_or_default(), &described["dead_letter"]["reason_name"]);
         let is_first_letter = name == "MQDLH" && std::ptr::eq(header, &described["headers"][0]);
-        writeln!(output, "{name}{}", reason.as_str().filter(|_| is_first_letter).map_or(String::new(), |it| format!("  {it}")))?;
+        writeln!(
+            output,
+            "{name}{}",
+            reason.as_str().filter(|_| is_first_letter).map_or(String::new(), |it| format!("  {it}"))
+        )?;
         write_pairs(output, header["fields"].as_object().into_iter().flatten())?;
         write_fields(output, &header["descriptor"])?;
         write_pairs(output, header["descriptor"]["properties"].as_object().into_iter().flatten())?;
@@ -100,7 +104,9 @@ pub(crate) fn write_full(output: &mut impl Write, title: &str, described: &Value
     let cut = if described["truncated"] == true { ", of which the first are" } else { "" };
     writeln!(output, "Data  {} bytes{cut}", described["data_length"])?;
     match described["body"].as_str() {
-        Some(text) => text.lines().try_for_each(|line| writeln!(output, "  | {}", escaped(&line.replace('\t', "    "))))?,
+        Some(text) => {
+            text.lines().try_for_each(|line| writeln!(output, "  | {}", escaped(&line.replace('\t', "    "))))?
+        }
         None => write_dump(output, &hex::decode(data(described)).unwrap_or_default())?,
     }
     writeln!(output)
@@ -116,7 +122,10 @@ fn write_fields(output: &mut impl Write, described: &Value) -> io::Result<()> {
     write_pairs(output, described.as_object().into_iter().flatten().filter(is_shown))
 }
 
-fn write_pairs<'a>(output: &mut impl Write, mut pairs: impl Iterator<Item = (&'a String, &'a Value)>) -> io::Result<()> {
+fn write_pairs<'a>(
+    output: &mut impl Write,
+    mut pairs: impl Iterator<Item = (&'a String, &'a Value)>,
+) -> io::Result<()> {
     pairs.try_for_each(|(name, value)| {
         let value = value.as_str().map_or_else(|| value.to_string(), String::from);
         writeln!(output, "  {:<23} {}", escaped(name), escaped(&value))
@@ -126,7 +135,8 @@ fn write_pairs<'a>(output: &mut impl Write, mut pairs: impl Iterator<Item = (&'a
 fn write_dump(output: &mut impl Write, bytes: &[u8]) -> io::Result<()> {
     for (offset, row) in (0..).step_by(DUMPED_PER_LINE).zip(bytes.chunks(DUMPED_PER_LINE)) {
         let groups: Vec<_> = row.chunks(4).map(hex::encode).collect();
-        let text: String = row.iter().map(|&byte| if matches!(byte, b' '..=b'~') { byte.into() } else { '.' }).collect();
+        let text: String =
+            row.iter().map(|&byte| if matches!(byte, b' '..=b'~') { byte.into() } else { '.' }).collect();
         writeln!(output, "  {offset:08x}  {:<35}  {text}", groups.join(" "))?;
     }
     Ok(())

@@ -183,7 +183,10 @@ impl Leader {
         };
         let is_plain = way.onward.is_none()
             && way.longest_ms.is_none()
-            && self.views.get(&way.queue).is_some_and(|view| !view.settings.follows_demand && view.settings.streaming.is_none());
+            && self
+                .views
+                .get(&way.queue)
+                .is_some_and(|view| !view.settings.follows_demand && view.settings.streaming.is_none());
         if is_plain && subscriber.is_plain() && priority == descriptor.priority {
             self.check_way(&mut way, fanout.parcel, fanout.space, state)?;
             let priority = self.queued_priority(way.queue, descriptor);
