@@ -10,10 +10,9 @@ use crate::support::*;
 /// With `MAXUMSGS(20)`, enough units of work to interrupt several times.
 const MANY: usize = 2000;
 
-/// With an argument that has blanks.
-async fn call_with(fixture: &Fixture, arguments: &str, last: &str) -> Finished {
+async fn selecting(fixture: &Fixture, arguments: &str, selector: &str) -> Finished {
     let mut command = fixture.client(arguments);
-    command.arg(last);
+    command.args(["--selector", selector]);
     run(command, "").await
 }
 
@@ -48,13 +47,13 @@ async fn messages_are_chosen_by_id_range_age_and_selector() {
     };
     send_all(&session, "IN", (0..10).map(message)).await;
     fixture.call("delete IN", "").await.fails(1, "give --all");
-    call_with(&fixture, "delete IN --selector", " ").await.fails(1, "is blank");
+    selecting(&fixture, "delete IN", " ").await.fails(1, "is blank");
     fixture.call("move IN IN", "").await.fails(1, "to itself");
     fixture.call("move IN SYSTEM.DEFAULT.MODEL.QUEUE", "").await.fails(1, "is a model queue");
     assert_eq!(fixture.call("move IN OUT --range 2-4 --dry-run", "").await.succeeds().lines().count(), 3);
     assert_empty(&session, "OUT").await;
 
-    call_with(&fixture, "move IN OUT --range 2-3 --selector", "n > 4").await.succeeds();
+    selecting(&fixture, "move IN OUT --range 2-3", "n > 4").await.succeeds();
     fixture.call("copy IN OUT --message-id m9,m0", "").await.succeeds();
     fixture.call("delete IN --older-than 1970-01-04", "").await.succeeds();
     for _ in 0..2 {
@@ -72,7 +71,7 @@ async fn a_move_that_is_refused_keeps_the_order_and_counts_no_backout() {
     mqsc(&session, "ALTER QLOCAL(OUT) MAXMSGL(3)").await;
     send_all(&session, "IN", ["a", "too long", "c"]).await;
     fixture.call("move IN OUT", "").await.fails(1, "MQRC_MSG_TOO_BIG_FOR_Q");
-    assert_eq!(call_with(&fixture, "browse IN --selector", "JMSXDeliveryCount = 1").await.succeeds(), "too long\nc\n");
+    assert_eq!(selecting(&fixture, "browse IN", "JMSXDeliveryCount = 1").await.succeeds(), "too long\nc\n");
 
     mqsc(&session, "ALTER QLOCAL(OUT) MAXMSGL(100) MAXDEPTH(1)").await;
     let mover = Process::start(fixture.client("move IN OUT --wait 90s"));
@@ -107,7 +106,7 @@ async fn a_move_by_range_and_a_copy_survive_kills_and_a_failover() {
     until("some progress", async || depth(&session, "OUT").await > before + 40).await;
     fixture.kill_active().await;
     mover.finish().await.fails(0, "1000 messages moved");
-    assert_eq!(call_with(&fixture, "browse IN --selector", "JMSRedelivered").await.succeeds(), "");
+    assert_eq!(selecting(&fixture, "browse IN", "JMSRedelivered").await.succeeds(), "");
 
     interrupt(&fixture, "copy IN OUT", async || depth(&session, "OUT").await).await;
     fixture.call("copy IN OUT", "").await.succeeds();
@@ -178,12 +177,12 @@ async fn every_field_survives_a_file_and_is_shown_safely() {
         (it.accounting_token, it.origin_data, it.put_time_ms) = (vec![7; 32].into(), "here".into(), 1_234_567);
         (it.group_id, it.sequence_number, it.persistent) = (Id::new("group").unwrap().into(), Some(4), Some(false));
     });
-    send_all(&session, "IN", [message, Message::new(vec![0xC8, 0x89]).with_context(Context::None)]).await;
+    send_all(&session, "IN", [message, Message::new(vec![0xD6, 0xD2]).with_context(Context::None)]).await;
     let shown = fixture.call("browse IN --headers", "").await.succeeds();
     assert_contains(&shown, "  | \\u001b[2J\\u202eone\n  | two\n");
-    assert_contains(&shown, "00000000  c889");
+    assert_contains(&shown, "00000000  d6d2");
     assert!(!shown.contains('\u{1b}'), "{shown:?}");
-    assert!(fixture.call("browse IN --as ebcdic", "").await.succeeds().ends_with("\nHi\n"));
+    assert!(fixture.call("browse IN --as ebcdic", "").await.succeeds().ends_with("\nOK\n"));
 
     let path = fixture.directory.path().join("saved");
     fixture.call(&format!("unload IN {}", path.display()), "").await.succeeds();
