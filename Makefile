@@ -1,4 +1,4 @@
-.PHONY: build demo test chaos lint release image compose test-deploy bench-peers bench-cloud bench-scale setup
+.PHONY: build demo test test-console chaos lint release image compose test-deploy bench-peers bench-cloud bench-scale setup
 
 IMAGE ?= keelmq:$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 
@@ -11,6 +11,10 @@ demo: build
 test: setup
 	cargo test --locked --workspace
 	scripts/chaos.sh --short --jobs 2
+
+# For example: make test-console ARGS='-k failover'
+test-console: setup
+	scripts/test-console.sh $(ARGS)
 
 chaos:
 	scripts/chaos.sh

@@ -11,6 +11,7 @@ mod channel_tables;
 mod channels;
 mod clusters;
 mod command_line;
+mod console;
 mod consumers;
 mod dead_letters;
 mod drill;

@@ -83,6 +83,7 @@ const TABLE: &[(Operation, &[Kind])] = &[
     (Operation::Channel, &[Partner, Member]),
     (Operation::Http("/healthz"), ANYONE),
     (Operation::Http("/readyz"), ANYONE),
+    (Operation::Http("/"), &[Granted, Administrator, Member]),
     (Operation::Http("/status"), &[Granted, Administrator, Member]),
 ];
 

@@ -15,7 +15,7 @@ use keelmq_model::attributes::Setting;
 pub(crate) use process::{Finished, PROGRAM, Process, keelmq, run};
 pub(crate) use proxy::Proxy;
 use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
-pub(crate) use secured::{Secured, http_get};
+pub(crate) use secured::{Secured, http_exchange, http_get, post_request};
 use tempfile::TempDir;
 
 /// How long something that must happen may take, on a machine that is very busy.

@@ -88,6 +88,11 @@ impl Secured {
         path: &str,
         headers: &str,
     ) -> Option<(u16, String)> {
+        self.https(dialer, member, &get(path, headers)).await
+    }
+
+    /// The same for any request.
+    pub(crate) async fn https(&self, dialer: &Dialer, member: usize, request: &str) -> Option<(u16, String)> {
         let socket = TcpStream::connect(&self.http[member]).await.ok()?;
         let stream = connector(dialer.tls()?.files()).connect("localhost".try_into().unwrap(), socket).await.ok()?;
         let credentials = BASE64_STANDARD.encode(format!("{}:{}", dialer.user(), dialer.password()));
@@ -96,7 +101,7 @@ impl Secured {
         } else {
             format!("Authorization: Basic {credentials}\r\n")
         };
-        exchange(stream, path, &format!("{basic}{headers}")).await
+        exchange(stream, &request.replacen("\r\n", &format!("\r\n{basic}"), 1)).await
     }
 }
 
@@ -118,12 +123,24 @@ fn connector(Files { certificate, key, ca, .. }: &Files) -> TlsConnector {
 
 /// As [`Secured::https_get`], in plain text. Each of the headers ends its line.
 pub(crate) async fn http_get(address: &str, path: &str, headers: &str) -> Option<(u16, String)> {
-    exchange(TcpStream::connect(address).await.ok()?, path, headers).await
+    http_exchange(address, &get(path, headers)).await
 }
 
-async fn exchange(mut stream: impl AsyncRead + AsyncWrite + Unpin, path: &str, headers: &str) -> Option<(u16, String)> {
+pub(crate) async fn http_exchange(address: &str, request: &str) -> Option<(u16, String)> {
+    exchange(TcpStream::connect(address).await.ok()?, request).await
+}
+
+fn get(path: &str, headers: &str) -> String {
+    format!("GET {path} HTTP/1.0\r\n{headers}\r\n")
+}
+
+pub(crate) fn post_request(path: &str, headers: &str, body: &str) -> String {
+    format!("POST {path} HTTP/1.0\r\n{headers}Content-Length: {}\r\n\r\n{body}", body.len())
+}
+
+async fn exchange(mut stream: impl AsyncRead + AsyncWrite + Unpin, request: &str) -> Option<(u16, String)> {
     let mut response = String::new();
-    stream.write_all(format!("GET {path} HTTP/1.0\r\n{headers}\r\n").as_bytes()).await.ok()?;
+    stream.write_all(request.as_bytes()).await.ok()?;
     stream.flush().await.ok()?;
     stream.read_to_string(&mut response).await.ok()?;
     Some((response.split(' ').nth(1)?.parse().ok()?, response.split_once("\r\n\r\n")?.1.into()))

@@ -298,8 +298,8 @@ impl Link {
         // After a move, what was unreachable may be a member of the queue manager that is gone.
         let moved = *is_new && matches!(goal, Goal::Resume(_));
         self.relayed = !moved && (relayed || search.relayed);
-        // An operator has only its own member, which follows a failover for it.
-        self.standbys = if dialer.is_operator() { Vec::new() } else { welcome.standbys.clone() };
+        // Its one member follows a failover for it.
+        self.standbys = if dialer.is_confined() { Vec::new() } else { welcome.standbys.clone() };
         if *is_new {
             search.failed_entries().filter(|entry| **entry != place.entry).for_each(|entry| table::note_failure(entry));
             self.place = place;

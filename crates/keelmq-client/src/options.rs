@@ -105,7 +105,13 @@ impl Options {
     /// Connects by the socket in a member's data directory, as its operator, who may do anything.
     pub fn operator(directory: impl Into<PathBuf>) -> Self {
         let directory = directory.into();
-        Self::with_table(Table::of_operator(&directory)).with_dialer(Dialer::operator(directory))
+        let socket = directory.join(keelmq_proto::OPERATOR_SOCKET).display().to_string();
+        Self::with_table(Table::of_one_member(socket)).with_dialer(Dialer::operator(directory))
+    }
+
+    /// For a member's own use, with [`Dialer::through`]. Errors call the member `name`.
+    pub fn inside(name: String, dialer: Dialer) -> Self {
+        Self::with_table(Table::of_one_member(name)).with_dialer(dialer)
     }
 
     /// [`Self::from_config`] of the `KEELMQ_` variables, and the file that `KEELMQ_CLIENT_CONFIG` names.
@@ -175,7 +181,8 @@ impl Options {
     /// The name that a session gives. Only a password or a certificate proves one.
     pub(crate) fn user_name(&self) -> String {
         Some(self.dialer.user().into())
-            .filter(|user: &String| !user.is_empty())
+            // A member's account says nothing about its callers.
+            .filter(|user: &String| !user.is_empty() || self.dialer.is_inside())
             .or(variable("USER"))
             .unwrap_or_default()
     }

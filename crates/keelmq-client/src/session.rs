@@ -69,6 +69,11 @@ impl Session {
         self.shared.with(|state| state.queue_manager().into())
     }
 
+    /// Whether every call would fail: the session has been refused, or has given up reconnecting.
+    pub fn has_ended(&self) -> bool {
+        self.shared.with(|state| state.ended().is_some())
+    }
+
     /// Opens a queue for input. Each get asks the queue manager, and may match an id.
     pub async fn open(&self, queue: &str) -> Result<Input> {
         self.open_with(queue, OpenOptions::default()).await

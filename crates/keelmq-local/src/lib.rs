@@ -37,6 +37,8 @@ pub struct LocalQueueManager {
 pub struct Member {
     pub name: String,
     pub address: String,
+    /// Its address for the console, if it has one.
+    pub http: Option<String>,
     pub data: PathBuf,
     pub log: PathBuf,
     /// Where the others reach it, if not at `address`.
@@ -67,6 +69,7 @@ impl LocalQueueManager {
         let member = |(address, letter): (String, char)| Member {
             name: letter.into(),
             address,
+            http: None,
             data: directory.join(letter.to_string()),
             log: directory.join(format!("{letter}.log")),
             advertised: None,
@@ -127,6 +130,7 @@ impl LocalQueueManager {
             .args([flag, &list.join(",")])
             .arg("--data")
             .arg(&member.data)
+            .args(member.http.iter().map(|address| format!("--http={address}")))
             .args(member.tls_flags())
             .args(&self.flags);
         // Settings meant for a real member, such as its HTTP address, would make these collide.

@@ -30,6 +30,12 @@ impl Id {
         Ok(id)
     }
 
+    /// Reads 48 hexadecimal digits, or else takes the text's own bytes.
+    pub fn parse(text: &str) -> Result<Self, InvalidId> {
+        let bytes = hex::decode(text).ok().filter(|bytes| bytes.len() == Self::LENGTH);
+        Self::new(bytes.as_deref().unwrap_or(text.as_bytes()))
+    }
+
     /// Client and member both work it out, so a resent put keeps its id.
     pub fn generated(session: u128, request: u64) -> Self {
         let mut id = Self::NONE;

@@ -16,7 +16,7 @@ use tonic::transport::{Channel, Endpoint};
 
 use crate::socket::{Findings, Socket, Watched};
 use crate::{Connection, HTTP2_FRAME_BYTES, PING_INTERVAL, PING_TIMEOUT, QueueManagerClient, WINDOW_BYTES};
-use crate::{operator_socket, root_cause, tcp};
+use crate::{Passage, operator_socket, root_cause, tcp};
 
 /// A frozen member accepts a connection and says nothing, and pings begin only after the handshake.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -29,6 +29,7 @@ pub struct Dialer(pub(crate) Arc<Terms>);
 pub(crate) struct Terms {
     tls: Option<Tls>,
     operator: Option<PathBuf>,
+    passage: Option<Passage>,
     server_name: Option<String>,
     peer_name: String,
     to_members: bool,
@@ -81,6 +82,11 @@ impl Dialer {
         Self::default().change(|terms| terms.operator = Some(directory.into()))
     }
 
+    /// For a member's own use: every connection goes through `passage`, whatever address is asked for.
+    pub fn through(passage: Passage) -> Self {
+        Self::default().change(|terms| terms.passage = Some(passage))
+    }
+
     pub fn with_tls(self, tls: Option<Tls>) -> Self {
         self.change(|terms| terms.tls = tls)
     }
@@ -128,6 +134,15 @@ impl Dialer {
         self.0.operator.is_some()
     }
 
+    pub fn is_inside(&self) -> bool {
+        self.0.passage.is_some()
+    }
+
+    /// Whether it reaches only one member, which relays for it.
+    pub fn is_confined(&self) -> bool {
+        self.is_operator() || self.is_inside()
+    }
+
     pub fn user(&self) -> &str {
         &self.0.user
     }
@@ -138,7 +153,7 @@ impl Dialer {
 
     /// Connects to the member at `host:port`.
     pub async fn open(&self, address: &str) -> Result<Connection, DialError> {
-        let authority = if self.is_operator() { "localhost" } else { address };
+        let authority = if self.is_confined() { "localhost" } else { address };
         let endpoint = Self::endpoint(authority).map_err(|error| DialError::of(&error))?;
         let endpoint = endpoint
             .max_frame_size(HTTP2_FRAME_BYTES)
@@ -189,6 +204,9 @@ impl Dialer {
     }
 
     async fn dial(&self, address: &str, findings: &Findings) -> io::Result<Box<dyn Socket>> {
+        if let Some(passage) = &self.0.passage {
+            return Ok(Box::new(passage.open()?));
+        }
         if let Some(directory) = &self.0.operator {
             let socket = async { UnixStream::connect(&operator_socket(directory)?).await }.await;
             return Ok(Box::new(socket.map_err(|error| operator_error(error, directory))?));

@@ -3,6 +3,7 @@
 mod connection;
 mod dialer;
 mod operator;
+mod passage;
 mod socket;
 mod status;
 mod successor;
@@ -17,6 +18,7 @@ pub use connection::Connection;
 pub use dialer::{DialError, Dialer};
 pub use keelmq_framing::{HTTP2_FRAME_BYTES, Incoming};
 pub use operator::{OPERATOR_SOCKET, SocketPath, operator_socket};
+pub use passage::Passage;
 pub use queue_manager_server::{QueueManager, QueueManagerServer};
 pub use status::NoAnswer;
 

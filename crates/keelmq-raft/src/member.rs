@@ -258,6 +258,7 @@ impl Member {
                 .filter_map(|expiry| Some(expiry.at.duration_since(std::time::UNIX_EPOCH).ok()?.as_secs()))
                 .min(),
             warnings: self.settings.tls.iter().flat_map(|tls| tls.warnings()).collect(),
+            http: self.settings.tuning.http.clone(),
             formation: self.formation.get().map(Into::into),
             active: matches!(*self.leadership.borrow(), Leadership::Leading(_)),
             elected: metrics.as_ref().is_some_and(|metrics| metrics.state.is_leader()),

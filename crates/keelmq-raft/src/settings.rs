@@ -50,6 +50,8 @@ pub struct Tuning {
     pub busy_wait: Duration,
     /// The highest that the machine can read, which the others are told.
     pub format_level: u32,
+    /// Where this member listens for HTTP, if anywhere. The others are told that too.
+    pub http: String,
     pub log: keelmq_log::Options,
     /// Where connections to the other members run, if not beside Raft.
     pub network_runtime: Option<tokio::runtime::Handle>,
@@ -75,6 +77,7 @@ impl Default for Tuning {
                 _ => Duration::from_micros(400),
             },
             format_level: 0,
+            http: String::new(),
             log: keelmq_log::Options::default(),
             network_runtime: None,
         }

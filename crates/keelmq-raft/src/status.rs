@@ -40,6 +40,8 @@ pub struct MemberStatus {
     /// When the first of its certificates and revocation lists runs out, in seconds since 1970.
     pub tls_expires: Option<u64>,
     pub warnings: Vec<String>,
+    /// Where it listens for HTTP, if anywhere.
+    pub http: String,
     /// Why it takes no part.
     pub problem: Option<String>,
 }
@@ -100,6 +102,7 @@ fn describe(member: &Member, sighting: &Sighting, votes: bool) -> MemberStatus {
         format_level: it.format_level,
         tls_expires: it.tls_expires,
         warnings: it.warnings,
+        http: it.http,
         preferred: member.settings.preferred.as_ref() == Some(name),
         problem,
     }

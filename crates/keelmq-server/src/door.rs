@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::{FutureExt, Stream, StreamExt, stream};
 use keelmq_framing::{Frames, Incoming};
-use keelmq_model::{Proof, Standing, WatchRequest};
+use keelmq_model::{Proof, WatchRequest};
 use keelmq_proto::Connection;
 use prost::Message;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -104,8 +104,7 @@ async fn find_active<F: Inbound>(
     let Approach { unreachable, peer, claim } = first.approach()?;
     let (unreachable, proof) = (unreachable.to_owned(), establish(member, visitor, claim, peer));
     first.prove(proof);
-    // The operator has no way to another member.
-    let must_relay = |address: &str| address == unreachable || visitor.standing == Standing::Operator;
+    let must_relay = |address: &str| address == unreachable || visitor.is_confined;
     let redirect = |address: &str| Ok(stream::iter([Ok(F::redirect(address))]).boxed());
     let deadline = Instant::now() + ELECTION_WAIT;
     let mut failed = Active::Unknown;

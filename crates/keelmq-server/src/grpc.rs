@@ -81,6 +81,7 @@ pub(crate) async fn serve(
         .add_service(older_reflection);
     let routes = routes.into_axum_router().layer(middleware::from_fn_with_state(service.clone(), guard::guard));
     let port = Port::new(routes.with_state(()), Protocol::Http2, member.settings.tls.clone());
+    member.port.get_or_init(|| Arc::downgrade(&port));
     let operators = async {
         match operator {
             Some(socket) => socket.accept(port.clone()).await,

@@ -2,6 +2,9 @@
 //! whatever the member is waiting for.
 
 mod guard;
+mod guest;
+mod refused;
+mod sessions;
 
 use std::sync::Arc;
 
@@ -20,8 +23,11 @@ use crate::listener::Listener;
 use crate::member::Member;
 use crate::port::Port;
 use crate::status::{status, status_json};
-use crate::{Error, Settings};
+use crate::{Error, Settings, console};
 use guard::Guard;
+pub(crate) use guest::Guest;
+pub(crate) use refused::{Refused, refusal_json};
+pub(crate) use sessions::{Purpose, Sessions};
 
 /// The member's present run, once it has recovered.
 #[derive(Clone, Default)]
@@ -42,6 +48,7 @@ impl Site {
     pub(crate) fn host(&self, member: &Arc<Member>, settings: &Settings, runtime: Handle) -> Tenancy {
         let routes = Router::new()
             .route("/status", get(async |State(member): State<Arc<Member>>| Json(status_json(&status(&member).await))))
+            .merge(console::routes(member))
             .layer(middleware::from_fn_with_state(Guard::new(member.clone(), settings), guard::guard))
             .with_state(member.clone());
         *self.0.lock() = Some(Run { member: member.clone(), routes, runtime });

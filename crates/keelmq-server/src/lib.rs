@@ -4,6 +4,7 @@ pub mod backup;
 mod caller;
 mod complaints;
 mod connection;
+mod console;
 mod copy;
 mod door;
 mod driver;

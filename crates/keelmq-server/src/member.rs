@@ -1,7 +1,7 @@
 //! Starts a member's parts, and stops them.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use keelmq_engine::{Engine, StateError};
@@ -20,6 +20,7 @@ use crate::listener::Address;
 use crate::machine::EngineMachine;
 use crate::operator::OperatorSocket;
 use crate::password::Passwords;
+use crate::port::Port;
 use crate::routing::Router;
 use crate::space::Space;
 use crate::{ReplicaSettings, Scripts, grpc, memory, scrub};
@@ -32,7 +33,7 @@ pub struct Settings {
     pub replica: ReplicaSettings,
     /// For clients and the other members.
     pub listen: String,
-    /// For health probes and status.
+    /// For health probes, status and the console.
     pub http: Option<String>,
     /// Further names that HTTP requests may call this member by.
     pub http_hosts: Vec<String>,
@@ -81,6 +82,8 @@ pub(crate) struct Member {
     pub(crate) dialer: Dialer,
     pub(crate) passwords: Arc<Passwords>,
     pub(crate) complaints: Complaints,
+    /// The gRPC port, once it serves.
+    pub(crate) port: OnceLock<Weak<Port>>,
 }
 
 impl Member {
@@ -199,6 +202,7 @@ async fn run(
     let (mut driver, router) =
         Driver::new(engine, store.clone(), orders, settings.scripts.clone(), data, free_bytes, links);
     let mut replica_settings = settings.replica.clone();
+    replica_settings.tuning.http = settings.http.clone().unwrap_or_default();
     replica_settings.tuning.format_level = keelmq_engine::highest_format_level();
     replica_settings.tuning.network_runtime = Some(network.clone());
     // Starting may apply entries, so the driver must be taking them already.
@@ -216,14 +220,16 @@ async fn run(
         dialer: Dialer::new(tls.clone()).to_members(),
         passwords: Passwords::new(crowd.clone()).map_err(Error::Runtime)?,
         complaints: Complaints::default(),
+        port: OnceLock::new(),
     });
     let mut tasks = tokio::task::JoinSet::new();
     tasks.spawn(driver.run(replica.clone()));
     tasks.spawn(share_space(replica.clone(), own_space, least_space));
     tasks.spawn(memory::tend());
     tasks.spawn(scrub::run(member.clone(), store));
-    tasks.spawn_on(grpc::serve(member.clone(), listener, operator, crowd), &network);
-    let _tenancy = site.host(&member, settings, network);
+    tasks.spawn_on(grpc::serve(member.clone(), listener, operator, crowd.clone()), &network);
+    // A long page must not hold up the engine, whose thread may be the network's too.
+    let _tenancy = site.host(&member, settings, crowd);
     let ended = tokio::select! {
         biased;
         Some(ended) = tasks.join_next() => Err(match ended.unwrap_or(Error::Stopped("a task")) {

@@ -114,7 +114,10 @@ impl Port {
             .ok()
     }
 
-    pub(crate) async fn converse_nearby(self: Arc<Self>, socket: tokio::net::UnixStream, visitor: Visitor) {
+    pub(crate) async fn converse_nearby<S>(self: Arc<Self>, socket: S, visitor: Visitor)
+    where
+        S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    {
         self.converse(socket, visitor, None).await;
     }
 

@@ -1,6 +1,8 @@
 //! The members' status, for gRPC, HTTP and the command line.
 
-use keelmq_model::{MemberStatus, StatusResponse};
+use std::net::IpAddr;
+
+use keelmq_model::{MemberStatus, StatusResponse, parse_address, split_address};
 use keelmq_raft::Role;
 use serde_json::json;
 
@@ -8,6 +10,7 @@ use crate::member::Member;
 
 pub(crate) fn describe(member: keelmq_raft::MemberStatus) -> MemberStatus {
     MemberStatus {
+        http_url: http_url(&member.http, &member.address, member.tls_expires.is_some()).unwrap_or_default(),
         name: member.name,
         address: member.address,
         role: match member.role {
@@ -43,6 +46,15 @@ pub(crate) async fn status(member: &Member) -> StatusResponse {
     }
 }
 
+/// A member that listens on every interface is taken to be where the other members reach it.
+fn http_url(http: &str, address: &str, is_secured: bool) -> Option<String> {
+    let scheme = if is_secured { "https" } else { "http" };
+    let (host, port) = split_address(http)?;
+    let is_everywhere = host.parse::<IpAddr>().is_ok_and(|host| host.is_unspecified());
+    let (host, _) = if is_everywhere { address } else { http }.rsplit_once(':')?;
+    Some(format!("{scheme}://{}/", parse_address(&format!("{host}:{port}")).ok()?))
+}
+
 pub fn status_json(status: &StatusResponse) -> serde_json::Value {
     let unless_empty = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
     let member = |it: &MemberStatus| {
@@ -52,7 +64,7 @@ pub fn status_json(status: &StatusResponse) -> serde_json::Value {
             "id": format!("{:016x}", it.id), "free_bytes": it.free_bytes, "preferred": it.preferred,
             "version": unless_empty(&it.version), "format_level": it.format_level,
             "tls_expires": it.tls_expires, "warnings": it.warnings,
-            "problem": unless_empty(&it.problem),
+            "problem": unless_empty(&it.problem), "http_url": unless_empty(&it.http_url),
         })
     };
     json!({
@@ -64,4 +76,15 @@ pub fn status_json(status: &StatusResponse) -> serde_json::Value {
         "format_level": status.mode.unwrap_or_default().format_level,
         "members": status.members.iter().map(member).collect::<Vec<_>>(),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_http_port_on_every_interface_goes_by_the_members_host() {
+        let url = |http| super::http_url(http, "a.mq.example:1414", true);
+        assert_eq!(url("0.0.0.0:9443").as_deref(), Some("https://a.mq.example:9443/"));
+        assert_eq!(url("[::1]:80").as_deref(), Some("https://[::1]:80/"));
+        assert_eq!([url(""), url("x; script-src *:80")], [None, None]);
+    }
 }

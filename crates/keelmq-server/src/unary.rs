@@ -135,18 +135,21 @@ async fn forward<C: Call>(
     let mut request = Request::new(call);
     caller.forward(request.metadata_mut());
     C::forward(client, request).await.map(Response::into_inner).map_err(|status| {
-        let reason = status.metadata().get(REASON_KEY).and_then(|value| value.to_str().ok()?.parse().ok());
         let mut causes = std::iter::successors(status.source(), |&cause| cause.source());
-        match reason.map(Reason) {
-            Some(Reason::Q_MGR_NOT_AVAILABLE) => Failure::NotStarted,
-            Some(Reason::CALL_INTERRUPTED) => Failure::Interrupted,
-            Some(reason) => {
-                Failure::Refused(reason.because(status.message().trim_end_matches(&format!(" ({reason})"))))
-            }
+        match refusal_of(&status) {
+            Some(refusal) if refusal.reason() == Reason::Q_MGR_NOT_AVAILABLE => Failure::NotStarted,
+            Some(refusal) if refusal.reason() == Reason::CALL_INTERRUPTED => Failure::Interrupted,
+            Some(refusal) => Failure::Refused(refusal),
             None if causes.any(<dyn Error>::is::<tonic::ConnectError>) => Failure::NotStarted,
             None => Failure::Interrupted,
         }
     })
+}
+
+/// What a member has made into this status, if it is one of ours.
+pub(crate) fn refusal_of(status: &Status) -> Option<Refusal> {
+    let reason = Reason(status.metadata().get(REASON_KEY)?.to_str().ok()?.parse().ok()?);
+    Some(reason.because(status.message().trim_end_matches(&format!(" ({reason})"))))
 }
 
 impl From<Refusal> for Failure {

@@ -1,15 +1,17 @@
 //! `keelmq dev`: a queue manager or a cluster of child processes, at the addresses that client commands use by default.
 
+use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use futures_util::future::try_join_all;
 use keelmq_local::{LocalCluster, LocalQueueManager};
 
 use crate::status;
 
 const DEFAULT_PORT: u16 = 1414;
+const DEFAULT_HTTP_PORT: u16 = 9443;
 const QUEUE: &str = "DEV.QUEUE.1";
 const BALANCED_QUEUE: &str = "DEV.BALANCED";
 const CLUSTER: &str = "DEV";
@@ -34,6 +36,9 @@ pub(crate) struct Arguments {
     /// The first member's port. The others take the next ones
     #[arg(long, default_value_t = DEFAULT_PORT, value_parser = clap::value_parser!(u16).range(1..))]
     port: u16,
+    /// The same for the console [default: 9443, or any free ports if those are taken or --port is given]
+    #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
+    http_port: Option<u16>,
     /// An MQSC script that runs once for each new content
     #[arg(long, value_name = "FILE")]
     mqsc: Option<String>,
@@ -61,7 +66,9 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
             cluster.await_instances(BALANCED_QUEUE).await?;
         }
         for local in &mut cluster.queue_managers {
-            eprint!("{}", status::table(&local.await_status(|_| true).await?));
+            let status = local.await_status(|status| status.members.iter().all(|it| !it.http_url.is_empty())).await?;
+            let consoles: Vec<_> = status.members.iter().map(|member| member.http_url.as_str()).collect();
+            eprintln!("{}Console: {}", status::table(&status), consoles.join(" or "));
             let pids = local.members.iter().map(|member| format!("{} is {}", member.name, member.pid().unwrap_or(0)));
             eprintln!("Processes: {}.\n", pids.collect::<Vec<_>>().join(", "));
         }
@@ -83,15 +90,10 @@ impl Arguments {
             bail!("a queue manager has 1, 3 or 5 members, not {}", self.members);
         }
         let count = self.members * self.qmgrs;
-        let last = self.port.checked_add(count - 1);
-        let last = last.with_context(|| format!("there are not {count} ports from {}; lower --port", self.port))?;
-        let addresses: Vec<_> = (self.port..=last).map(|port| format!("127.0.0.1:{port}")).collect();
-        // Or we would take another queue manager's answers for ours.
-        for address in &addresses {
-            if let Err(error) = std::net::TcpListener::bind(address) {
-                bail!("cannot listen on {address}: {error}; choose other ports with --port");
-            }
-        }
+        // All are held at once, so that none is chosen twice.
+        let ports = bind(self.port, count, "--port")?;
+        let http_ports = self.bind_http(count)?;
+        let (addresses, http) = (addresses_of(ports)?, addresses_of(http_ports)?);
         let program = std::env::current_exe()?;
         let mut cluster = if self.qmgrs == 1 {
             let name = self.qmgr.as_deref().unwrap_or("QM1");
@@ -106,11 +108,39 @@ impl Arguments {
         for local in &mut cluster.queue_managers {
             local.flags.extend(self.mqsc.iter().map(|script| format!("--mqsc={script}")));
         }
+        for (member, address) in cluster.queue_managers.iter_mut().flat_map(|local| &mut local.members).zip(http) {
+            member.http = Some(address);
+        }
         if self.tls {
             cluster.secure(directory)?;
         }
         Ok(cluster)
     }
+
+    fn bind_http(&self, count: u16) -> Result<Vec<TcpListener>> {
+        let from = |port| bind(port, count, "--http-port");
+        let any = || (0..count).map(|_| Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?)).collect();
+        match self.http_port {
+            Some(port) => from(port),
+            None if self.port == DEFAULT_PORT => from(DEFAULT_HTTP_PORT).or_else(|_| any()),
+            None => any(),
+        }
+    }
+}
+
+/// If a port were taken, we would take another queue manager's answers for ours.
+fn bind(first: u16, count: u16, flag: &str) -> Result<Vec<TcpListener>> {
+    let last = first.checked_add(count - 1);
+    let last = last.with_context(|| format!("there are not {count} ports from {first}; lower {flag}"))?;
+    let bind_one = |port| {
+        TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+            .map_err(|error| anyhow!("cannot listen on 127.0.0.1:{port}: {error}; choose other ports with {flag}"))
+    };
+    (first..=last).map(bind_one).collect()
+}
+
+fn addresses_of(listeners: Vec<TcpListener>) -> Result<Vec<String>> {
+    listeners.into_iter().map(|listener| Ok(listener.local_addr()?.to_string())).collect()
 }
 
 /// What an earlier run or the user's script has defined is left alone.

@@ -60,8 +60,7 @@ pub(crate) struct Source {
 }
 
 pub(crate) fn parse_id(text: &str) -> Result<Id> {
-    let bytes = hex::decode(text).ok().filter(|bytes| bytes.len() == Id::LENGTH);
-    Ok(Id::new(bytes.as_deref().unwrap_or(text.as_bytes()))?)
+    Ok(Id::parse(text)?)
 }
 
 /// Reads `QUEUE` or `QUEUE@QMGR`, and the flag that says the same.

@@ -39,7 +39,7 @@ pub(crate) struct Arguments {
     /// The address for clients and members [default: its entry in --members, or 127.0.0.1:1414]
     #[arg(long, env = "KEELMQ_LISTEN", value_name = "ADDR")]
     listen: Option<String>,
-    /// The address for /healthz, /readyz and /status [default: none]
+    /// The address for the web console, /healthz, /readyz and /status [default: none]
     #[arg(long, env = "KEELMQ_HTTP", value_name = "ADDR")]
     http: Option<String>,
     /// All 1, 3 or 5 members, as a=ADDR,b=ADDR,c=ADDR [default: this one alone]

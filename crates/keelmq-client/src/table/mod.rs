@@ -6,7 +6,7 @@ mod order;
 mod tests;
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use keelmq_model::{Reason, parse_connection_list};
@@ -59,10 +59,9 @@ impl Table {
         Ok(Self { path: None, entries: vec![Arc::new(Entry { channel, addresses, ..Entry::default() })] })
     }
 
-    /// Its address is only for people to read.
-    pub(crate) fn of_operator(directory: &Path) -> Self {
-        let addresses = vec![directory.join(keelmq_proto::OPERATOR_SOCKET).display().to_string()];
-        Self { path: None, entries: vec![Arc::new(Entry { addresses, ..Entry::default() })] }
+    /// For a dialer that reaches only one member. `address` is only for people to read.
+    pub(crate) fn of_one_member(address: String) -> Self {
+        Self { path: None, entries: vec![Arc::new(Entry { addresses: vec![address], ..Entry::default() })] }
     }
 
     pub(crate) fn read(path: PathBuf) -> Result<Self> {

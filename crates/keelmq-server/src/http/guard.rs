@@ -12,7 +12,7 @@ use keelmq_model::{Hello, Reason, Refusal, split_address};
 
 use crate::caller::{Caller, visitor};
 use crate::member::Member;
-use crate::{Settings, gate};
+use crate::{Settings, console, gate};
 
 pub(super) struct Guard {
     member: Arc<Member>,
@@ -34,7 +34,7 @@ impl Guard {
             _ => (StatusCode::SERVICE_UNAVAILABLE, refusal),
         };
         let visitor = visitor(&request.extensions).map_err(unauthorized)?;
-        if let Err(cause) = check_site(&request.headers, &self.hosts) {
+        if let Err(cause) = check_site(&request.headers, &self.hosts, console::is_page(request)) {
             let who = Hello { peer: visitor.address.clone(), proof: Some(visitor.proof()), ..Hello::default() };
             gate::report(&self.member, &who, &format!("an HTTP request: {cause}"));
             return Err((StatusCode::FORBIDDEN, Reason::NOT_AUTHORIZED.because(cause)));
@@ -64,7 +64,7 @@ pub(super) async fn guard(State(guard): State<Arc<Guard>>, request: Request, nex
 }
 
 /// A web page can make a browser call any address, and can point a name of its own at this machine.
-fn check_site(headers: &HeaderMap, hosts: &[String]) -> Result<(), &'static str> {
+fn check_site(headers: &HeaderMap, hosts: &[String], may_be_linked: bool) -> Result<(), &'static str> {
     let text = |name: &str| headers.get(name).map(|value| value.to_str().unwrap_or("?"));
     let is_ours = |authority: Authority| {
         let host = authority.host().trim_end_matches('.');
@@ -84,7 +84,9 @@ fn check_site(headers: &HeaderMap, hosts: &[String]) -> Result<(), &'static str>
         |origin: &str| origin.split_once("://").zip(host).is_some_and(|((_, it), host)| it.eq_ignore_ascii_case(host));
     // Images and scripts are fetched without an origin.
     let is_foreign = matches!(text("sec-fetch-site"), Some("cross-site" | "same-site"));
-    if is_foreign || text("origin").is_some_and(|origin| !is_same(origin)) {
+    // A page that links to ours cannot read it or act in it.
+    let is_link = may_be_linked && text("sec-fetch-dest") == Some("document");
+    if is_foreign && !is_link || text("origin").is_some_and(|origin| !is_same(origin)) {
         return Err("the request comes from a page of another site");
     }
     Ok(())
@@ -96,7 +98,7 @@ mod tests {
 
     fn passes(headers: &[(&'static str, &str)]) -> bool {
         let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
-        check_site(&headers.collect(), &["mq.example".into()]).is_ok()
+        check_site(&headers.collect(), &["mq.example".into()], true).is_ok()
     }
 
     #[test]
@@ -116,5 +118,7 @@ mod tests {
         for other in [("origin", "https://localhost:81"), ("origin", "null"), ("sec-fetch-site", "cross-site")] {
             assert!(!passes(&[host, other]), "{other:?}");
         }
+        let from_elsewhere = |into| passes(&[host, ("sec-fetch-site", "cross-site"), ("sec-fetch-dest", into)]);
+        assert_eq!(["document", "iframe", "script"].map(from_elsewhere), [true, false, false]);
     }
 }

@@ -15,13 +15,16 @@ pub(crate) struct Visitor {
     pub(crate) certificate: Option<Arc<Peer>>,
     /// It has this queue manager's certificate.
     pub(crate) is_member: bool,
+    /// It has no way to another member, so a standby relays for it.
+    pub(crate) is_confined: bool,
     signed_in: SetOnce<()>,
 }
 
 impl Visitor {
     pub(super) fn stranger(address: IpAddr, certificate: Option<Arc<Peer>>, is_member: bool) -> Self {
         let (address, signed_in) = (address.to_string(), SetOnce::new());
-        let visitor = Self { standing: Standing::Stranger, address, certificate, is_member, signed_in };
+        let visitor =
+            Self { standing: Standing::Stranger, address, certificate, is_member, is_confined: false, signed_in };
         if visitor.is_queue_manager() {
             visitor.sign_in();
         }
@@ -30,7 +33,14 @@ impl Visitor {
 
     /// One that is known to be on this machine.
     pub(crate) fn nearby(standing: Standing, address: String) -> Self {
-        Self { standing, address, certificate: None, is_member: false, signed_in: SetOnce::new_with(Some(())) }
+        let (is_confined, signed_in) = (standing == Standing::Operator, SetOnce::new_with(Some(())));
+        Self { standing, address, certificate: None, is_member: false, is_confined, signed_in }
+    }
+
+    /// A visitor of the HTTP port that has signed in there, as the gRPC port sees the calls that are made for it.
+    pub(crate) fn as_guest(&self) -> Self {
+        let certificate = self.certificate.clone();
+        Self { certificate, is_confined: true, ..Self::nearby(self.standing, self.address.clone()) }
     }
 
     pub(crate) fn is_queue_manager(&self) -> bool {
