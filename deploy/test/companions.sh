@@ -83,7 +83,7 @@ step_monitoring() {
             address=$(field endpoints/qm-members '.subsets[0].addresses[0].ip')
         fi
         fetch "$(jq -r .tlsConfig.keySecret.name <<<"$endpoint")" "$(jq -r .tlsConfig.serverName <<<"$endpoint")" \
-            "$address" "$(jq -r .path <<<"$endpoint")" | grep -c '^keelmq_'
+            "$address" "$(jq -r .path <<<"$endpoint")" | grep '^keelmq_quorum'
     done
     discard
 }
