@@ -24,6 +24,7 @@ mod member;
 mod membership;
 mod message_tools;
 mod mqsc;
+mod monitoring;
 mod operations;
 mod patterns;
 mod queues;

@@ -39,6 +39,7 @@ enum Operation {
     GetAndAcknowledge(&'static str),
     Status,
     Watch,
+    Diagnose,
     Copy,
     Switchover,
     ChangeMembers,
@@ -63,6 +64,7 @@ const TABLE: &[(Operation, &[Kind])] = &[
     (Operation::Consume("IN"), USERS),
     (Operation::Consume("OUT"), ADMINISTRATORS),
     (Operation::Command("DISPLAY QLOCAL(OUT)"), ADMINISTRATORS),
+    (Operation::Command("DISPLAY CONN(*)"), ADMINISTRATORS),
     (Operation::Command("DEFINE QLOCAL(NEW) REPLACE"), ADMINISTRATORS),
     (Operation::Command("DEFINE USER(another) PASSWORD('any') REPLACE"), ADMINISTRATORS),
     (Operation::Mark, ADMINISTRATORS),
@@ -74,6 +76,7 @@ const TABLE: &[(Operation, &[Kind])] = &[
     (Operation::GetAndAcknowledge("OUT"), ADMINISTRATORS),
     (Operation::Status, &[Granted, Administrator, Operator, Member]),
     (Operation::Watch, &[Granted, Administrator, Operator, Partner, Member]),
+    (Operation::Diagnose, ADMINISTRATORS),
     (Operation::Copy, ADMINISTRATORS),
     (Operation::Switchover, ADMINISTRATORS),
     (Operation::ChangeMembers, ADMINISTRATORS),
@@ -85,6 +88,7 @@ const TABLE: &[(Operation, &[Kind])] = &[
     (Operation::Http("/readyz"), ANYONE),
     (Operation::Http("/"), &[Granted, Administrator, Member]),
     (Operation::Http("/status"), &[Granted, Administrator, Member]),
+    (Operation::Http("/metrics"), &[Administrator]),
 ];
 
 struct Way<'a> {
@@ -114,7 +118,7 @@ impl Way<'_> {
             Operation::Http(path) => {
                 return match secured.https_get(dialer, member, path, "").await {
                     Some((200, _)) => Ok(()),
-                    Some((401, _)) => REFUSED,
+                    Some((401 | 403, _)) => REFUSED,
                     Some(other) => panic!("{other:?}"),
                     None => Err(DISTRUSTED),
                 };
@@ -138,6 +142,7 @@ impl Way<'_> {
                 stub.acknowledge(AcknowledgeRequest { receipt }).await.map(drop)
             }
             Operation::Status => stub.status(StatusRequest {}).await.map(drop),
+            Operation::Diagnose => stub.diagnose(keelmq_model::DiagnoseRequest {}).await.map(drop),
             Operation::Watch => stub.watch(WatchRequest {}).await.map(drop),
             Operation::Copy => stub.copy(CopyRequest { mark: 2, ..CopyRequest::default() }).await.map(drop),
             Operation::Switchover => {

@@ -6,6 +6,7 @@
 
 mod commands;
 mod leader;
+pub mod measures;
 mod output;
 mod rehearsal;
 mod rules;

@@ -58,6 +58,7 @@ mod manifest;
 mod reader;
 mod recovery;
 mod state;
+mod syncs;
 #[cfg(test)]
 mod tests;
 mod writer;
@@ -69,6 +70,7 @@ use bytes::Bytes;
 pub use crate::disk::{Disk, DiskFile};
 pub use crate::error::LogError;
 pub use crate::log::Log;
+pub use crate::syncs::Syncs;
 
 /// The largest payload of one entry.
 pub const MAX_PAYLOAD_BYTES: usize = 160 << 20;

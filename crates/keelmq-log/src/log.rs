@@ -79,7 +79,14 @@ impl Log {
         }
         let Recovered { state, seed, manifest, marker } = recover(&disk)?;
         let (wake_writer, wake_keeper) = (Condvar::new(), Condvar::new());
-        let shared = Arc::new(Shared { state: Mutex::new(state), wake_writer, wake_keeper, options, seed });
+        let shared = Arc::new(Shared {
+            state: Mutex::new(state),
+            wake_writer,
+            wake_keeper,
+            options,
+            seed,
+            syncs: Mutex::default(),
+        });
         let keeper = Keeper { shared: shared.clone(), disk: Box::new(disk), manifest };
         let writer = Writer::new(shared.clone(), marker);
 
@@ -232,6 +239,16 @@ impl Log {
     pub fn index_keeping(&self, bytes: u64) -> Option<u64> {
         let state = self.0.shared.state.lock();
         state.index.index_keeping(bytes, state.tail)
+    }
+
+    pub fn syncs(&self) -> crate::Syncs {
+        *self.0.shared.syncs.lock()
+    }
+
+    /// The size of the segments that are in use, or ready for it.
+    pub fn segment_bytes(&self) -> u64 {
+        let state = self.0.shared.state.lock();
+        state.segments.first().map_or(0, |first| (state.end - first.first) * BLOCK as u64)
     }
 
     /// When the oldest change that still waits for the disk was submitted.

@@ -18,6 +18,7 @@ pub(crate) struct Shared {
     pub(crate) wake_keeper: Condvar,
     pub(crate) options: Options,
     pub(crate) seed: u32,
+    pub(crate) syncs: Mutex<crate::Syncs>,
 }
 
 impl Shared {

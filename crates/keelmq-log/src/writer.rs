@@ -1,7 +1,7 @@
 //! The log thread: turns whatever is queued into one write and one sync, then answers the waiters.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
 
@@ -155,8 +155,10 @@ impl Writer {
                 stale => stale.insert(wait_for_segment(&self.shared, block)?),
             };
             let (part, rest) = data.split_at(data.len().min(bytes_in(segment.end - block) as usize));
+            let began = Instant::now();
             segment.file.write(block - segment.first, part)?;
             segment.file.sync()?;
+            self.shared.syncs.lock().add(began.elapsed());
             (block, data) = (segment.end, rest);
         }
         self.synced += std::mem::take(&mut self.sealed);

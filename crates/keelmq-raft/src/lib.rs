@@ -41,13 +41,13 @@ mod witness;
 pub use change::Change;
 pub use directory::DataDirectory;
 pub use error::{ChangeError, DirectoryError, Failure, HandOverError, NotLeading, StartError, Stopped};
-pub use keelmq_log::{MAX_PAYLOAD_BYTES, Options as LogOptions};
+pub use keelmq_log::{MAX_PAYLOAD_BYTES, Options as LogOptions, Syncs};
 pub use machine::Machine;
 pub use monitor::Leadership;
 pub use replica::Replica;
 pub use service::ReplicationService;
 pub use settings::{Settings, Tuning};
-pub use status::{MemberStatus, Role, Status};
+pub use status::{MemberStatus, Role, Status, Vitals};
 pub use types::Term;
 
 #[allow(unreachable_pub)]

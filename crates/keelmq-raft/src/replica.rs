@@ -95,6 +95,11 @@ impl<M: Machine> Replica<M> {
         crate::status::last_seen(&self.member)
     }
 
+    /// Touches neither the disk nor the network.
+    pub fn vitals(&self) -> crate::Vitals {
+        crate::status::vitals(&self.member)
+    }
+
     /// Whether this member votes, is active or follows the active one, and has caught up.
     pub fn is_ready(&self) -> bool {
         self.member.is_ready()

@@ -56,6 +56,25 @@ pub enum Role {
     Unreachable,
 }
 
+/// What a member knows of its own log.
+#[derive(Clone, Copy, Debug)]
+pub struct Vitals {
+    pub term: u64,
+    pub last_index: u64,
+    pub applied_index: u64,
+    pub log_bytes: u64,
+    pub syncs: keelmq_log::Syncs,
+    /// How long the oldest write has been waiting for the disk.
+    pub unsynced: std::time::Duration,
+    pub free_bytes: Option<u64>,
+}
+
+pub(crate) fn vitals(member: &Member) -> Vitals {
+    let (Description { term, last_index, applied_index, free_bytes, .. }, log) = (member.describe(), &member.log.log);
+    let unsynced = log.oldest_unsynced().map(|since| since.elapsed()).unwrap_or_default();
+    Vitals { term, last_index, applied_index, log_bytes: log.segment_bytes(), syncs: log.syncs(), unsynced, free_bytes }
+}
+
 /// This member's own idea of the membership, or else that of any member that it can find.
 async fn membership(member: &Member) -> Option<Membership> {
     let own = member.metrics().map(|metrics| metrics.membership_config.membership().clone());

@@ -11,8 +11,9 @@ use keelmq_framing::{Budget, Framed, Frames, Incoming};
 use keelmq_model::intent::Deed;
 use keelmq_model::{
     AcknowledgeRequest, AcknowledgeResponse, ChangeMembersRequest, ChangeMembersResponse, CopyChunk, CopyRequest,
-    GetRequest, GetResponse, Intent, PutRequest, PutResponse, Reason, SignInRequest, SignInResponse, StatusRequest,
-    StatusResponse, SwitchoverRequest, SwitchoverResponse, WatchRequest, WatchResponse, limits,
+    DiagnoseRequest, DiagnoseResponse, GetRequest, GetResponse, Intent, PutRequest, PutResponse, Reason, SignInRequest,
+    SignInResponse, StatusRequest, StatusResponse, SwitchoverRequest, SwitchoverResponse, WatchRequest, WatchResponse,
+    limits,
 };
 use keelmq_proto::{CHANNEL_PATH, ChannelsServer, PUT_PATH, QueueManager, QueueManagerServer, SESSION_PATH};
 use keelmq_tls::Protocol;
@@ -185,6 +186,11 @@ impl QueueManager for Service {
 
     async fn status(&self, _: Request<StatusRequest>) -> Answer<StatusResponse> {
         Ok(Response::new(status::status(&self.member).await))
+    }
+
+    async fn diagnose(&self, request: Request<DiagnoseRequest>) -> Answer<DiagnoseResponse> {
+        let diagnosis = crate::metrics::diagnose(&self.member, caller(request.extensions())?.clone()).await;
+        Ok(Response::new(diagnosis.map_err(Failure::from)?))
     }
 
     async fn copy(&self, request: Request<CopyRequest>) -> Answer<Frames<CopyChunk>> {

@@ -48,6 +48,7 @@ impl Site {
     pub(crate) fn host(&self, member: &Arc<Member>, settings: &Settings, runtime: Handle) -> Tenancy {
         let routes = Router::new()
             .route("/status", get(async |State(member): State<Arc<Member>>| Json(status_json(&status(&member).await))))
+            .route("/metrics", get(crate::metrics::serve))
             .merge(console::routes(member))
             .layer(middleware::from_fn_with_state(Guard::new(member.clone(), settings), guard::guard))
             .with_state(member.clone());

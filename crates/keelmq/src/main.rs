@@ -26,8 +26,10 @@ mod request;
 mod route;
 mod serve;
 mod status;
+mod support;
 mod table;
 mod text;
+mod top;
 mod topic;
 mod trigger;
 mod upgrade;
@@ -67,6 +69,10 @@ enum Command {
     Demo(demo::Arguments),
     /// Show the members and their roles
     Status(status::Arguments),
+    /// Watch the members, queues and channels
+    Top(top::Arguments),
+    /// Gather status, metrics and logs for whoever helps you, with no secrets or messages
+    Support(support::Arguments),
     /// Make another member the active one
     Switchover(status::SwitchoverArguments),
     /// List, add, remove or replace members
@@ -194,6 +200,8 @@ fn main() -> ExitCode {
         Command::Dev(arguments) => block_on(dev::run(arguments)),
         Command::Demo(arguments) => block_on(demo::run(arguments)),
         Command::Status(arguments) => block_on(status::run(arguments)),
+        Command::Top(arguments) => block_on(top::run(arguments)),
+        Command::Support(arguments) => block_on(support::run(arguments)),
         Command::Quiesce(arguments) => block_on(operate::quiesce(arguments)),
         Command::Resume(connect) => block_on(operate::resume(connect)),
         Command::Delivery(arguments) => block_on(operate::delivery(arguments)),

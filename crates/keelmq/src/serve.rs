@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use keelmq_model::{check_name, parse_address};
-use keelmq_server::{ReplicaSettings, Settings, Tuning};
+use keelmq_server::{RecentLog, ReplicaSettings, Settings, Tuning};
 use keelmq_tls::{Files, Template, Tls};
 use serde::Deserialize;
 use tracing_subscriber::filter::{LevelFilter, Targets};
@@ -317,8 +317,10 @@ fn start_logging(format: LogFormat, level: &str) -> Result<()> {
         level.parse().map_err(|_| anyhow!("bad log-level: {level:?} is not error, warn, info, debug or trace"))?;
     // Our libraries report every failed attempt to reach a member; we say that once, in plain words.
     let libraries = if level == tracing::Level::TRACE { LevelFilter::INFO } else { LevelFilter::OFF };
-    let filtered =
-        tracing_subscriber::registry().with(Targets::new().with_default(libraries).with_target("keelmq", level));
+    let recent = tracing_subscriber::fmt::layer().with_target(false).with_ansi(false).with_writer(|| RecentLog);
+    let filtered = tracing_subscriber::registry()
+        .with(Targets::new().with_default(libraries).with_target("keelmq", level))
+        .with(recent.with_filter(Targets::new().with_target("keelmq", LevelFilter::INFO)));
     let logger = tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
     match format {
         LogFormat::Text => filtered.with(logger.with_ansi(std::io::stderr().is_terminal())).init(),

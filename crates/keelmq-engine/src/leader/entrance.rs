@@ -58,6 +58,10 @@ impl Entrances {
         self.0.get(channel).map_or(0, |(all, _)| *all)
     }
 
+    pub(super) fn counts(&self) -> impl Iterator<Item = (&str, i64)> {
+        self.0.iter().map(|(channel, (all, _))| (channel.as_str(), *all))
+    }
+
     pub(super) fn has_any(&self, prefix: &str) -> bool {
         self.0.keys().any(|channel| !channel.is_empty() && channel.starts_with(prefix))
     }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use keelmq_model::response::Event;
 use keelmq_model::{Command, Displayed, Object, ObjectKind, Reason, Refusal, limits};
 use prost::Message;
-pub(super) use window::{ConnectionKey, Window};
+pub(crate) use window::{ConnectionKey, Window};
 
 use super::access::Identity;
 use super::admin::Objects;

@@ -73,6 +73,7 @@ use channel::Channels;
 use cluster::Cluster;
 use entrance::Entrances;
 use journal::{Followup, Journal};
+pub(crate) use listing::ConnectionKey;
 pub use meters::{QueueMeter, SessionMeter, Tally};
 use objects::Definition;
 use paging::Reads;

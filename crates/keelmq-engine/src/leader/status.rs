@@ -1,6 +1,7 @@
 //! DISPLAY QSTATUS and QMSTATUS, and RESET QSTATS.
 
 mod connections;
+mod measures;
 
 use keelmq_model::{Command, MemberStatus, Namespace, Object, ObjectKind, connection_name, split_address};
 

@@ -61,6 +61,12 @@ async fn admit(Service { member, unary }: &Service, request: &mut axum::http::re
             }
             visitor.sign_in();
         }
+        ("keelmq.v1.QueueManager", "Diagnose") => {
+            let caller = caller()?;
+            gate::sign_in(member, &mut caller.clone(), "a support bundle").await?;
+            visitor.sign_in();
+            request.extensions.insert(caller);
+        }
         ("keelmq.v1.QueueManager", "Status") if visitor.is_member => {}
         (_, method) => {
             let method: String = method.chars().take(64).collect();

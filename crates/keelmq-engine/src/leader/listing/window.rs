@@ -114,7 +114,7 @@ impl Leader {
         Window::Names { from: from.into(), until: stored.chain(until).min().map(String::from) }
     }
 
-    fn sessions_from(&self, from: Option<ConnectionKey>) -> Window {
+    pub(in crate::leader) fn sessions_from(&self, from: Option<ConnectionKey>) -> Window {
         let mut cost = 0;
         let until = self.sessions_within(&Window::Sessions { from, until: None }).find(|(_, session)| {
             let own = 1 + session.handles.len() + session.holds.len() / HOLDS_PER_OBJECT;

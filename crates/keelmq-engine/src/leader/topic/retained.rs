@@ -57,6 +57,10 @@ impl Retained {
 }
 
 impl Leader {
+    pub(crate) fn retained_bytes(&self) -> usize {
+        self.topics.retained.bytes
+    }
+
     pub(crate) fn inherit_retained(&mut self, state: &State) {
         for (topic, message) in Table::Retained.rows(state) {
             self.topics.retained.replace(&String::from_utf8_lossy(&topic), PackedMessage::from_bytes(message).ok());
