@@ -10,3 +10,4 @@ cargo clippy --locked --workspace --all-targets --all-features -- --deny warning
 cargo-deny --locked check licenses sources
 find scripts deploy -name '*.sh' -exec shellcheck --external-sources --source-path=SCRIPTDIR:. .ci/run {} +
 scripts/lint-chart.sh
+scripts/lint-monitoring.sh

@@ -27,12 +27,10 @@ pub(crate) fn display_part(
     let status_kind = status_kind(command);
     // Cluster topics have every attribute of local ones, and more.
     let widest = status_kind.filter(|status| *status == ObjectKind::ClusterTopic).unwrap_or(kind);
-    let condition = command.filter.as_ref().map(|filter| Condition::new(widest, filter)).transpose()?;
+    let mut condition = command.filter.as_ref().map(|filter| Condition::new(widest, filter)).transpose()?;
     let selectors = selectors(command);
     let mut chosen = chosen(command, widest)?;
     chosen.extend(condition.map(|condition| condition.attribute.keyword));
-    // Connections come filtered.
-    let condition = condition.filter(|_| kind != ObjectKind::Connection);
     chosen.extend(
         selectors.iter().map(|selector| selector.0).filter(|keyword| command.attributes.contains_key(*keyword)),
     );
@@ -50,6 +48,9 @@ pub(crate) fn display_part(
     matching.extend(named.map(|status| (status, Usage::default())));
     if !catalog.policy().is_administrator(principal) {
         matching.retain(|(object, _)| catalog.policy().shows(principal, object));
+    }
+    if let Some(condition) = condition.take_if(|_| kind == ObjectKind::Connection) {
+        matching = passing_connections(&matching, condition);
     }
     matching.retain(|(object, usage)| {
         let test = |keyword, passes: &dyn Fn(Setting) -> bool| {
@@ -77,6 +78,20 @@ pub(crate) fn display_part(
         }
     });
     Ok(shown.collect())
+}
+
+/// A condition on a connection chooses its handles too, and one on handles chooses their connection.
+fn passing_connections<'a>(parts: &[(&'a Object, Usage)], condition: Condition) -> Vec<(&'a Object, Usage)> {
+    let verdict = |(part, _): &(&Object, Usage)| part.get(condition.attribute.keyword).map(|it| condition.passes(it));
+    let mut passing = Vec::new();
+    for connection in parts.chunk_by(|_, (next, _)| next.is("TYPE", "HANDLE")) {
+        let [own, handles @ ..] = connection else { continue };
+        let mut chosen = handles.iter().filter(|handle| verdict(own).or(verdict(handle)) == Some(true)).peekable();
+        if verdict(own).unwrap_or(chosen.peek().is_some()) {
+            passing.extend([own].into_iter().chain(chosen));
+        }
+    }
+    passing
 }
 
 /// A record goes by its profile.

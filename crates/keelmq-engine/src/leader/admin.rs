@@ -87,7 +87,7 @@ impl Catalog for Objects<'_> {
                 leader.queue_statuses(command, self.window, |id, queue| self.with_usage((id, queue)).1, self.state)
             }
             ObjectKind::QueueStatistics => leader.queue_statistics(command, self.window, self.state),
-            ObjectKind::Connection => leader.connection_statuses(command, self.window)?,
+            ObjectKind::Connection => leader.connection_statuses(command, self.window),
             ObjectKind::ManagerStatus => leader.manager_statuses(command),
             _ => Vec::new(),
         })

@@ -1,6 +1,6 @@
 //! DISPLAY CONN, the handles of DISPLAY QSTATUS, and STOP CONN.
 
-use keelmq_model::attributes::{Condition, RESOLVED_TOPIC};
+use keelmq_model::attributes::RESOLVED_TOPIC;
 use keelmq_model::{Command, Object, ObjectKind, Reason, Refusal};
 
 use super::with_numbers;
@@ -12,33 +12,16 @@ use crate::leader::session::Session;
 use crate::state::State;
 
 impl Leader {
-    /// The filter is applied here, since one about a connection chooses its handles too, and the other way round.
-    pub(in crate::leader) fn connection_statuses(
-        &self,
-        command: &Command,
-        window: &Window,
-    ) -> Result<Vec<Object>, Refusal> {
-        let condition = command.filter.as_ref().map(|filter| Condition::new(command.kind(), filter)).transpose()?;
-        let verdict =
-            |status: &Object| condition.map_or(Some(true), |it| Some(it.passes(status.get(it.attribute.keyword)?)));
-        let r#type = command.text("TYPE");
-        let (shows_itself, shows_handles) = (r#type != "HANDLE", !["", "CONN"].contains(&r#type));
+    /// Each connection, followed by its handles if the command may show them or filter by them.
+    pub(in crate::leader) fn connection_statuses(&self, command: &Command, window: &Window) -> Vec<Object> {
+        let has_handles = command.filter.is_some() || !["", "CONN"].contains(&command.text("TYPE"));
         let mut statuses = Vec::new();
         for (key, session) in self.sessions_within(Window::of_connection(&command.name).as_ref().unwrap_or(window)) {
-            let own = self.connection_status(key, session);
-            let handles = session.handles.values().map(|handle| self.handle_status(key, handle));
-            let handles: Vec<_> = match verdict(&own) {
-                Some(false) => continue,
-                Some(true) if shows_handles => handles.collect(),
-                Some(true) => Vec::new(),
-                None => handles.filter(|handle| verdict(handle) == Some(true)).collect(),
-            };
-            if shows_itself && (verdict(&own).is_some() || !handles.is_empty()) {
-                statuses.push(own);
-            }
-            statuses.extend(handles.into_iter().filter(|_| shows_handles));
+            statuses.push(self.connection_status(key, session));
+            let handles = session.handles.values().take_while(|_| has_handles);
+            statuses.extend(handles.map(|handle| self.handle_status(key, handle)));
         }
-        Ok(statuses)
+        statuses
     }
 
     fn connection_status(&self, key: ConnectionKey, session: &Session) -> Object {

@@ -59,7 +59,7 @@ fn a_stopped_connection_is_backed_out_and_cannot_resume() {
         assert_eq!(world.mqsc(admin, STOP), Err(Reason::UNKNOWN_OBJECT_NAME));
         assert_eq!(world.depth(admin, "B"), 0);
         let input = world.open(admin, "A");
-        let message = world.get_with(input, super::super::calls::NO_WAIT).unwrap().unwrap();
+        let message = world.get_with(input, NO_WAIT).unwrap().unwrap();
         assert_eq!(message.descriptor.unwrap().backout_count, 1);
         world.assert_replicas_equal();
     }

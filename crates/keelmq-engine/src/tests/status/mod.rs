@@ -3,9 +3,11 @@
 mod connections;
 mod listings;
 mod queues;
+mod topics;
 
 use keelmq_model::Reason;
 
+use super::calls::{Input, NO_WAIT};
 use super::world::World;
 
 impl World {

@@ -24,7 +24,7 @@ fn a_queue_counts_what_is_committed_and_what_is_refused() {
 
     world.mqsc(admin, "ALTER QLOCAL(A) PUT(DISABLED) GET(DISABLED)").unwrap();
     assert_eq!(world.send(app, "A", "five"), Err(Reason::PUT_INHIBITED));
-    assert_eq!(world.get_with(input, super::super::calls::NO_WAIT), Err(Reason::GET_INHIBITED));
+    assert_eq!(world.get_with(input, NO_WAIT), Err(Reason::GET_INHIBITED));
     assert_eq!(world.line(admin, "DIS QS(A) PUTFAILS GETFAILS"), "PUTFAILS(1) GETFAILS(1)");
 }
 

@@ -1,0 +1,1 @@
+../helm/keelmq/monitoring/alerts.yaml
