@@ -11,7 +11,7 @@ fn a_topic_shows_its_publishers_and_subscribers() {
     let target = Target { publication, ..Target::default() };
     let handle = world.state(app).open_output("", target.clone());
     world.outcome(app, handle).unwrap();
-    let number = world.state(app).put_to("", Some(Box::new(target)), "hello".into(), false, None).0;
+    let number = world.state(app).put_to("", Some(target), "hello".into(), false, None).0;
     world.outcome(app, number).unwrap();
 
     assert_eq!(world.line(admin, "DIS TPSTATUS('news/+') PUBCOUNT SUBCOUNT"), "PUBCOUNT(1) SUBCOUNT(1)");
