@@ -32,6 +32,7 @@ const ACTIVE: &[Row<QueueUse>] = &[
     (("keelmq_queue_get_failures_total", "Gets refused, other than with 2033."), |it| it.meter.get_failures as f64),
     (("keelmq_queue_backouts_total", "Gets backed out."), |it| it.meter.backouts as f64),
     (("keelmq_queue_expired_total", "Messages that expired."), |it| it.meter.expired as f64),
+    (("keelmq_queue_copy_failures_total", "Copies that its STREAMQ went without."), |it| it.meter.copy_failures as f64),
     (("keelmq_queue_waited_seconds_total", "Time that the messages which left had spent on it."),
         |it| seconds(it.meter.queued_ms)),
 ];

@@ -90,7 +90,7 @@ macro_rules! scripts {
 
 scripts! {
     authority browse clustered_topics content delay dynamic_queues expiry groups order partners poison quotas reports
-    revocation selectors streaming subscriptions topics triggering
+    revocation selectors status streaming subscriptions topics triggering
 }
 
 #[test]
