@@ -70,7 +70,9 @@ pub(crate) async fn run(Arguments { file, connect }: Arguments) -> Result<()> {
 
     let mut bundle = Bundle::default();
     let status = bundle.add_members(&connect).await?;
-    if status.awaiting.is_empty() {
+    // An election is worth waiting for.
+    let sound = status.members.iter().filter(|member| member.problem.is_empty()).count();
+    if status.awaiting.is_empty() || sound > status.members.len() / 2 {
         let options = connect.options()?.administrative().application("keelmq support").stay_at(&status.queue_manager);
         if let Err(refusal) = bundle.add_displays(options).await {
             bundle.missing.push(format!("definitions and status: {refusal}"));
