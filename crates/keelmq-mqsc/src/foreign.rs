@@ -1,5 +1,7 @@
 //! What scripts from IBM MQ have, above all those of `dmpmqcfg`, for features that KeelMQ lacks.
 
+use keelmq_model::ObjectKind;
+
 use crate::parameters::Parameter;
 use crate::vocabulary::{NO_PROGRAMS, ObjectType};
 
@@ -40,4 +42,24 @@ pub(crate) fn authentication(rest: &[Parameter]) -> Option<String> {
 pub(crate) fn is_local_scope(parameter: &Parameter) -> bool {
     let value = parameter.value().map(|word| word.text.trim());
     matches!((parameter.name(), value), ("CMDSCOPE", Ok("")) | ("QSGDISP", Ok("QMGR")))
+}
+
+/// What IBM MQ can display and KeelMQ cannot. Such a keyword shows nothing, so that the rest of its command works.
+pub(crate) fn is_never_shown(kind: ObjectKind, parameter: &Parameter) -> bool {
+    let keywords = match kind {
+        ObjectKind::ChannelStatus => {
+            "BUFSRCVD BUFSSENT COMPHDR COMPMSG COMPRATE COMPTIME CURLUWID CURSHCNV EXITTIME HBINT JOBNAME KAINT LOCLADDR \
+             LSTLUWID MAXSHCNV MCASTAT MONCHL NETTIME NPMSPEED RPRODUCT RVERSION SECPROT SSLCERTI SSLCIPH SSLKEYDA \
+             SSLKEYTI SSLPEER SSLRKEYS STATCHL STOPREQ XBATCHSZ XQTIME"
+        }
+        ObjectKind::QueueStatus => "APPLDESC ASTATE INQUIRE MEDIALOG PID QMURID SET TID URID URTYPE",
+        ObjectKind::Connection => "APPLDESC ASTATE CLIENTID CONNTAG EXTURID PID QMURID TID UOWLOG UOWLOGDA UOWLOGTI",
+        ObjectKind::ManagerStatus => "ARCHLOG CURRLOG INSTDESC INSTNAME INSTPATH LDAPCONN LOGPATH MEDIALOG RECLOG",
+        // It is always shown so.
+        ObjectKind::Subscription => {
+            return parameter.name() == "DISTYPE" && parameter.value().is_ok_and(|word| word.text == "RESOLVED");
+        }
+        _ => return false,
+    };
+    parameter.values.is_empty() && keywords.split(' ').any(|keyword| keyword == parameter.name())
 }

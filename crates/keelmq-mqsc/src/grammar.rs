@@ -51,7 +51,10 @@ pub(crate) fn verb(parameter: &Parameter) -> Result<&'static str, Fault> {
     let word = parameter.name();
     let Some(synonyms) = VERBS.iter().find(|synonyms| synonyms.contains(&word)) else {
         let fault = Fault::new(&parameter.keyword.span, format!("{word} is not a command"));
-        if !parameter.values.is_empty() {
+        if ["?", "HELP"].contains(&word) {
+            let verbs = crate::complete("", |_, _| Vec::new()).1.concat();
+            return Err(Fault { message: format!("the commands are {}", verbs.trim_end()), ..fault });
+        } else if !parameter.values.is_empty() {
             return Err(Fault { message: fault.message + "; does the line before it lack a final +?", ..fault });
         }
         return Err(fault.suggesting(word, VERBS.iter().map(|synonyms| synonyms[0])));
@@ -160,6 +163,7 @@ fn build(verb: Verb, kind: ObjectKind, title: &str, object: &Parameter, rest: &[
             }
             (Verb::Define | Verb::Alter, ..) if restates_type(kind, parameter) => {}
             (.., Some(row)) if attributes::sets_attributes(verb, kind) => set(&mut command, row, parameter)?,
+            (Verb::Display, ..) if foreign::is_never_shown(kind, parameter) => {}
             _ if foreign::is_local_scope(parameter) => {}
             _ => {
                 let fault = Fault::new(&parameter.keyword.span, format!("{title} does not take {}", parameter.name()));

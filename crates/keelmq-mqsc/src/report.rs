@@ -70,8 +70,9 @@ impl<'a> Report<'a> {
 
     fn refused(self, command: Option<&Command>, refusal: &Refusal) -> Self {
         let (id, mut text) = wording::refused(command, refusal);
-        let was_folded =
-            command.is_some_and(|command| !self.statement.text.contains(&command.name.replace('\'', "''")));
+        let was_folded = command.is_some_and(|command| {
+            command.filter.is_none() && !self.statement.text.contains(&command.name.replace('\'', "''"))
+        });
         if refusal.reason() == Reason::UNKNOWN_OBJECT_NAME && was_folded {
             text += " A name is folded to upper case unless it is in quotes.";
         }

@@ -47,6 +47,8 @@ STOP SERVICE(S)";
     assert!(statements(script).iter().all(|statement| matches!(statement.action, Action::NoMeaning(_))));
     assert!(command("DEFINE QLOCAL('SYSTEM.BROKER.DEFAULT.STREAM')").is_ok());
     assert_eq!(command("DEF NL(A) CMDSCOPE(' ') QSGDISP(QMGR)"), command("DEF NL(A)"));
+    assert_eq!(command("DIS CHS(*) JOBNAME MSGS").unwrap().keywords.last().unwrap(), "MSGS");
+    assert!(error("help").contains("ALTER CLEAR DEFINE"));
     assert!(error("DEF NL(A) CMDSCOPE(*)").contains("does not take CMDSCOPE"));
     assert!(error("DEF QL(A) DESCR(\"text\")").contains("single and straight"));
     let (output, code) = run("DEFINE SERVICE(S) STARTCMD('/bin/true')", vec![]);
