@@ -14,11 +14,18 @@ pub enum Error {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("line {line}: {}", printable(&.fault.message))]
+#[error("line {line}: {}", self.cause())]
 pub struct SyntaxError {
     /// The line of the fault, which in a continued command may not be the first.
     pub line: usize,
     pub(crate) fault: Fault,
+}
+
+impl SyntaxError {
+    /// Without its line.
+    pub fn cause(&self) -> String {
+        printable(&self.fault.message)
+    }
 }
 
 /// What is wrong with a command, and where in its joined text.

@@ -83,7 +83,9 @@ impl Script {
                     self.lines.push(line);
                     self.commands.push(command);
                 }
-                Action::Invalid(error) => return refuse(error.to_string()),
+                Action::Invalid(error) => {
+                    return Err(ScriptError { line: line.and(Some(error.line)), cause: error.cause() });
+                }
                 Action::Unsupported(why) => return refuse(why),
                 Action::NoMeaning(why) => tracing::info!("start-up script, {}: {why}", place(line)),
                 Action::Comment | Action::End => {}
