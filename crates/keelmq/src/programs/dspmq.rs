@@ -49,7 +49,8 @@ enum Fields {
 
 /// Returns the exit code.
 pub(crate) fn run(arguments: &Arguments) -> Result<u8> {
-    let (options, dialer) = (arguments.connect.options()?, arguments.connect.dialer()?);
+    let options = arguments.connect.reporting_options_for(arguments.qmgr.as_deref())?;
+    let dialer = options.dialer()?;
     let mut answers = Vec::new();
     block_on(async {
         answers = join_all(options.addresses().chunks(1).map(|address| dialer.ask_status(address))).await;
