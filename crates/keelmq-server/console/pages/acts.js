@@ -10,12 +10,13 @@ import { notice } from "../parts.js";
  * @typedef {object} Chosen
  * @property {string} queue
  * @property {object} which As the member takes it: tokens, or a group of dead letters.
+ * @property {string} [about] Which they are, if they were not picked one by one.
  * @property {number} size
  * @property {number[]} reasons Those of the dead letters among them.
  */
 
 /** @param {Chosen} chosen */
-function confirm({ queue, which, size }, question, deed, action) {
+function confirm({ queue, which, about, size }, question, deed, action) {
   const act = async (fields) => {
     const { done, gone, refused, first_refusal } = await call("act", { queue, which, action: action(fields) });
     const told = `${deed} ${plural(done, "message")}.${gone ? ` Gone already, or held by an application: ${count(gone)}.` : ""}`;
@@ -23,7 +24,12 @@ function confirm({ queue, which, size }, question, deed, action) {
       throw Object.assign(new Error(`${told} ${count(refused)} stayed: ${first_refusal.error}`), first_refusal);
     return told;
   };
-  return ask({ ...question, title: `${question.verb} ${plural(size, "message")}?`, act });
+  return ask({
+    ...question,
+    body: [about && el("p.muted", about), question.body],
+    title: `${question.verb} ${plural(size, "message")}?`,
+    act,
+  });
 }
 
 /** @param {Chosen} chosen */

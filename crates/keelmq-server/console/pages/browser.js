@@ -122,7 +122,9 @@ export class Browser {
     const unread = this.#loads
       ? "Loading…"
       : "This is not a local queue that you may display. Refresh tries to browse it.";
-    const none = at ? `There was no ${this.#selector ? "such " : ""}message at ${clock(at)}.` : unread;
+    const none = at
+      ? `There was no ${this.#selector ? "such " : ""}message at ${clock(at)}, apart from any that applications hold.`
+      : unread;
     if (!messages.length) return card("Messages", tools, empty(none));
     const page = has_more || starts.length ? ` on page ${starts.length + 1}` : "";
     const footer = el(

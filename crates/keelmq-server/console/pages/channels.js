@@ -29,7 +29,7 @@ const control = (verb, name) =>
     body: el(
       "p",
       verb === "Stop"
-        ? "Messages wait at the sending end until it is started again. None is lost."
+        ? "It stops for every partner. Messages wait at the sending end until it is started again."
         : "It will carry messages again.",
     ),
     verb,

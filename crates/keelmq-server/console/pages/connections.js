@@ -77,8 +77,8 @@ export function connections({ display, redraw, refresh }) {
         "Connections",
         `${plural(all.rows.length, "connection")}, ${units.rows.length} with an open unit of work`,
       ),
-      card("All connections", all.tools(), all.render("There is no connection that you may see.")),
       card("Open units of work", units.tools(), units.render("No unit of work is open.")),
+      card("All connections", all.tools(), all.render("There is no connection that you may see.")),
     ],
   };
 }

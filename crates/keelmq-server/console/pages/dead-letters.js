@@ -28,6 +28,7 @@ export function deadLetters({ display, redraw, refresh }) {
     const chosen = {
       queue: browser.queue,
       which: { letters: { reason, queue, queue_manager, newest_ms } },
+      about: `Those for ${queue} at ${queue_manager}, with reason ${reason}.`,
       size,
       reasons: [reason],
     };
@@ -66,7 +67,7 @@ export function deadLetters({ display, redraw, refresh }) {
         card(
           "By reason",
           [
-            depth > grouped && !failure && el("span.muted", `Only the first ${count(grouped)} are counted`),
+            depth > grouped && !failure && el("span.muted", `${count(grouped)} of ${count(depth)} are counted`),
             button("Refresh", reload),
             groups.tools(),
           ],

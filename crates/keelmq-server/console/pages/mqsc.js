@@ -80,7 +80,7 @@ export function mqsc({ redraw }) {
   return {
     eager: true,
     render: () => [
-      heading("MQSC", "Commands run with your own authority, and go into the audit trail"),
+      heading("MQSC", "Commands run with your own authority, and changes go into the audit trail"),
       card(
         "Script",
         el("span.muted", "Ctrl+Enter runs it, and ↑ recalls the last"),
