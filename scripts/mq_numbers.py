@@ -27,7 +27,7 @@ def known() -> dict[str, int]:
 
 def used() -> set[str]:
     files = (file for folder in ("crates", "tests") for file in (ROOT / folder).rglob("*.rs") if file != OUTPUT)
-    texts = (text for text in map(Path.read_text, files) if "numbers::" in text)
+    texts = (file.read_text() for file in files if "numbers::" in file.read_text() or "numbered" in file.parts)
     return {name for text in texts for name in re.findall(r"\bMQ[A-Z0-9]*_\w+", text)}
 
 

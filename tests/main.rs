@@ -16,6 +16,7 @@ mod consumers;
 mod dead_letters;
 mod drill;
 mod durability;
+mod events;
 mod failover;
 mod files;
 mod getting;

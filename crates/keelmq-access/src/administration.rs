@@ -39,6 +39,7 @@ impl Policy {
             (Verb::Delete, _) => Authority::DLT,
             (Verb::Clear, _) => Authority::CLR,
             (Verb::Ping, ObjectType::QueueManager) => Authority::DSP,
+            (Verb::Reset, ObjectType::QueueManager) => Authority::CTRL,
             (Verb::Start | Verb::Stop | Verb::Ping, ObjectType::Channel) => Authority::CTRL,
             (Verb::Reset | Verb::Resolve, ObjectType::Channel) => Authority::CTRLX,
             _ => return self.require_administrator(principal, "change the queue manager's place in a cluster"),
@@ -85,6 +86,8 @@ impl Policy {
         let on_topic = |topic: &str| self.held_on_topic(principal, topic).contains(Authority::DSP);
         let on_queue = |name: &str, authority| self.held(principal, ObjectType::Queue, name).contains(authority);
         match (object.kind(), ObjectType::of(object.kind())) {
+            // It names users, so an application's INQ will not do.
+            (ObjectKind::QueueActivity, _) => on_queue(&object.name, Authority::DSP),
             (_, Some(r#type)) => self.permits_look(principal, r#type, &object.name),
             (ObjectKind::TopicStatus, _) => on_topic(&object.name),
             (ObjectKind::QueueStatus, _) => on_queue(&object.name, Authority::DSP),

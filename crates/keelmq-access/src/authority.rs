@@ -152,8 +152,10 @@ impl ObjectType {
     pub fn of(kind: ObjectKind) -> Option<Self> {
         Some(match (kind, kind.namespace()) {
             (ObjectKind::QueueManager, _) => Self::QueueManager,
-            (ObjectKind::ClusterQueue, _) | (_, Some(Namespace::Queue)) => Self::Queue,
-            (ObjectKind::ChannelStatus, _) | (_, Some(Namespace::Channel)) => Self::Channel,
+            (ObjectKind::ClusterQueue | ObjectKind::QueueActivity, _) | (_, Some(Namespace::Queue)) => Self::Queue,
+            (ObjectKind::ChannelStatus | ObjectKind::ChannelActivity, _) | (_, Some(Namespace::Channel)) => {
+                Self::Channel
+            }
             (ObjectKind::ClusterTopic | ObjectKind::Topic, _) => Self::Topic,
             (ObjectKind::ClientConnectionChannel, _) => Self::ClientChannel,
             (ObjectKind::Namelist, _) => Self::Namelist,

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use keelmq_content::convert::convert;
 use keelmq_content::rfh2::{PropertyControl, present};
 use keelmq_model::{Marking, Message, Reason, Token};
+use keelmq_pcf::convert;
 use tokio::time::{Instant, timeout_at};
 
 use crate::session::Ticket;

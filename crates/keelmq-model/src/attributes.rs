@@ -5,6 +5,8 @@ mod channels;
 mod filter;
 pub(crate) mod kinds;
 mod manager;
+mod monitoring;
+mod numbered;
 mod parameters;
 mod queues;
 mod rows;
@@ -19,6 +21,8 @@ mod values;
 use std::fmt;
 
 pub use filter::Condition;
+pub use monitoring::*;
+pub use numbered::{Form, Numbered, Words, number_of, numbered};
 pub use parameters::{group, parameter, parameters, sets_attributes};
 pub use security::{AUTHORITIES, SECRETS, is_secret};
 pub use tables::table;

@@ -21,7 +21,7 @@ impl ObjectKind {
                 check_length(name.len(), TOPIC_BYTES, "bytes")
             }
             Self::ApplicationStatus => check_length(name.chars().count(), 28, "characters"),
-            Self::ClusterSenderChannel | Self::Channel | Self::ChannelStatus => {
+            Self::ClusterSenderChannel | Self::Channel | Self::ChannelStatus | Self::ChannelActivity => {
                 check_word(&name.replacen(QUEUE_MANAGER_INSERT, "_", 1), CHANNEL)
             }
             Self::ManagerStatus if name.is_empty() => Ok(()),

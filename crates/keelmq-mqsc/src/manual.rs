@@ -9,7 +9,7 @@ use keelmq_model::attributes::{self, Attribute, Setting, Standing, Type};
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/mqsc.md");
 const MARKER: &str = "<!-- The rest is generated: REWRITE=1 cargo test -p keelmq-mqsc manual -->\n";
 
-const CHAPTERS: [(ObjectKind, &str); 12] = [
+const CHAPTERS: [(ObjectKind, &str); 13] = [
     (QueueManager, "Queue manager"),
     (Queue, "Queue"),
     (Channel, "Channel"),
@@ -22,10 +22,11 @@ const CHAPTERS: [(ObjectKind, &str); 12] = [
     (AuthInfo, "AUTHINFO"),
     (ChannelRule, "CHLAUTH"),
     (AuthorityRecord, "AUTHREC"),
+    (ApplicationPolicy, "APPLPOL"),
 ];
 
 /// Each with the stored kind whose attributes it repeats.
-const STATUSES: [(ObjectKind, &str, ObjectKind); 12] = [
+const STATUSES: [(ObjectKind, &str, ObjectKind); 13] = [
     (QueueStatus, "QSTATUS", Unspecified),
     (QueueStatistics, "QSTATS", Unspecified),
     (Connection, "CONN", Unspecified),
@@ -38,6 +39,7 @@ const STATUSES: [(ObjectKind, &str, ObjectKind); 12] = [
     (TopicStatus, "TPSTATUS, beyond the attributes that the topic inherits", Topic),
     (SubscriptionStatus, "SBSTATUS", Unspecified),
     (Route, "ROUTE", Unspecified),
+    (QueueActivity, "QACTIVITY and CHACTIVITY", Unspecified),
 ];
 
 const SECTIONS: [(&str, &[&str]); 5] = [

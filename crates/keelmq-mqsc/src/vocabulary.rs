@@ -67,6 +67,7 @@ const STORAGE: Support = NoMeaning("all queues share one store, which manages it
 
 #[rustfmt::skip]
 pub(crate) const OBJECT_TYPES: &[ObjectType] = &[
+    row(&["APPLPOL"], USUAL, Named, Kind(ObjectKind::ApplicationPolicy)),
     row(&["APSTATUS"], "DISPLAY", Named, Kind(ObjectKind::ApplicationStatus)),
     row(&["ARCHIVE"], "DISPLAY SET", Unnamed, Absent),
     row(&["AUTHINFO"], USUAL, Named, Kind(ObjectKind::AuthInfo)),
@@ -76,6 +77,7 @@ pub(crate) const OBJECT_TYPES: &[ObjectType] = &[
     row(&["BUFFPOOL", "BP"], "ALTER DEFINE DELETE", Named, STORAGE),
     row(&["CFSTATUS"], "DISPLAY", Named, Absent),
     row(&["CFSTRUCT"], "ALTER BACKUP DEFINE DELETE DISPLAY RECOVER RESET", Named, Absent),
+    row(&["CHACTIVITY"], "DISPLAY", Named, Kind(ObjectKind::ChannelActivity)),
     row(&["CHANNEL", "CHL"], "ALTER DEFINE DELETE DISPLAY PING PURGE RESET RESOLVE START STOP", Named,
         Kind(ObjectKind::Channel)),
     row(&["CHINIT", "CHI"], "DISPLAY START STOP", Unnamed, NoMeaning("a member is one process")),
@@ -98,6 +100,7 @@ pub(crate) const OBJECT_TYPES: &[ObjectType] = &[
     row(&["PROCESS", "PRO"], USUAL, Named, Kind(ObjectKind::Process)),
     row(&["PSID"], "ALTER DEFINE DELETE", Named, STORAGE),
     row(&["PUBSUB"], "DISPLAY", Unnamed, Absent),
+    row(&["QACTIVITY"], "DISPLAY", Named, Kind(ObjectKind::QueueActivity)),
     row(&["QALIAS", "QA"], USUAL, Named, Kind(ObjectKind::AliasQueue)),
     row(&["QCLUSTER", "QC"], "DISPLAY", Named, Kind(ObjectKind::ClusterQueue)),
     row(&["QLOCAL", "QL"], "ALTER CLEAR DEFINE DELETE DISPLAY MOVE", Named, Kind(ObjectKind::LocalQueue)),

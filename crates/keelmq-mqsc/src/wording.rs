@@ -54,6 +54,7 @@ pub(crate) fn done(verb: Verb, kind: ObjectKind) -> (&'static str, String) {
         (Verb::Stop, _) => ("AMQ8019I", "Stop KeelMQ channel accepted"),
         (Verb::Ping, QueueManager) => ("AMQ8415I", "Ping KeelMQ Queue Manager command complete"),
         (Verb::Ping, _) => ("AMQ8020I", "Ping KeelMQ channel complete"),
+        (Verb::Reset, QueueManager) => ("AMQ8649I", "Reset KeelMQ Queue Manager accepted"),
         (Verb::Reset, Cluster) => ("AMQ8559I", "RESET CLUSTER accepted"),
         (Verb::Reset, _) => ("AMQ8023I", "KeelMQ channel reset"),
         (Verb::Resolve, _) => ("AMQ8025I", "KeelMQ channel resolved"),
@@ -80,6 +81,7 @@ fn defined(verb: Verb, kind: ObjectKind) -> (&'static str, String) {
         Some(Namespace::Subscription) => (kind, ["AMQ8094I", "AMQ8098I", "AMQ8095I"]),
         Some(Namespace::AuthInfo) => (kind, ["AMQ8563I", "AMQ8567I", "AMQ8564I"]),
         Some(Namespace::AuthorityRecord | Namespace::ChannelRule) => (kind, ["AMQ8862I", "AMQ8862I", "AMQ8863I"]),
+        Some(Namespace::ApplicationPolicy) => (kind, ["KMQ0060I", "KMQ0061I", "KMQ0062I"]),
         Some(Namespace::User | Namespace::Group) => (kind, ["KMQ0004I", "KMQ0005I", "KMQ0006I"]),
     };
     let (id, participle) = match verb {
@@ -109,6 +111,9 @@ pub(crate) fn heading(kind: ObjectKind) -> (&'static str, &'static str, &'static
         QueueStatistics => ("KMQ0040I", "Queue statistics reset", "QSTATS"),
         Route => ("KMQ0003I", "Display route details", "QUEUE"),
         User => ("KMQ0007I", "Display user details", "USER"),
+        ApplicationPolicy => ("KMQ0063I", "Display application policy details", "APPLPOL"),
+        QueueActivity => ("KMQ0064I", "Display queue activity", "QUEUE"),
+        ChannelActivity => ("KMQ0065I", "Display channel activity", "CHANNEL"),
         Group => ("KMQ0008I", "Display group details", "GROUP"),
         AuthInfo => ("AMQ8566I", "Display authentication information details", "AUTHINFO"),
         ChannelRule => ("AMQ8878I", "Display channel authentication record details", "CHLAUTH"),

@@ -55,7 +55,8 @@ impl Request {
         let mut command = Command { verb: verb.into(), kind: kind.into(), ..Command::default() };
         let subject = subject(kind).unwrap_or_default();
         take_names(&mut command, subject, manner, &mut given)?;
-        if matches!((verb, kind), (Verb::Define | Verb::Alter | Verb::Delete, ObjectKind::Queue | ObjectKind::Channel)) {
+        if matches!((verb, kind), (Verb::Define | Verb::Alter | Verb::Delete, ObjectKind::Queue | ObjectKind::Channel))
+        {
             take_type(&mut command, &mut given, kind_of)?;
         }
         take_options(&mut command, &mut given)?;
@@ -126,7 +127,13 @@ fn take_connection(command: &mut Command, given: &mut Given<'_>) -> Result<(), F
             command.name = hex::encode_upper(name);
             command.attributes.insert("EXTCONN".into(), hex::encode_upper(extension).into());
         }
-        _ => return Err(Fault::of(MQBACF_CONNECTION_ID, MQRCCF_CONNECTION_ID_ERROR, "takes 24 bytes, or a generic id none")),
+        _ => {
+            return Err(Fault::of(
+                MQBACF_CONNECTION_ID,
+                MQRCCF_CONNECTION_ID_ERROR,
+                "takes 24 bytes, or a generic id none",
+            ));
+        }
     }
     Ok(())
 }
@@ -223,7 +230,8 @@ fn take_selection(command: &mut Command, subject: Subject, manner: Manner, given
 fn attribute(command: &Command, id: i32, data: &Data) -> Option<(&'static str, Value)> {
     let (verb, kind) = (command.verb(), command.kind());
     let settable = |keyword| attributes::find(kind, keyword).filter(|_| attributes::sets_attributes(verb, kind));
-    let (row, attribute) = row_of(kind, id, |keyword| attributes::parameter(verb, kind, keyword).or(settable(keyword)))?;
+    let (row, attribute) =
+        row_of(kind, id, |keyword| attributes::parameter(verb, kind, keyword).or(settable(keyword)))?;
     Some((row.keyword, values::value(row, attribute, data)?))
 }
 

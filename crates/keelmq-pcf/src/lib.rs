@@ -1,10 +1,12 @@
 //! IBM MQ's programmable command format (PCF), free of I/O: a header, and then numbered parameters.
 
+pub mod command;
 pub mod escape;
 mod parameter;
 mod read;
 #[cfg(test)]
 mod tests;
+mod values;
 mod write;
 
 pub use keelmq_model::numbers;
@@ -12,6 +14,12 @@ use keelmq_model::{Message, Reason, Refusal, message_type};
 use numbers::*;
 pub use parameter::{Data, Parameter, Parameters};
 pub use read::{MOST_DEPTH, MOST_VALUES};
+pub use values::{data, describe};
+
+/// The reason of KeelMQ's own event for a rate above `RATEHI`. It is in the range that IBM MQ leaves to others.
+pub const RATE_HIGH: i32 = MQRC_APPL_FIRST + 1;
+/// The rate is no longer high.
+pub const RATE_OK: i32 = MQRC_APPL_FIRST + 2;
 
 /// The values of a descriptor's format that announce PCF.
 pub mod format {
@@ -86,11 +94,36 @@ impl Pcf {
     }
 }
 
+/// [`keelmq_content::convert::convert`], for PCF too.
+pub fn convert(message: Message, character_set: u32, encoding: u32) -> (Message, Option<Refusal>) {
+    let descriptor = message.descriptor();
+    let is_as_wanted =
+        Coding::new(descriptor.encoding, descriptor.character_set) == Coding::new(encoding, character_set);
+    if !format::is_pcf(&descriptor.format) || is_as_wanted {
+        return keelmq_content::convert::convert(message, character_set, encoding);
+    }
+    let warning = match (Pcf::read(&message), Coding::new(encoding, character_set)) {
+        (Err(refusal), _) => Reason::FORMAT_ERROR.because(refusal.detail),
+        (_, Err(refusal)) => Reason::TARGET_INTEGER_ENC_ERROR.because(refusal.detail),
+        _ if !keelmq_content::convert::is_supported(character_set) => {
+            Reason::TARGET_CCSID_ERROR.because(format!("character set {character_set} is not supported"))
+        }
+        (Ok(pcf), Ok(coding)) => {
+            let converted = Message { body: write::write(&pcf, coding).into(), ..message };
+            return (
+                converted.with(|it| (it.encoding, it.character_set) = (coding.encoding, coding.character_set)),
+                None,
+            );
+        }
+    };
+    (message, Some(warning))
+}
+
 const LITTLE_ENDIAN: u32 = 546;
 const UTF_8: u32 = 1208;
 
 /// How a message writes its numbers, and the text that names no character set of its own.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 struct Coding {
     encoding: u32,
     character_set: u32,

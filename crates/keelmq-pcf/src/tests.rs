@@ -39,6 +39,14 @@ fn every_structure_survives_each_coding() {
 }
 
 #[test]
+fn a_message_is_converted_or_comes_as_it_is_with_a_warning() {
+    let foreign = every_structure().message_in(BIG_ENDIAN, 1208);
+    assert_eq!(crate::convert(foreign.clone(), 819, 0), (every_structure().message_in(546, 819), None));
+    let (unchanged, warning) = crate::convert(foreign.clone(), 9999, 0);
+    assert_eq!((unchanged, warning.map(|warning| warning.reason)), (foreign, Some(2115)));
+}
+
+#[test]
 fn the_layout_is_ibms() {
     let pcf = Pcf::command(MQCMD_INQUIRE_Q, vec![Parameter::padded(MQCA_Q_NAME, "Q1", 3), Parameter::integer(20, 1)]);
     let expected = "00000001 00000024 00000001 0000000d 00000001 00000001 00000000 00000000 00000002 \

@@ -45,8 +45,12 @@ pub fn data(row: &Numbered, setting: Setting<'_>) -> Option<Data> {
         (_, Setting::Integer(_)) => return None,
         (Form::Integer(words), Setting::Text(word)) => Data::Integer(number(words, word)?),
         (Form::Integers(words), _) => {
-            let item = |item: &str| number(words, item).or_else(|| Some(item.parse::<i64>().ok()?.min(WRAP - 1) as i32));
+            let item =
+                |item: &str| number(words, item).or_else(|| Some(item.parse::<i64>().ok()?.min(WRAP - 1) as i32));
             Data::Integers(setting.items().map(str::trim).filter_map(item).collect())
+        }
+        (Form::Bits(words), _) => {
+            Data::Integer(setting.items().filter_map(|word| number(words, word)).fold(0, |all, bits| all | bits))
         }
         (Form::Text(width), Setting::Text(text)) => Parameter::padded(row.id, text, width).data,
         (Form::Texts(width), _) => Parameter::padded_list(row.id, setting.items(), width).data,
@@ -59,7 +63,7 @@ pub fn data(row: &Numbered, setting: Setting<'_>) -> Option<Data> {
 }
 
 /// Gives nothing if the data is of the wrong type. Whether the value is allowed is for the attribute to say.
-pub fn value(row: &Numbered, attribute: &Attribute, data: &Data) -> Option<Value> {
+pub(crate) fn value(row: &Numbered, attribute: &Attribute, data: &Data) -> Option<Value> {
     let word = |words: Words, number: i32| {
         let mut words = words.iter().filter(|known| known.1 == number).map(|known| known.0);
         words.find(|word| attribute.check(Setting::Text(word)).is_ok())

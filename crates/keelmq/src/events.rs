@@ -82,7 +82,8 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     fn queues(&self) -> Vec<&str> {
-        let is_wanted = |kind: &&Kind| if self.kinds.is_empty() { **kind < Kind::Statistics } else { self.kinds.contains(kind) };
+        let is_wanted =
+            |kind: &&Kind| if self.kinds.is_empty() { **kind < Kind::Statistics } else { self.kinds.contains(kind) };
         let usual = || Kind::value_variants().iter().filter(is_wanted).map(|kind| kind.queue()).collect();
         self.queue.as_deref().map_or_else(usual, |queue| vec![queue])
     }
@@ -100,7 +101,8 @@ impl Arguments {
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let session = Session::connect_with(arguments.connect.reporting_options()?)?;
-    let options = if arguments.remove { OpenOptions::default() } else { OpenOptions::default().browse_only().read_ahead(64) };
+    let options =
+        if arguments.remove { OpenOptions::default() } else { OpenOptions::default().browse_only().read_ahead(64) };
     let open = |queue| session.open_with(queue, options.clone()).with_context(|| format!("cannot open {queue}"));
     let mut inputs = arguments.queues().into_iter().map(open).collect::<Result<Vec<_>>>()?;
     let written = write_all(&session, &mut inputs, arguments);
@@ -138,7 +140,8 @@ fn write_round(output: &mut impl Write, inputs: &mut [Input], arguments: &Argume
     let mut heads = inputs.iter_mut().map(|input| arguments.next(input)).collect::<Result<Vec<_>>>()?;
     let mut taken = 0;
     loop {
-        let times = heads.iter().enumerate().filter_map(|(index, head)| Some((head.as_ref()?.descriptor().put_time_ms, index)));
+        let times =
+            heads.iter().enumerate().filter_map(|(index, head)| Some((head.as_ref()?.descriptor().put_time_ms, index)));
         let Some((_, index)) = times.min() else { return Ok(taken >= REMOVED_AT_ONCE) };
         taken += usize::from(arguments.remove);
         let next = if taken < REMOVED_AT_ONCE { arguments.next(&mut inputs[index])? } else { None };
@@ -147,7 +150,11 @@ fn write_round(output: &mut impl Write, inputs: &mut [Input], arguments: &Argume
             match () {
                 () if arguments.json => writeln!(output, "{}", escaped(&row.json().to_string())),
                 () if arguments.csv => write!(output, "{}\r\n", COLUMNS.map(|name| cell(&row.column(name))).join(",")),
-                () => writeln!(output, "{}", table_line(["time", "event", "object", "detail"].map(|name| row.column(name)))),
+                () => writeln!(
+                    output,
+                    "{}",
+                    table_line(["time", "event", "object", "detail"].map(|name| row.column(name)))
+                ),
             }
             .context("cannot write")?;
         }

@@ -11,6 +11,7 @@ mod dead_letters;
 mod demo;
 mod dev;
 mod dump;
+mod events;
 mod file;
 mod get;
 mod huge_pages;
@@ -93,6 +94,8 @@ enum Command {
     Restore(backup::RestoreArguments),
     /// Print who did what, from where and when
     Audit(audit::Arguments),
+    /// Print events, statistics and accounting records
+    Events(events::Arguments),
     /// Run MQSC commands from a file, standard input or a prompt
     #[command(visible_alias = "runmqsc")]
     Mqsc(mqsc::Arguments),
@@ -179,6 +182,7 @@ fn main() -> ExitCode {
         Command::Setmqaut(arguments) => programs::authority::set(&arguments),
         Command::Dspmqaut(arguments) => programs::authority::display(&arguments),
         Command::Audit(arguments) => audit::run(&arguments).map(|()| 0),
+        Command::Events(arguments) => events::run(&arguments).map(|()| 0),
         Command::Browse(arguments) => browse::run(&arguments).map(|()| 0),
         Command::Get(arguments) => get::run(&arguments).map(|()| 0),
         Command::Request(arguments) => request::run(&arguments).map(|()| 0),

@@ -20,6 +20,7 @@ pub(super) fn command(command: &Command) -> Result<(), Refusal> {
             let narrowed = ["QMNAME", "CONNAME"].into_iter().find(|keyword| !command.text(keyword).is_empty());
             narrowed.map_or(Ok(()), |keyword| Err(not_taken(&format!("{keyword} with STATUS(STOPPED)"))))
         }
+        (Verb::Reset, ObjectKind::QueueManager) => one_of(command, &["TYPE"]),
         (Verb::Resolve, _) => one_of(command, &["ACTION"]),
         (Verb::Suspend | Verb::Resume, _) => one_of(command, &["CLUSTER", "CLUSNL"]),
         (Verb::Reset, ObjectKind::Cluster) => one_of(command, &["ACTION"]).and(one_of(command, &["QMNAME", "QMID"])),

@@ -198,7 +198,7 @@ fn chosen(command: &Command, kind: ObjectKind) -> Result<BTreeSet<&'static str>,
         }
     }
     let all = match kind {
-        Route | AuthorityRecord | EntityAuthority | QueueStatistics => true,
+        Route | AuthorityRecord | EntityAuthority | QueueStatistics | QueueActivity | ChannelActivity => true,
         ManagerStatus => chosen.is_empty() && command.text("TYPE") == "NATIVEHA",
         ChannelRule => false,
         ChannelStatus => false,

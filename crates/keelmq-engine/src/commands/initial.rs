@@ -1,13 +1,24 @@
 //! The objects that a queue manager starts with.
 
 use keelmq_model::attributes::{
-    BASE_TOPIC, CHANNEL_INITIATION_QUEUE, CLUSTER_TRANSMIT_QUEUE, DEAD_LETTER_QUEUE, DELAY_QUEUE, FILE_STATE_QUEUE,
-    Setting, TOOL_STATE_QUEUE,
+    self, BASE_TOPIC, CHANNEL_INITIATION_QUEUE, CLUSTER_TRANSMIT_QUEUE, COMMAND_QUEUE, DEAD_LETTER_QUEUE, DELAY_QUEUE,
+    FILE_STATE_QUEUE, MQSC_REPLY_MODEL, Setting, TOOL_STATE_QUEUE,
 };
 use keelmq_model::{ADMINISTRATORS, Object, ObjectKind, PARTNERS, limits};
 
 /// Each takes about 150 bytes of every member's memory while it waits.
 const MOST_DELAYED: u64 = 1_000_000;
+/// Events and records that nobody reads must not fill the disk.
+const MONITORING_QUEUES: [&str; 7] = [
+    attributes::MANAGER_EVENT_QUEUE,
+    attributes::PERFORMANCE_EVENT_QUEUE,
+    attributes::CHANNEL_EVENT_QUEUE,
+    attributes::CONFIGURATION_EVENT_QUEUE,
+    attributes::COMMAND_EVENT_QUEUE,
+    attributes::STATISTICS_QUEUE,
+    attributes::ACCOUNTING_QUEUE,
+];
+const WEEK_IN_TENTHS: u64 = 7 * 86_400 * 10;
 const DURABLE_MODEL: &str = "SYSTEM.DURABLE.MODEL.QUEUE";
 const NON_DURABLE_MODEL: &str = "SYSTEM.NDURABLE.MODEL.QUEUE";
 
@@ -34,6 +45,9 @@ pub(crate) fn initial_objects(queue_manager: &str, now_ms: u64) -> Vec<Object> {
         new(ObjectKind::Group, ADMINISTRATORS).with("DESCR", "Administrators"),
         new(ObjectKind::Group, PARTNERS).with("DESCR", "Every partner queue manager"),
     ]);
+    let bounded = |name| new(ObjectKind::LocalQueue, name).with("MAXDEPTH", 3000_u64).with("MAXFSIZE", 64_u64);
+    objects.extend(MONITORING_QUEUES.map(|name| bounded(name).with("CAPEXPRY", WEEK_IN_TENTHS)));
+    objects.extend([bounded(COMMAND_QUEUE).with("MAXMSGL", 65_536_u64), new(ObjectKind::ModelQueue, MQSC_REPLY_MODEL)]);
     objects
 }
 

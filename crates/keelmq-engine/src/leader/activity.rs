@@ -45,7 +45,9 @@ impl Activity {
 impl Leader {
     pub(super) fn note_queue(&mut self, id: u64, text: impl Into<String>) {
         // Temporary queues come and go too fast to be looked up, and would push out the others.
-        if let Some((queue, _)) = self.object(id).filter(|(queue, _)| queue.get("DEFTYPE").is_none_or(|it| it.text() != "TEMPDYN")) {
+        if let Some((queue, _)) =
+            self.object(id).filter(|(queue, _)| queue.get("DEFTYPE").is_none_or(|it| it.text() != "TEMPDYN"))
+        {
             self.note(ObjectKind::QueueActivity, &queue.name.clone(), text.into());
         }
     }

@@ -9,7 +9,7 @@ use keelmq_model::{Command, Namespace, Object, ObjectKind, Reason, Refusal, Verb
 
 use super::access::{Identity, denial};
 use super::audit::{self, Deed, Kind, title, verb_of};
-use super::channel::CLUSTER_QUEUE_PREFIX;
+use super::channel::{Asker, CLUSTER_QUEUE_PREFIX};
 use super::listing::Window;
 use super::parking::Unanswered;
 use super::waiting::Inquiry;
@@ -88,6 +88,7 @@ impl Catalog for Objects<'_> {
             }
             ObjectKind::QueueStatistics => leader.queue_statistics(command, self.window, self.state),
             ObjectKind::Connection => leader.connection_statuses(command, self.window),
+            ObjectKind::QueueActivity | ObjectKind::ChannelActivity => leader.activity_entries(kind, prefix),
             ObjectKind::ManagerStatus => leader.manager_statuses(command),
             _ => Vec::new(),
         })
@@ -104,9 +105,7 @@ impl Leader {
     ) -> Result<(), Unanswered> {
         self.tend_repository();
         let identity = self.identity_of(caller.session);
-        let authorized =
-            commands::authorize(command, &identity.principal, &Objects::new(self, state), self.time.wall_ms);
-        let authorized = authorized.map_err(|denial| self.refuse_command(&identity, command, &denial));
+        let authorized = self.authorize_command(&identity, command, state);
         match command.verb() {
             verb if (command.is_listing() || verb == Verb::Ping) && authorized.is_err() => {
                 self.answer_inquiry(caller, answer(caller.number, authorized));
@@ -117,7 +116,7 @@ impl Leader {
                 let planned = commands::plan(command, &Objects::new(self, state), self.time.wall_ms).map(drop);
                 if command.kind() == ObjectKind::QueueManager || planned.is_err() {
                     self.answer_inquiry(caller, answer(caller.number, planned));
-                } else if let Err(refusal) = self.ping_channel(caller, &command.name) {
+                } else if let Err(refusal) = self.ping_channel(Asker::Session(caller), &command.name) {
                     self.answer_inquiry(caller, answer(caller.number, Err(refusal)));
                 }
             }
@@ -129,6 +128,11 @@ impl Leader {
             }
         }
         Ok(())
+    }
+
+    pub(super) fn authorize_command(&mut self, by: &Identity, command: &Command, state: &State) -> Result<(), Refusal> {
+        let authorized = commands::authorize(command, &by.principal, &Objects::new(self, state), self.time.wall_ms);
+        authorized.map_err(|denial| self.refuse_command(by, command, &denial))
     }
 
     fn refuse_command(&mut self, identity: &Identity, command: &Command, denial: &Denial) -> Refusal {
@@ -177,9 +181,14 @@ impl Leader {
             return Err(audit::protected());
         }
         let changes = commands::plan(command, &Objects::new(self, state), self.time.wall_ms)?;
-        self.auditing(&identity.actor, command, |leader| {
+        let result = self.auditing(&identity.actor, command, |leader| {
             changes.into_iter().try_for_each(|change| leader.make_change(identity, change, command, state))
-        })
+        });
+        if result.is_ok() {
+            self.command_ran(&identity.actor, command);
+        }
+        self.write_records(state);
+        result
     }
 
     fn make_change(
@@ -220,6 +229,7 @@ impl Leader {
             }
             Change::Control => {
                 match command.kind() {
+                    ObjectKind::QueueManager if command.verb() == Verb::Reset => self.write_statistics(state),
                     ObjectKind::QueueManager | ObjectKind::Cluster => self.control_cluster(command)?,
                     ObjectKind::TopicString => self.clear_retained(&command.name)?,
                     ObjectKind::Connection => self.stop_connection(command, state)?,

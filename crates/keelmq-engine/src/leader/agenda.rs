@@ -40,6 +40,16 @@ pub(super) enum Duty {
     Stage,
     /// Record how often what is audited once a minute has been repeated.
     Audit,
+    /// Serve the command queue.
+    Commands,
+    /// Raise a queue's depth and service events.
+    Watch(u64),
+    /// See whether the rate of a queue or an application is still high.
+    Rate(u64),
+    Statistics,
+    Accounting,
+    /// Log the events and records that have been raised.
+    Records,
 }
 
 #[derive(Default)]
@@ -117,6 +127,12 @@ impl Leader {
                 Duty::Retained => self.expire_retained(),
                 Duty::Stage => self.log_parts(state),
                 Duty::Audit => self.end_audit_period(),
+                Duty::Commands => self.serve_commands(state),
+                Duty::Watch(queue) => self.tend_watch(queue, state),
+                Duty::Rate(id) => self.measure_rate(id),
+                Duty::Statistics => self.write_statistics(state),
+                Duty::Accounting => self.write_accounts(state),
+                Duty::Records => self.write_records(state),
                 Duty::Housekeeping => self.keep_house(),
             }
             self.tend_repository();

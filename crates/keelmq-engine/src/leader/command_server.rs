@@ -81,7 +81,9 @@ impl Leader {
             return self.after_ms(1, Duty::Commands);
         }
         let is_open = |id: &u64| self.views.get(id).is_some_and(|view| view.settings.get_enabled);
-        let Some(queue) = self.command_server.queue.filter(is_open).filter(|_| !self.mode.delivery_held) else { return };
+        let Some(queue) = self.command_server.queue.filter(is_open).filter(|_| !self.mode.delivery_held) else {
+            return;
+        };
         let mut earlier = std::mem::take(&mut self.command_server.unrouted);
         let mut turns = 0..earlier.len() + REQUESTS_PER_TURN;
         loop {
@@ -137,7 +139,9 @@ impl Leader {
         self.tend_repository();
         let kind_of = |family: ObjectKind, name: &str| {
             let found = self.object_named(family.namespace()?, name);
-            found.or_else(|| self.object_named(keelmq_model::Namespace::ClientChannel, name)).map(|it| it.kind())
+            found
+                .or_else(|| self.object_named(keelmq_model::Namespace::ClientChannel, name))
+                .map(|it| it.kind())
                 .filter(|kind| family.covers(*kind))
         };
         let dialect = Dialect::of(&taken.parcel, fault.map(Fault::from), kind_of);
@@ -186,7 +190,10 @@ impl Leader {
     fn continue_job(&mut self, mut job: Job, mut listing: Listing, state: &State) {
         let result = self.continue_listing(&mut listing, state).and_then(|mut objects| {
             objects.retain(|object| job.authorities.others().all(|it| self.policy.shows(&it.principal, object)));
-            job.dialect.replies(objects).into_iter().try_for_each(|reply| self.add_reply(&mut job.replies, reply, state))
+            job.dialect
+                .replies(objects)
+                .into_iter()
+                .try_for_each(|reply| self.add_reply(&mut job.replies, reply, state))
         });
         if result.is_err() || listing.is_finished() {
             self.finish_job(job, result, state);

@@ -105,6 +105,13 @@ impl Leader {
 
     /// Refuses a consumer's get, if it has one.
     pub(super) fn fail_get(&mut self, consumer: Consumer, refusal: Refusal) {
+        if refusal.reason() == Reason::GET_INHIBITED
+            && let Some((_, handle, view)) = parts(&mut self.sessions, &mut self.views, consumer)
+            && handle.get.is_some()
+        {
+            let queue = view.object.name.clone();
+            self.call_refused(consumer.session, &queue, &refusal);
+        }
         if let Some(number) = self.end_get(consumer)
             && let Some(connection) = self.sessions.get(&consumer.session).and_then(|session| session.connection)
         {
@@ -232,6 +239,7 @@ impl Leader {
                 self.search(consumer, state);
             }
             self.take_turns(queue, state);
+            self.stir_command_server(queue);
             if let Some(view) = self.views.get(&queue).filter(|view| view.settings.transmission) {
                 self.stir_senders(&view.object.name.clone());
             }

@@ -117,7 +117,9 @@ impl Leader {
             if self.time.steady_ms >= self.events.next_warning_ms {
                 self.events.next_warning_ms = self.time.steady_ms + WARNING_PERIOD_MS;
                 let count = std::mem::take(&mut self.events.dropped);
-                self.output.warnings.push(format!("events or records are being dropped ({count}), for {queue}: {refusal}"));
+                self.output
+                    .warnings
+                    .push(format!("events or records are being dropped ({count}), for {queue}: {refusal}"));
             }
         }
     }

@@ -62,12 +62,14 @@ pub(super) struct Journal {
     open: Draft,
     /// The numbers of staged messages, by the address and length of their bytes.
     staged: HashMap<(usize, usize), u32>,
+    /// While work that might cut it must be applied as one.
+    pub(super) is_uncuttable: bool,
 }
 
 impl Journal {
     pub(super) fn new(incarnation: u64) -> Self {
         let (complete, open, staged) = Default::default();
-        Self { incarnation, applied: 0, complete, complete_bytes: 0, in_flight: 0, open, staged }
+        Self { incarnation, applied: 0, complete, complete_bytes: 0, in_flight: 0, open, staged, is_uncuttable: false }
     }
 
     pub(super) fn incarnation(&self) -> u64 {
@@ -172,7 +174,7 @@ impl Journal {
 
     /// The same, however little the entry holds.
     pub(super) fn cut(&mut self) {
-        if self.open.bytes > 0 {
+        if self.open.bytes > 0 && !self.is_uncuttable {
             self.complete_bytes += self.open.bytes;
             self.complete.push_back(std::mem::take(&mut self.open));
         }

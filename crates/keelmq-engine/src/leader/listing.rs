@@ -73,6 +73,7 @@ impl Leader {
             },
             _ => Ok(Vec::new()),
         };
+        self.command_ran(&identity.actor, command);
         // Each part reads them again.
         let keywords = BTreeSet::from_iter(&command.keywords).into_iter().cloned().collect();
         Ok(Listing {

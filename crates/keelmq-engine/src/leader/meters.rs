@@ -125,7 +125,6 @@ impl SessionMeter {
 #[derive(Clone, Copy)]
 pub(super) enum Reader {
     Reset,
-    #[allow(dead_code, reason = "statistics records are about to use it")]
     Statistics,
 }
 
@@ -165,7 +164,13 @@ impl Depths {
         (lowest.min(depth), highest.max(depth))
     }
 
-    /// The same, and the reader starts again.
+    /// The reader starts again, from the next message.
+    pub(super) fn forget(&mut self, reader: Reader) {
+        self.take(reader, 0);
+        self.unread[reader as usize] = Extremes::default();
+    }
+
+    /// [`Self::peek`], and the reader starts again.
     pub(super) fn take(&mut self, reader: Reader, depth: u64) -> (u64, u64) {
         let (taken, recent) = (self.peek(reader, depth), std::mem::take(&mut self.recent));
         self.unread = self.unread.map(|unread| unread.with(recent));

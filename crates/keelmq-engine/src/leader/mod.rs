@@ -1,6 +1,7 @@
 //! Leader state: what the active member knows beyond the log. It decides, and logs the effects.
 
 mod access;
+mod activity;
 mod admin;
 mod agenda;
 mod audit;
@@ -8,11 +9,13 @@ mod browse;
 mod browsers;
 mod channel;
 mod cluster;
+mod command_server;
 mod criteria;
 mod delivery;
 mod descriptor;
 mod dynamic;
 mod entrance;
+mod events;
 mod expiry;
 mod groups;
 mod handle;
@@ -29,6 +32,7 @@ mod paging;
 mod parking;
 mod place;
 mod poison;
+mod policy;
 mod postpone;
 mod promise;
 mod put;
@@ -44,6 +48,7 @@ mod searchers;
 mod segment;
 mod session;
 mod staging;
+mod statistics;
 mod status;
 mod streaming;
 mod table;
@@ -117,6 +122,11 @@ pub(crate) struct Leader {
     tallies: quota::Tallies,
     meters: meters::Meters,
     listers: listing::Listers,
+    command_server: command_server::CommandServer,
+    events: events::Events,
+    statistics: statistics::Statistics,
+    activity: activity::Activity,
+    policies: policy::Policies,
     channels: Channels,
     /// Senders whose definition may have changed.
     redefined: BTreeSet<String>,
@@ -184,6 +194,11 @@ impl Leader {
             tallies: quota::Tallies::default(),
             meters: meters::Meters { since_ms: time.wall_ms, ..Default::default() },
             listers: listing::Listers::default(),
+            command_server: command_server::CommandServer::default(),
+            events: events::Events::default(),
+            statistics: statistics::Statistics::default(),
+            activity: activity::Activity::default(),
+            policies: policy::Policies::default(),
             channels: Channels::default(),
             redefined: BTreeSet::new(),
             cluster: Cluster::load(queue_manager, identity, state, log_time_ms),
@@ -225,6 +240,7 @@ impl Leader {
         leader.inherit_triggers(state);
         leader.inherit_retained(state);
         state.queues.keys().for_each(|queue| leader.plan_sweep(*queue, state));
+        leader.announce_start();
         leader.agenda.now(Duty::Due);
         leader
     }
@@ -318,6 +334,9 @@ impl Leader {
             self.stirred.insert(id);
         }
         self.stir_trigger(id);
+        self.stir_command_server(id);
+        self.watch_arrival(id, state);
+        self.count_put(id);
         if let Some(time_ms) = message.expires_at_ms() {
             self.expect_expiry(id, time_ms);
         }
@@ -333,6 +352,7 @@ impl Leader {
                 self.keys_in_flight.remove(&wide_id(&key.digest).unwrap_or_default());
             }
             Effect::Dequeue(dequeue) => {
+                self.watch_departure(dequeue.queue, 1, state);
                 if let Some(view) = self.views.get_mut(&dequeue.queue) {
                     if let Some(queue) = state.queues.get(&dequeue.queue) {
                         view.count_departure(Position(dequeue.position), queue, state.root.time_ms);
@@ -343,6 +363,7 @@ impl Leader {
             }
             Effect::Purge(id) if let Some((view, queue)) = self.views.get_mut(id).zip(state.queues.get(id)) => {
                 view.count_purge(queue);
+                self.watch_departure(*id, u64::MAX, state);
             }
             _ => {}
         }
@@ -361,6 +382,7 @@ impl Leader {
                     self.reads.cached_bytes -= self.views.get_mut(&queue).map_or(0, View::purged);
                     self.wake_searches(queue);
                     self.stir_trigger(queue);
+                    self.stir_command_server(queue);
                 }
                 Followup::Swept { queue, is_finished } => self.swept(queue, is_finished, state),
                 Followup::DueReleased => {

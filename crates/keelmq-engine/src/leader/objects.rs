@@ -72,6 +72,7 @@ impl Leader {
         };
         self.last_object_id += u64::from(known.is_none());
         let id = known.unwrap_or(self.last_object_id);
+        self.before_setting(&object);
         self.note_change(id, Some(&object));
         self.journal.record(Effect::SetObject(SetObject { id, object: Some(object.clone()) }));
         self.remember(id, object);
@@ -145,5 +146,6 @@ impl Leader {
         self.topics_hear_of(id, object);
         self.channels_hear_of(object);
         self.cluster_hears_of(id, object);
+        self.monitors_hear_of(id, object);
     }
 }

@@ -30,6 +30,7 @@ impl Leader {
             },
             Err(refusal) => refusal.into(),
         };
+        refused.refusal.iter().for_each(|refusal| self.call_refused(caller.session, &open.queue, refusal));
         if !was_owner {
             self.unmake(consumer);
         }

@@ -68,6 +68,7 @@ impl Leader {
                 self.wake_all(queue);
             }
             self.stir_channels();
+            self.agenda.now(super::agenda::Duty::Commands);
             self.stir_triggers();
         }
     }

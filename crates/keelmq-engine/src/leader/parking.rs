@@ -1,4 +1,4 @@
-//! Requests that wait for a full repository to answer, and those behind one that waits or is being staged.
+//! Requests that wait for a full repository to answer or for their turn under a maximum rate, and those behind one that waits or is being staged.
 
 use std::collections::VecDeque;
 
@@ -16,7 +16,7 @@ const ALL_BYTES: usize = 128 << 20;
 /// Roughly what a request takes, apart from its encoded length.
 const OVERHEAD_BYTES: usize = 256;
 
-/// A request cannot be served until a full repository answers. Nothing has been done about it.
+/// A request cannot be served until a full repository answers, or its turn comes. Nothing has been done about it.
 pub(super) struct Unanswered;
 
 #[derive(Default)]
@@ -32,7 +32,7 @@ impl Leader {
         if !is_behind && self.execute(caller, &call, true, state).is_ok() {
             return;
         }
-        let until_ms = self.time.steady_ms + LOOKUP_MS;
+        let until_ms = self.turn_ms(caller.session).unwrap_or(self.time.steady_ms) + LOOKUP_MS;
         let parked = self.parked.entry(caller.session).or_insert_with(|| Parked { until_ms, ..Parked::default() });
         parked.bytes += size(&call);
         self.parked_bytes += size(&call);
@@ -60,6 +60,7 @@ impl Leader {
         {
             if self.staging.has(session) || self.execute(*caller, call, may_wait, state).is_err() {
                 self.parked_bytes += parked.bytes;
+                parked.until_ms = self.turn_ms(session).map_or(parked.until_ms, |turn_ms| turn_ms + LOOKUP_MS);
                 self.agenda.at(parked.until_ms, Duty::Parked(session));
                 self.parked.insert(session, parked);
                 return;

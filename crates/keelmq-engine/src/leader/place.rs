@@ -2,8 +2,8 @@
 
 use keelmq_content::headers::DeadLetterHeader;
 use keelmq_model::message_flags::{LAST_IN_GROUP, LAST_SEGMENT, SEGMENT};
-use keelmq_model::records::Enqueue;
 use keelmq_model::records::record::Effect;
+use keelmq_model::records::{Enqueue, Requester};
 use keelmq_model::storage::LANES;
 use keelmq_model::{Descriptor, Envelope, PackedMessage, Reason, Refusal, report};
 
@@ -35,6 +35,8 @@ pub(super) struct More {
     /// The binding of the group that it ends.
     ends_group: Option<Vec<u8>>,
     reports_arrival: bool,
+    /// Who is putting it on the command queue.
+    pub(super) requester: Option<Box<Requester>>,
 }
 
 impl From<Enqueue> for Placed {
@@ -82,7 +84,7 @@ impl Placed {
 }
 
 /// The queues that a record adds to, each with the priority.
-fn destinations(enqueue: &Enqueue) -> impl Iterator<Item = (u64, u32)> {
+pub(super) fn destinations(enqueue: &Enqueue) -> impl Iterator<Item = (u64, u32)> {
     let own = enqueue.copies.is_empty().then_some((enqueue.queue, enqueue.priority));
     own.into_iter().chain(enqueue.copies.iter().map(|copy| (copy.queue, copy.priority)))
 }
@@ -137,7 +139,7 @@ impl Leader {
         space: Space,
         state: &State,
     ) -> Result<Placed, NoWay> {
-        self.check_way(&mut way, parcel, space, state)?;
+        self.check_way(&mut way, parcel, space, state).inspect_err(|refusal| self.queue_refused(way.queue, refusal))?;
         let capped = way.longest_ms.and_then(|longest_ms| parcel.capped(self.log_time_ms + longest_ms));
         let parcel = capped.as_ref().unwrap_or(parcel);
         match way.topic.take() {
@@ -205,9 +207,12 @@ impl Leader {
     /// Logs a put whose places are reserved, with all that follows from it.
     pub(super) fn log_placed(&mut self, Placed { enqueue, more }: Placed, state: &State) {
         let Some(more) = more else {
-            return enqueue.into_iter().for_each(|enqueue| self.log_enqueue(enqueue, false, state));
+            return enqueue.into_iter().for_each(|enqueue| self.log_enqueue(enqueue, false, None, state));
         };
-        enqueue.into_iter().chain(more.enqueues).for_each(|it| self.log_enqueue(it, more.reports_arrival, state));
+        if let Some(enqueue) = enqueue {
+            self.log_enqueue(enqueue, more.reports_arrival, more.requester, state);
+        }
+        more.enqueues.into_iter().for_each(|it| self.log_enqueue(it, more.reports_arrival, None, state));
         more.subscriptions.into_iter().for_each(|subscription| self.count_publication(subscription));
         if let Some((topic, message)) = more.retained {
             self.retain(&topic, Some(message));
@@ -217,11 +222,14 @@ impl Leader {
         }
     }
 
-    fn log_enqueue(&mut self, mut enqueue: Enqueue, reports_arrival: bool, state: &State) {
+    fn log_enqueue(&mut self, mut enqueue: Enqueue, reports_arrival: bool, by: Option<Box<Requester>>, state: &State) {
         // A dynamic queue that has been deleted since the put takes its messages with it.
         enqueue.copies.retain(|copy| self.views.contains_key(&copy.queue));
         if enqueue.copies.is_empty() && !self.views.contains_key(&enqueue.queue) {
             return;
+        }
+        if destinations(&enqueue).any(|(queue, _)| self.command_server.queue == Some(queue)) {
+            self.seal(&mut enqueue, by);
         }
         let triggering: Vec<_> = destinations(&enqueue).filter(|(queue, _)| self.triggers.has(*queue)).collect();
         let reported = reports_arrival.then(|| PackedMessage::from_bytes(enqueue.whole()).ok()).flatten();

@@ -26,6 +26,7 @@ impl Leader {
                 let name = view.object.name.clone();
                 match self.move_poison(held, &name, state) {
                     Ok(()) => {
+                        self.note_queue(queue, "a message was moved away, because it passed BOTHRESH");
                         self.remove(held);
                         return false;
                     }

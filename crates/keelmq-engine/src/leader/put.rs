@@ -62,13 +62,19 @@ impl Checked {
 
 impl Leader {
     pub(super) fn put(&mut self, caller: Caller, put: &Put, may_wait: bool, state: &State) -> Result<(), Unanswered> {
-        let checked = match self.check_put(caller, put, state) {
+        let checked = match self.check_put(caller, put, may_wait, state) {
             Err(NoWay::Unanswered) if may_wait => return Err(Unanswered),
             checked => checked.map_err(Refusal::from),
         };
         match &checked {
             Ok(checked) => self.reserve(&checked.placed),
-            Err(_) => self.count_put_failure(caller.session, put),
+            Err(refusal) => {
+                self.count_put_failure(caller.session, put);
+                self.call_refused(caller.session, &String::from_utf8_lossy(&put.queue), refusal);
+            }
+        }
+        if let (Ok(checked), false) = (&checked, put.accepted) {
+            self.account_put(caller.session, &checked.placed);
         }
         let Some(session) = self.sessions.get_mut(&caller.session) else { return Ok(()) };
         // One that is resent after a lost stream has been counted.
@@ -125,7 +131,7 @@ impl Leader {
         self.keys_in_flight.contains(&digest) || state.keys.until_ms(digest).is_some_and(|time| time > self.log_time_ms)
     }
 
-    fn check_put(&mut self, caller: Caller, put: &Put, state: &State) -> Result<Checked, NoWay> {
+    fn check_put(&mut self, caller: Caller, put: &Put, may_wait: bool, state: &State) -> Result<Checked, NoWay> {
         let session = self.sessions.get(&caller.session).ok_or(Refusal::from(Reason::HCONN_ERROR))?;
         if let Some((refused, reason)) = session.last_refused
             && put.chain != 0
@@ -158,6 +164,9 @@ impl Leader {
             let detail = format!("{RELAYED} is for queue managers; publish to a clustered topic instead");
             return Err(Reason::NOT_AUTHORIZED.because(detail).into());
         }
+        if may_wait && !accepted && self.must_wait(caller.session, caller.number, way.queue) {
+            return Err(NoWay::Unanswered);
+        }
 
         let keeps_header = || self.views.get(&way.queue).is_some_and(|view| view.object.is("PROPCTL", "V6COMPAT"));
         if given.format.trim_end() == format::RFH2 && !keeps_header() {
@@ -168,6 +177,11 @@ impl Leader {
         if let Some(publishing) = &mut way.topic {
             (publishing.session, publishing.is_stamped) = (caller.session, true);
             publishing.stamp(&mut given);
+        }
+        let mut requester = None;
+        if self.may_be_request(&way, &given) {
+            let request = Message { descriptor: Some(given.clone()), body: body.clone() };
+            requester = self.admit_request(caller.session, &way, &request)?;
         }
         let delay_ms = given.delay_ms;
         let segment_length = self.segment_length(&way, &given, body.len()).filter(|_| delay_ms == 0);
@@ -211,6 +225,9 @@ impl Leader {
         };
         if let Some(enqueue) = &mut placed.enqueue {
             enqueue.tail = tail;
+        }
+        if requester.is_some() {
+            placed.more().requester = requester;
         }
         // After the queue's own limit, which is the one to name if both are passed.
         self.check_manager_length(segment_length.unwrap_or(whole_length))?;

@@ -23,6 +23,8 @@ const FIRST_PAGE_BYTES: usize = 16 << 10;
 pub(super) enum Scanner {
     /// Looks for messages that another queue manager could have.
     Mover,
+    /// Looks for requests for the command server.
+    Commands,
     /// Builds the index of groups.
     Groups,
     /// Looks for a message that the handle wants.

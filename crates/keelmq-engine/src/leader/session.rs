@@ -259,6 +259,8 @@ impl Leader {
         self.drop_puts(id);
         self.replace_claims(id, BTreeMap::new());
         self.end_absence(id);
+        self.record_session_end(id);
+        self.policies_forget(id);
         let Some(mut session) = self.sessions.remove(&id) else { return };
         self.tallies.session_ended(&mut session);
         self.meters.connections.remove(&id.into());

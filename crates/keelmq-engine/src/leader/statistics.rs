@@ -139,7 +139,10 @@ impl Leader {
 
     pub(super) fn count_channel(&mut self, run: ChannelRun, counts: [u64; 3]) {
         let own = self.definition_of(&run).map_or(self.manager.text("STATACLS"), |channel| channel.text("STATCHL"));
-        if counts != [0; 3] && is_on(own, self.manager.text("STATCHL")) && self.statistics.channels.len() < MOST_CHANNELS {
+        if counts != [0; 3]
+            && is_on(own, self.manager.text("STATCHL"))
+            && self.statistics.channels.len() < MOST_CHANNELS
+        {
             let totals = self.statistics.channels.entry(run).or_default();
             totals.iter_mut().zip(counts).for_each(|(total, count)| *total += count);
         }
@@ -164,7 +167,8 @@ impl Leader {
             let Calls { total, connects, disconnects, sessions } = std::mem::take(calls);
             calls.sessions = sessions;
             if total != SessionMeter::default() || connects + disconnects > 0 {
-                let connections = [Parameter::integer(MQIAMO_CONNS, connects), figures::at(MQIAMO_DISCS, 0, 3, disconnects)];
+                let connections =
+                    [Parameter::integer(MQIAMO_CONNS, connects), figures::at(MQIAMO_DISCS, 0, 3, disconnects)];
                 let parameters = [&head[..], &connections, &figures::of_calls(&total)].concat();
                 self.raise(STATISTICS_QUEUE, record(MQCFT_STATISTICS, MQCMD_STATISTICS_MQI, parameters));
             }
@@ -208,7 +212,8 @@ impl Leader {
         let mut members = vec![name(MQCA_Q_NAME, &view.object.name)];
         members.extend(moment([MQCA_CREATION_DATE, MQCA_CREATION_TIME], view.object.created_ms));
         members.extend(["TYPE", "DEFTYPE"].into_iter().filter_map(|keyword| word(&view.object, keyword)));
-        members.extend([Parameter::integer(MQIAMO_Q_MIN_DEPTH, lowest), Parameter::integer(MQIAMO_Q_MAX_DEPTH, highest)]);
+        members
+            .extend([Parameter::integer(MQIAMO_Q_MIN_DEPTH, lowest), Parameter::integer(MQIAMO_Q_MAX_DEPTH, highest)]);
         members.extend(figures::of_queue(&meter));
         Some(Parameter::new(MQGACF_Q_STATISTICS_DATA, Data::Group(members)))
     }

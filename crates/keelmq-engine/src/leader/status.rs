@@ -83,27 +83,34 @@ impl Leader {
     }
 
     pub(super) fn queue_statistics(&self, command: &Command, window: &Window, state: &State) -> Vec<Object> {
-        let statistics = self.queues_within(command, window).map(|(id, view)| {
-            let since_ms = view.baseline.time_ms.max(view.object.created_ms).max(self.meters.since_ms);
-            let numbers = [
-                ("HIQDEPTH", view.depths.peek(Reader::Reset, view.depth(state.queues.get(&id))).1),
-                ("MSGSIN", view.meter.puts.count - view.baseline.puts),
-                ("MSGSOUT", view.meter.gets.count - view.baseline.gets),
-                ("RESETINT", self.time.wall_ms.saturating_sub(since_ms) / 1000),
-            ];
-            with_numbers(Object::new(ObjectKind::QueueStatistics, &view.object.name), numbers)
-        });
-        statistics.collect()
+        self.queues_within(command, window).map(|(id, view)| self.statistics_of(id, view, state)).collect()
+    }
+
+    fn statistics_of(&self, id: u64, view: &View, state: &State) -> Object {
+        let since_ms = view.baseline.time_ms.max(view.object.created_ms).max(self.meters.since_ms);
+        let numbers = [
+            ("HIQDEPTH", view.depths.peek(Reader::Reset, view.depth(state.queues.get(&id))).1),
+            ("MSGSIN", view.meter.puts.count - view.baseline.puts),
+            ("MSGSOUT", view.meter.gets.count - view.baseline.gets),
+            ("RESETINT", self.time.wall_ms.saturating_sub(since_ms) / 1000),
+        ];
+        with_numbers(Object::new(ObjectKind::QueueStatistics, &view.object.name), numbers)
+    }
+
+    /// A queue's figures, which then start again.
+    pub(super) fn take_queue_statistics(&mut self, id: u64, state: &State) -> Option<Object> {
+        let statistics = self.statistics_of(id, self.views.get(&id)?, state);
+        let view = self.views.get_mut(&id)?;
+        view.depths.take(Reader::Reset, view.depth(state.queues.get(&id)));
+        view.baseline =
+            Baseline { time_ms: self.time.wall_ms, puts: view.meter.puts.count, gets: view.meter.gets.count };
+        Some(statistics)
     }
 
     /// Of the queues whose figures have just been shown.
     pub(super) fn reset_statistics(&mut self, by: &Identity, command: &Command, shown: &[Object], state: &State) {
         for object in shown {
-            let id = self.id_of(Namespace::Queue, &object.name).unwrap_or_default();
-            let Some(view) = self.views.get_mut(&id) else { continue };
-            view.depths.take(Reader::Reset, view.depth(state.queues.get(&id)));
-            view.baseline =
-                Baseline { time_ms: self.time.wall_ms, puts: view.meter.puts.count, gets: view.meter.gets.count };
+            self.take_queue_statistics(self.id_of(Namespace::Queue, &object.name).unwrap_or_default(), state);
         }
         // Monitors do this every few seconds.
         let deed = Deed::new(Kind::Operation, verb_of(command), title(command.kind(), &command.name));

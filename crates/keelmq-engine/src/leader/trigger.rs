@@ -95,6 +95,7 @@ impl Leader {
 
     /// A queue has got its first consumer, or lost its last.
     pub(super) fn consumers_changed(&mut self, id: u64, has_any: bool) {
+        self.note_queue(id, if has_any { "its first consumer came" } else { "its last consumer left" });
         let Some(view) = self.views.get(&id) else { return };
         // A monitor that has just started hears of every queue that has work.
         let mut queues = if has_any { self.triggers.served_by(&view.object.name) } else { Vec::new() };

@@ -60,6 +60,7 @@ impl Leader {
                         }
                     }
                 }
+                self.account_gets(caller.session, &holds);
                 for held in &holds {
                     self.remove(held);
                     held.kept.iter().for_each(|kept| self.report(&kept.message, Occasion::Delivery, state));
@@ -157,6 +158,7 @@ impl Leader {
         }
         let held = self.hold(key, queued);
         self.remove_and_count(&held, |meter| meter.expired += 1);
+        self.note_queue(key.queue, "a message expired");
         self.report_expiry(key.queue, &queued.message, state);
         self.journal.cut_if_full();
     }

@@ -9,6 +9,7 @@ mod getting;
 mod large;
 mod messaging;
 mod model;
+mod monitoring;
 mod network;
 mod operations;
 mod queues;

@@ -59,7 +59,7 @@ pub(super) const MESSAGE: &[Attribute] = &[
     choice("NPMSPEED", &["FAST", "NORMAL"], NoMeaning("every message is sent exactly once"),
         "Whether non-persistent messages skip batches"),
     integer("SEQWRAP", [100, MOST], MOST, Enforced, "The sequence number after which 1 comes again"),
-    choice("STATCHL", INHERITED_LEVEL, MONITORING, "Statistics for the channel"),
+    choice("STATCHL", INHERITED_LEVEL, Enforced, "Statistics for the channel"),
     choice("USEDLQ", YES, Enforced, "Whether what cannot be delivered is dead-lettered, or stops the channel"),
 ];
 

@@ -17,6 +17,7 @@ pub enum Namespace {
     AuthInfo,
     ChannelRule,
     AuthorityRecord,
+    ApplicationPolicy,
 }
 
 impl ObjectKind {
@@ -46,6 +47,7 @@ impl ObjectKind {
             AuthInfo => Namespace::AuthInfo,
             ChannelRule => Namespace::ChannelRule,
             AuthorityRecord => Namespace::AuthorityRecord,
+            ApplicationPolicy => Namespace::ApplicationPolicy,
             _ => return None,
         })
     }
@@ -64,7 +66,7 @@ impl ObjectKind {
     }
 
     pub fn can_be_defined(self) -> bool {
-        self.template().is_some() || matches!(self, User | Group)
+        self.template().is_some() || matches!(self, User | Group | ApplicationPolicy)
     }
 
     /// Whether objects of this kind say who may come in, or what they may do.
@@ -147,6 +149,9 @@ impl ObjectKind {
             ApplicationStatus => "application status",
             TopicStatus => "topic status",
             SubscriptionStatus => "subscription status",
+            ApplicationPolicy => "application policy",
+            QueueActivity => "activity of a queue",
+            ChannelActivity => "activity of a channel",
             Route => "route",
             QueueStatus => "queue status",
             Connection => "connection",

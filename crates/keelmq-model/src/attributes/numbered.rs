@@ -27,6 +27,8 @@ pub enum Form {
     /// Each of the words stands for its number.
     Integer(Words),
     Integers(Words),
+    /// A list of words as one integer, with the bits of each.
+    Bits(Words),
     /// Padded with blanks to so many bytes.
     Text(i32),
     Texts(i32),
@@ -43,20 +45,24 @@ pub fn numbered(kind: ObjectKind) -> impl Iterator<Item = &'static Numbered> {
         Namelist => &[queues::NAMELIST],
         Process => &[queues::PROCESS],
         Topic | ClusterTopic => &[topics::TOPIC],
-        TopicStatus => &[topics::TOPIC_STATUS, topics::TOPIC],
+        TopicStatus => &[topics::TOPIC_STATUS, topics::TOPIC, topics::SUBSCRIPTION],
         TopicString => &[topics::CLEAR],
         Subscription | SubscriptionStatus => &[topics::SUBSCRIPTION],
         ChannelStatus => &[statuses::CHANNEL_STATUS, channels::CHANNEL],
         ClusterQueueManager => &[statuses::CLUSTER_QUEUE_MANAGER, channels::CHANNEL],
         ApplicationStatus => &[statuses::APPLICATION_STATUS],
+        QueueStatus => &[statuses::QUEUE_STATUS, statuses::HANDLE, queues::QUEUE],
+        QueueStatistics => &[statuses::QUEUE_STATISTICS],
+        Connection => &[statuses::CONNECTION, statuses::HANDLE, topics::SUBSCRIPTION],
+        ManagerStatus => &[statuses::MANAGER_STATUS],
         AuthInfo => &[security::AUTHENTICATION],
         ChannelRule => &[security::CHANNEL_RULE],
         AuthorityRecord | EntityAuthority => &[security::AUTHORITY],
         Security => &[security::REFRESH],
         _ if kind.is_channel() => &[channels::CHANNEL],
-        _ => return [].iter().copied().flatten().chain(&[]),
+        _ => &[],
     };
-    parts.iter().copied().flatten().chain(COMMON)
+    parts.iter().copied().flatten().chain(if parts.is_empty() { &[] } else { COMMON })
 }
 
 /// The first that has the keyword.
@@ -74,6 +80,10 @@ const fn words(keyword: &'static str, id: i32, words: Words) -> Numbered {
 
 const fn integers(keyword: &'static str, id: i32, words: Words) -> Numbered {
     Numbered { keyword, id, form: Form::Integers(words) }
+}
+
+const fn bits(keyword: &'static str, id: i32, words: Words) -> Numbered {
+    Numbered { keyword, id, form: Form::Bits(words) }
 }
 
 const fn text(keyword: &'static str, id: i32, width: i32) -> Numbered {
@@ -128,8 +138,11 @@ const PROPERTIES: Words = &[
 const PERSISTENCE: Words =
     &[("YES", MQPER_PERSISTENT), ("NO", MQPER_NOT_PERSISTENT), ("ASPARENT", MQPER_PERSISTENCE_AS_PARENT)];
 const IMAGES: Words = &[("QMGR", MQIMGRCOV_AS_Q_MGR), ("YES", MQIMGRCOV_YES), ("NO", MQIMGRCOV_NO)];
-const MODE: Numbered =
-    words("MODE", MQIACF_MODE, &[("QUIESCE", MQMODE_QUIESCE), ("FORCE", MQMODE_FORCE), ("TERMINATE", MQMODE_TERMINATE)]);
+const MODE: Numbered = words(
+    "MODE",
+    MQIACF_MODE,
+    &[("QUIESCE", MQMODE_QUIESCE), ("FORCE", MQMODE_FORCE), ("TERMINATE", MQMODE_TERMINATE)],
+);
 
 /// What has the same number for every kind that has it.
 #[rustfmt::skip]

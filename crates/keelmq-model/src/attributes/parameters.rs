@@ -110,6 +110,7 @@ pub fn parameters(verb: Verb, kind: ObjectKind) -> Option<&'static [Attribute]> 
         (Verb::Resume, QueueManager) => &[CLUSNL, CLUSTER],
         (Verb::Refresh, Cluster) => REFRESH_CLUSTER,
         (Verb::Refresh, Security) => security::REFRESH,
+        (Verb::Reset, QueueManager) => super::monitoring::RESET_MANAGER,
         (Verb::Reset, Cluster) => RESET_CLUSTER,
         (Verb::Stop, Connection) => &[EXTCONN],
         (Verb::Reset, QueueStatistics) => &[],
@@ -156,7 +157,7 @@ pub fn group(kind: ObjectKind, keyword: &str) -> Option<impl Iterator<Item = &'s
         }
         (QueueManager, "CLUSTER") => "CLWLDATA CLWLEXIT CLWLLEN CLWLMRUC CLWLUSEQ DEFCLXQ QMID REPOS REPOSNL UNICLUS",
         (QueueManager, "EVENT") => {
-            "AUTHOREV CHADEV CHLEV CMDEV CONFIGEV INHIBTEV LOCALEV LOGGEREV PERFMEV REMOTEEV SSLEV STRSTPEV"
+            "AUTHEVSC AUTHOREV CHADEV CHLEV CMDEV CONFIGEV INHIBTEV LOCALEV LOGGEREV PERFMEV REMOTEEV SSLEV STRSTPEV"
         }
         (QueueManager, "PUBSUB") => "PARENT PSCLUS PSMODE PSNPMSG PSNPRES PSRTYCNT PSSYNCPT TREELIFE",
         (QueueManager, "SYSTEM") => {

@@ -24,10 +24,9 @@ pub(super) const INHERITED_LEVEL: &[Word] = &["QMGR", "OFF", "LOW", "MEDIUM", "H
 pub(super) const CONTROL: &[Word] = &["QMGR", "MANUAL"];
 
 pub(super) const CUSTOM: Standing = Unsupported("KeelMQ has no custom attributes");
-pub(super) const EVENTS: Standing = Unsupported("KeelMQ writes no event messages");
 pub(super) const EXITS: Standing = Unsupported("KeelMQ runs no exits");
 pub(super) const PASSWORDS: Standing = Unsupported("only a USER has a password");
-pub(super) const RECORDS: Standing = Unsupported("KeelMQ writes no accounting, statistics or trace records");
+pub(super) const RECORDS: Standing = Unsupported("KeelMQ writes no trace records");
 pub(super) const SHARING: Standing = Unsupported("a queue belongs to one queue manager");
 pub(super) const TLS: Standing = Unsupported("TLS is set up with the --tls options of each member");
 

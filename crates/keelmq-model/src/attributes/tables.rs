@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use super::rows::*;
-use super::{activity, channels, manager, queues, security, statuses, topics};
+use super::{activity, channels, manager, monitoring, queues, security, statuses, topics};
 use crate::ObjectKind::{self, *};
 
 /// The attributes of a kind of object, sorted by keyword. `Queue` and `Channel` have those of all their types.
@@ -39,10 +39,10 @@ fn rows(kind: ObjectKind) -> Vec<Attribute> {
     match kind {
         Unspecified | Cluster | TopicString | Security => Vec::new(),
         QueueManager => [DEFINED, manager::QUEUE_MANAGER].concat(),
-        LocalQueue => queue(&[ADVERTISED, CLUSTERED, READABLE, HOLDING, queues::LOCAL]),
+        LocalQueue => queue(&[ADVERTISED, CLUSTERED, READABLE, HOLDING, monitoring::RATES, queues::LOCAL]),
         AliasQueue => queue(&[ADVERTISED, CLUSTERED, READABLE, queues::ALIAS]),
         RemoteQueue => queue(&[ADVERTISED, CLUSTERED, queues::REMOTE]),
-        ModelQueue => queue(&[READABLE, HOLDING, queues::MODEL]),
+        ModelQueue => queue(&[READABLE, HOLDING, monitoring::RATES, queues::MODEL]),
         Queue => union(&[ClusterQueue, AliasQueue, RemoteQueue, LocalQueue]),
         Namelist => [DEFINED, queues::NAMELIST].concat(),
         Process => [DEFINED, queues::PROCESS].concat(),
@@ -50,6 +50,7 @@ fn rows(kind: ObjectKind) -> Vec<Attribute> {
         Subscription => [topics::SUBSCRIBED, topics::SUBSCRIPTION].concat(),
         User => [DEFINED, security::USER].concat(),
         Group => DEFINED.into(),
+        ApplicationPolicy => [DEFINED, monitoring::RATES, monitoring::APPLICATION_POLICY].concat(),
         AuthInfo => [DEFINED, security::AUTHENTICATION].concat(),
         ChannelRule => [DEFINED, security::CHANNEL_RULE].concat(),
         AuthorityRecord => [security::GRANT, &[security::PROFILE]].concat(),
@@ -85,6 +86,7 @@ fn rows(kind: ObjectKind) -> Vec<Attribute> {
             [&parts, statuses::TOPIC_STATUS].concat()
         }
         SubscriptionStatus => [topics::SUBSCRIBED, statuses::SUBSCRIPTION_STATUS].concat(),
+        QueueActivity | ChannelActivity => monitoring::ACTIVITY.into(),
         Route => statuses::ROUTE.into(),
         QueueStatus => [activity::APPLICATION, activity::QUEUE_STATUS].concat(),
         Connection => [activity::APPLICATION, activity::CONNECTION].concat(),

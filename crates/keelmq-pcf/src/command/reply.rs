@@ -8,9 +8,13 @@ use crate::numbers::*;
 use crate::{Data, Parameter, Pcf, describe};
 
 impl Translation {
+    pub fn lists_names(&self) -> bool {
+        self.manner == Manner::Names
+    }
+
     /// For some of the objects that an inquiry has found.
     pub fn replies(&mut self, objects: Vec<Object>) -> Vec<Pcf> {
-        if self.manner == Manner::Names {
+        if self.lists_names() {
             self.found.extend(objects.into_iter().map(|object| Object::new(object.kind(), object.name)));
             return Vec::new();
         }
@@ -19,7 +23,7 @@ impl Translation {
 
     /// After a refusal, these take the place of all others.
     pub fn last_replies(&self, result: Result<(), Refusal>) -> Vec<Pcf> {
-        let lists_names = self.manner == Manner::Names;
+        let lists_names = self.lists_names();
         match result {
             Ok(()) if lists_names => vec![self.names()],
             Ok(()) if self.command.is_listing() => Vec::new(),
@@ -32,7 +36,8 @@ impl Translation {
     fn names(&self) -> Pcf {
         let subject = subject(self.command.kind()).unwrap_or_default();
         let [names, types] = subject.names_and_types;
-        let mut lists = vec![Parameter::padded_list(names, self.found.iter().map(|it| it.name.as_str()), subject.width)];
+        let mut lists =
+            vec![Parameter::padded_list(names, self.found.iter().map(|it| it.name.as_str()), subject.width)];
         if types != 0 {
             let numbers = self.found.iter().map(|object| type_number(object.kind()).unwrap_or(0));
             lists.push(Parameter::new(types, Data::Integers(numbers.collect())));

@@ -132,9 +132,12 @@ pub(crate) fn subject(kind: ObjectKind) -> Option<Subject> {
     Some(match (kind, kind.namespace()) {
         (QueueManager, _) => named(MQCA_Q_MGR_NAME, MQIACF_Q_MGR_ATTRS),
         (ManagerStatus, _) => named(MQCA_Q_MGR_NAME, MQIACF_Q_MGR_STATUS_ATTRS),
-        (ClusterQueue, _) | (_, Some(Namespace::Queue)) => {
-            defined(MQCA_Q_NAME, MQIACF_Q_ATTRS, [MQCACF_FROM_Q_NAME, MQCACF_TO_Q_NAME], [MQCACF_Q_NAMES, MQIACF_Q_TYPES])
-        }
+        (ClusterQueue, _) | (_, Some(Namespace::Queue)) => defined(
+            MQCA_Q_NAME,
+            MQIACF_Q_ATTRS,
+            [MQCACF_FROM_Q_NAME, MQCACF_TO_Q_NAME],
+            [MQCACF_Q_NAMES, MQIACF_Q_TYPES],
+        ),
         (QueueStatus | QueueStatistics, _) => named(MQCA_Q_NAME, MQIACF_Q_STATUS_ATTRS),
         (_, Some(Namespace::Channel | Namespace::ClientChannel)) => short(defined(
             MQCACH_CHANNEL_NAME,
@@ -178,7 +181,9 @@ pub(crate) fn subject(kind: ObjectKind) -> Option<Subject> {
         (ClusterQueueManager, _) => named(MQCA_CLUSTER_Q_MGR_NAME, MQIACF_CLUSTER_Q_MGR_ATTRS),
         (Cluster, _) => named(MQCA_CLUSTER_NAME, 0),
         (Connection, _) => named(MQBACF_CONNECTION_ID, MQIACF_CONNECTION_ATTRS),
-        (ApplicationStatus, _) => Subject { width: MQ_APPL_NAME_LENGTH, ..named(MQCACF_APPL_NAME, MQIACF_APPL_INFO_ATTRS) },
+        (ApplicationStatus, _) => {
+            Subject { width: MQ_APPL_NAME_LENGTH, ..named(MQCACF_APPL_NAME, MQIACF_APPL_INFO_ATTRS) }
+        }
         _ => return None,
     })
 }

@@ -30,7 +30,9 @@ fn every_code_stands_for_a_command_that_exists() {
 
 #[test]
 fn what_an_inquiry_gives_defines_the_same_object() {
-    for &(code, _, family, _) in table::COMMANDS.iter().filter(|row| (row.1, row.3) == (Verb::Define, table::Manner::Plain)) {
+    for &(code, _, family, _) in
+        table::COMMANDS.iter().filter(|row| (row.1, row.3) == (Verb::Define, table::Manner::Plain))
+    {
         for kind in ObjectKind::all().filter(|kind| family.covers(*kind) && kind.can_be_defined()) {
             let rows = attributes::table(kind).iter().filter(|row| row.standing != Standing::Status);
             let rows = rows.filter(|row| attributes::number_of(kind, row.keyword).is_some());
@@ -58,7 +60,10 @@ fn an_inquiry_takes_selectors_and_a_filter() {
     assert_eq!((command.name.as_str(), command.text("TYPE"), command.all), ("A*", "QLOCAL", false));
     assert_eq!(command.keywords, ["MAXDEPTH", "USAGE"]);
     let filter = command.filter.expect("it has one");
-    assert_eq!((filter.keyword.as_str(), filter.value.as_ref().and_then(Setting::of)), ("PUT", Some(Setting::Text("DISABLED"))));
+    assert_eq!(
+        (filter.keyword.as_str(), filter.value.as_ref().and_then(Setting::of)),
+        ("PUT", Some(Setting::Text("DISABLED")))
+    );
 }
 
 #[test]

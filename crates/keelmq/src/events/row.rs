@@ -64,7 +64,8 @@ impl Row {
     pub(super) fn all_of(message: &Message) -> Vec<Self> {
         let descriptor = message.descriptor();
         let time = UNIX_EPOCH + Duration::from_millis(descriptor.put_time_ms.min(LATEST_MS));
-        let (time, queue_manager) = (humantime::format_rfc3339_millis(time).to_string(), descriptor.reply_to_queue_manager.clone());
+        let (time, queue_manager) =
+            (humantime::format_rfc3339_millis(time).to_string(), descriptor.reply_to_queue_manager.clone());
         let mut row = Self { time, queue_manager, event: "UNREADABLE".into(), fields: Map::new() };
         let pcf = match Pcf::read(message) {
             Ok(pcf) => pcf,
@@ -74,7 +75,8 @@ impl Row {
             }
         };
         row.event = event_name(&pcf);
-        let is_item = |id| [MQGACF_Q_STATISTICS_DATA, MQGACF_CHL_STATISTICS_DATA, MQGACF_Q_ACCOUNTING_DATA].contains(&id);
+        let is_item =
+            |id| [MQGACF_Q_STATISTICS_DATA, MQGACF_CHL_STATISTICS_DATA, MQGACF_Q_ACCOUNTING_DATA].contains(&id);
         let (items, shared): (Vec<_>, Vec<_>) = pcf.parameters.into_iter().partition(|it| is_item(it.id));
         row.add(&shared);
         let of_item = |item| {
@@ -103,7 +105,9 @@ impl Row {
                 Data::Text(text) | Data::TextFilter(_, text) => json!(text.trim_end()),
                 Data::Bytes(bytes) | Data::BytesFilter(_, bytes) => json!(hex::encode_upper(bytes)),
                 Data::Integers(values) if is_split => json!(values.iter().map(|it| i64::from(*it)).sum::<i64>()),
-                Data::Integers64(values) if is_split => json!(values.iter().fold(0_i64, |sum, it| sum.saturating_add(*it))),
+                Data::Integers64(values) if is_split => {
+                    json!(values.iter().fold(0_i64, |sum, it| sum.saturating_add(*it)))
+                }
                 Data::Integers(values) => json!(values),
                 Data::Integers64(values) => json!(values),
                 Data::Texts(texts) => texts.iter().map(|text| text.trim_end()).collect(),
@@ -128,7 +132,9 @@ impl Row {
     pub(super) fn column(&self, name: &str) -> String {
         match name {
             "time" => self.time.clone(),
-            "qmgr" => Some(self.queue_manager.clone()).filter(|it| !it.is_empty()).unwrap_or_else(|| self.field("q_mgr_name")),
+            "qmgr" => {
+                Some(self.queue_manager.clone()).filter(|it| !it.is_empty()).unwrap_or_else(|| self.field("q_mgr_name"))
+            }
             "event" => self.event.clone(),
             "object" => self.first(OBJECTS),
             "user" => self.first(&["user_identifier", "event_user_id"]),
@@ -146,7 +152,8 @@ impl Row {
     }
 
     pub(super) fn json(&self) -> Value {
-        let headings = HEADINGS.map(|name| (name.to_owned(), self.column(name))).into_iter().filter(|it| !it.1.is_empty());
+        let headings =
+            HEADINGS.map(|name| (name.to_owned(), self.column(name))).into_iter().filter(|it| !it.1.is_empty());
         let mut row: Map<_, _> = headings.map(|(name, text)| (name, text.into())).collect();
         let mut fields = self.fields.clone();
         fields.remove("aux_error_data_str_3");

@@ -58,6 +58,7 @@ impl Leader {
         let result = run(self);
         for [old, new] in self.audit.changes.take().unwrap_or_default() {
             self.audit_change(actor, command, old.as_ref(), new.as_ref());
+            self.configuration_changed(actor, old.as_ref(), new.as_ref());
         }
         result
     }

@@ -36,9 +36,9 @@ pub(crate) enum Kind {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Deed {
     pub(super) kind: Kind,
-    action: String,
-    object: String,
-    detail: String,
+    pub(super) action: String,
+    pub(super) object: String,
+    pub(super) detail: String,
 }
 
 impl Deed {

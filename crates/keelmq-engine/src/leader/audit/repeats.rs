@@ -60,6 +60,7 @@ impl Leader {
         }
         if kind == Kind::Refusal {
             self.output.warnings.push(key.1.warning(&key.0));
+            self.authority_refused(&key.0, &key.1.action, &key.1.object, &key.1.detail);
         }
         let has_room = self.audit_has_room(share(kind));
         if has_room {

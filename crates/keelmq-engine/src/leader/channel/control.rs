@@ -4,11 +4,11 @@ use keelmq_model::channel_frame::Body;
 use keelmq_model::records::ChannelRow;
 use keelmq_model::{Command, End, Namespace, ObjectKind, Reason, Refusal, Verb};
 
-use super::Link;
 use super::sender::Sender;
+use super::{Asker, Link};
+use crate::leader::Leader;
 use crate::leader::agenda::Duty;
 use crate::leader::table::{Table, named_key};
-use crate::leader::{Caller, Leader};
 use crate::state::State;
 
 /// Pings that may be unanswered at once.
@@ -98,7 +98,7 @@ impl Leader {
     }
 
     /// The answer comes when the partner's does.
-    pub(crate) fn ping_channel(&mut self, caller: Caller, name: &str) -> Result<(), Refusal> {
+    pub(crate) fn ping_channel(&mut self, asker: Asker, name: &str) -> Result<(), Refusal> {
         self.tend_repository();
         let Some(sender) = self.channels.senders.get(name) else {
             return Err(self
@@ -113,7 +113,7 @@ impl Leader {
             return Err(Reason::RESOURCE_PROBLEM.because(format!("{MOST_PINGS} pings are unanswered")));
         }
         let ping = Body::Ping(self.introduction(&sender.definition, sender.partner()));
-        self.dial(Link::Pinging(caller, name.into()), addresses, learned, ping);
+        self.dial(Link::Pinging(asker, name.into()), addresses, learned, ping);
         Ok(())
     }
 

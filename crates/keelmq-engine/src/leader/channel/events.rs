@@ -24,7 +24,11 @@ pub(super) struct Condition {
 
 impl Sender {
     pub(super) fn condition(&self) -> Condition {
-        Condition { is_running: self.flow.is_some(), is_stopped: self.row.stopped, has_problem: !self.row.problem.is_empty() }
+        Condition {
+            is_running: self.flow.is_some(),
+            is_stopped: self.row.stopped,
+            has_problem: !self.row.problem.is_empty(),
+        }
     }
 
     fn run(&self) -> ChannelRun {

@@ -8,6 +8,7 @@ mod arrival;
 mod control;
 mod definition;
 mod doubt;
+mod events;
 mod partner;
 mod receiver;
 mod requester;
@@ -52,7 +53,14 @@ enum Link {
     /// A requester has called, and awaits an offer.
     Requesting(Arc<str>),
     /// With the channel.
-    Pinging(Caller, Arc<str>),
+    Pinging(Asker, Arc<str>),
+}
+
+/// Who waits for the answer to a ping.
+pub(crate) enum Asker {
+    Session(Caller),
+    /// The command server, by its number for the ping.
+    Request(u64),
 }
 
 #[derive(Default)]
@@ -167,10 +175,12 @@ impl Leader {
 
     fn link_ended(&mut self, link: LinkId, refusal: Option<Refusal>) {
         let refusal = refusal.map(shortened);
+        self.receiver_ending(link, refusal.as_ref());
         match self.forget_link(link) {
             Some(Link::Sending(name)) => self.sender_hears(&name, Body::End(End { refusal, ..End::default() })),
             Some(Link::Requesting(name)) => self.request_ended(&name, refusal),
-            Some(Link::Pinging(caller, _)) => {
+            Some(Link::Pinging(Asker::Request(ping), _)) => self.request_pinged(ping, refusal.map_or(Ok(()), Err)),
+            Some(Link::Pinging(Asker::Session(caller), _)) => {
                 self.output.send(caller.connection, answer(caller.number, refusal.map_or(Ok(()), Err)));
             }
             Some(Link::Receiving(_)) | None => {}
@@ -196,6 +206,7 @@ impl Leader {
     }
 
     fn end_link(&mut self, link: LinkId, end: End) {
+        self.receiver_ending(link, end.refusal.as_ref());
         self.forget_link(link);
         self.tell(link, Body::End(end));
         self.order(link, LinkOrder::Close);
@@ -290,6 +301,8 @@ struct Counts {
     batches: u64,
     started_ms: u64,
     last_message_ms: u64,
+    /// The messages, bytes and batches that statistics have heard of.
+    recorded: [u64; 3],
 }
 
 /// The pause before another attempt to connect. It grows with the outage, but not past a second.

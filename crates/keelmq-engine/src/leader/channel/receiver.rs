@@ -238,7 +238,9 @@ impl Leader {
             Parcel::new(message, envelope.hops.saturating_add(1)).map_err(|refusal| malformed(refusal.detail))?;
         let authorized = self.authorize_arrival(receiver, &envelope, &mut parcel);
         let refusal = match authorized.and_then(|()| self.place_addressed(receiver, &envelope, &parcel, state)) {
-            Ok(placed) => {
+            Ok(mut placed) => {
+                let user = receiver.settings.puts_as_user.then_some(parcel.descriptor.user.as_str());
+                self.mark_arrival(&mut placed, &receiver.identity, &receiver.partner, user);
                 receiver.is_staging = self.send_or_stage(link, placed, state);
                 return Ok(());
             }
@@ -260,6 +262,8 @@ impl Leader {
             return Err(Obstacle::Passing(refusal));
         }
         let address = (envelope.queue, envelope.queue_manager);
+        let words = format!("a message for {:.48} could not be delivered: {refusal}", envelope.queue);
+        self.note(keelmq_model::ObjectKind::ChannelActivity, &receiver.channel, words);
         self.undeliverable(&parcel, &refusal, address, receiver.settings.dead_letters, state).map_err(Obstacle::Lasting)
     }
 

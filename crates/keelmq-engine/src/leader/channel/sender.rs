@@ -94,7 +94,11 @@ impl Leader {
     /// Lends a sender to `action`. Meanwhile it is not among the senders.
     pub(super) fn with_sender<T>(&mut self, name: &str, action: impl FnOnce(&mut Self, &mut Sender) -> T) -> Option<T> {
         let (name, mut sender) = self.channels.senders.remove_entry(name)?;
+        let condition = sender.condition();
         let result = action(self, &mut sender);
+        if sender.condition() != condition {
+            self.sender_changed(condition, &mut sender);
+        }
         if sender.settings.cluster {
             self.cluster.set_state(&name, sender.state(self.time.steady_ms));
         }

@@ -1,7 +1,6 @@
 //! A sender with a stream: what it sends, and what it hears.
 
 use bytes::Bytes;
-use keelmq_content::convert;
 use keelmq_faults::Point;
 use keelmq_model::channel_frame::Body;
 use keelmq_model::storage::{Key, Queued};
@@ -310,7 +309,7 @@ fn outgoing(sender: &Sender, flow: &Flow, body: Bytes) -> Result<Bytes, Refusal>
     let is_formatted = !descriptor.format.trim_end().is_empty();
     let mut message = Message { descriptor: Some(descriptor), body: packed.shared_body() };
     if converts && is_formatted {
-        message = match convert::convert(message, flow.character_set, LITTLE_ENDIAN) {
+        message = match keelmq_pcf::convert(message, flow.character_set, LITTLE_ENDIAN) {
             (converted, None) => converted,
             (_, Some(refusal)) => return Err(refusal),
         };

@@ -68,6 +68,7 @@ impl Leader {
             members: self.channels.several_members(),
             character_set: self.settings.character_set,
         };
+        self.receiver_started(&receiver);
         self.channels.links.insert(link, Link::Receiving(Box::new(receiver)));
         self.tell(link, Body::Agreement(agreement));
         self.request_answered(&caller);

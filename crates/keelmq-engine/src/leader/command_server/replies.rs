@@ -65,7 +65,8 @@ impl Leader {
         }
         let original = Message::default().with(|original| {
             *original = descriptor.clone();
-            (original.message_id, original.correlation_id) = (message.message_id().into(), message.correlation_id().into());
+            (original.message_id, original.correlation_id) =
+                (message.message_id().into(), message.correlation_id().into());
             original.expiry_ms = message.expires_at_ms().map(|time_ms| time_ms.saturating_sub(self.log_time_ms));
         });
         let reply = original.reply("").with_identity_of(&original);
@@ -92,7 +93,13 @@ impl Leader {
         replies.latest.replace(reply).map_or(Ok(()), |earlier| self.place_reply(replies, earlier, false, state))
     }
 
-    fn place_reply(&mut self, replies: &mut Replies, mut reply: Pcf, is_last: bool, state: &State) -> Result<(), Refusal> {
+    fn place_reply(
+        &mut self,
+        replies: &mut Replies,
+        mut reply: Pcf,
+        is_last: bool,
+        state: &State,
+    ) -> Result<(), Refusal> {
         let Some(way) = replies.way.clone() else { return Ok(()) };
         (reply.header.sequence, reply.header.is_last) = (replies.placed.len() as i32 + 1, is_last);
         // As the request is written, so that the requester need not convert it.
@@ -119,7 +126,8 @@ impl Leader {
     /// Logs those that have been added and then `last`, or else none.
     pub(super) fn send_replies(&mut self, replies: &mut Replies, last: Vec<Pcf>, state: &State) -> Result<(), Refusal> {
         let added = last.into_iter().try_for_each(|reply| self.add_reply(replies, reply, state));
-        let result = added.and_then(|()| replies.latest.take().map_or(Ok(()), |it| self.place_reply(replies, it, true, state)));
+        let result =
+            added.and_then(|()| replies.latest.take().map_or(Ok(()), |it| self.place_reply(replies, it, true, state)));
         match result {
             Ok(()) => replies.placed.drain(..).for_each(|placed| self.log_placed(placed, state)),
             Err(_) => self.drop_replies(replies),

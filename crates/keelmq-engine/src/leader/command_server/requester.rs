@@ -84,8 +84,12 @@ impl Leader {
         }
         let context = descriptor.context();
         // A tool that moves messages would lend its authority to whoever wrote them.
-        if is_here && (matches!(context, Context::SetAll | Context::PassAll | Context::PassIdentity) || descriptor.delay_ms > 0) {
-            let detail = "a command runs as whoever puts it, so it cannot be delayed, or have another message's context";
+        if is_here
+            && (matches!(context, Context::SetAll | Context::PassAll | Context::PassIdentity)
+                || descriptor.delay_ms > 0)
+        {
+            let detail =
+                "a command runs as whoever puts it, so it cannot be delayed, or have another message's context";
             return Err(Reason::NOT_AUTHORIZED.because(detail));
         }
         if !descriptor.reply_to_queue.is_empty() && !identity.is_administrator {
@@ -99,7 +103,13 @@ impl Leader {
     }
 
     /// For what a channel has placed. With `PUTAUT(CTX)`, `user` is the message's.
-    pub(in crate::leader) fn mark_arrival(&self, placed: &mut Placed, by: &Identity, partner: &str, user: Option<&str>) {
+    pub(in crate::leader) fn mark_arrival(
+        &self,
+        placed: &mut Placed,
+        by: &Identity,
+        partner: &str,
+        user: Option<&str>,
+    ) {
         if placed.enqueue.as_ref().is_some_and(|enqueue| self.command_server.queue == Some(enqueue.queue)) {
             let (partner, context_user) = (partner.into(), user.map(String::from));
             placed.more().requester = Some(Box::new(Requester { partner, context_user, ..requester(by) }));
@@ -138,7 +148,8 @@ impl Leader {
             Some(PropertyValue::Bytes(bytes)) => Requester::decode(&bytes[..]).ok(),
             _ => None,
         };
-        let unsealed = || Reason::NOT_AUTHORIZED.because("no application or channel put it on the command queue itself");
+        let unsealed =
+            || Reason::NOT_AUTHORIZED.because("no application or channel put it on the command queue itself");
         let Requester { user, trusted, sign_in, subject, peer, channel, application, partner, context_user, fault } =
             sealed.ok_or_else(unsealed)?;
         // Reports and replies come back by channel, with the authority of the partner and a body that is not its own.
@@ -148,7 +159,8 @@ impl Leader {
         let sign_in = ["operator", "certificate", "password"].into_iter().find(|it| *it == sign_in).unwrap_or("none");
         let application = format!("{application} (command message)").trim_start().into();
         let actor = Actor { sign_in, subject, peer, channel, application, ..Actor::default() };
-        let principals = [Principal { name: user, trusted }].into_iter().chain(context_user.as_deref().map(Principal::user));
+        let principals =
+            [Principal { name: user, trusted }].into_iter().chain(context_user.as_deref().map(Principal::user));
         let mut identities: Vec<_> = principals.map(|it| Identity::new(&self.policy, it, actor.clone())).collect();
         identities.sort_by_key(|identity| identity.is_administrator);
         Ok((Authorities { identities, partner }, fault))

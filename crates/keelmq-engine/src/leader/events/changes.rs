@@ -38,7 +38,8 @@ fn activity_of(kind: ObjectKind) -> Option<ObjectKind> {
 /// With its name, and every attribute that can be set.
 fn whole(object: &Object) -> Vec<Parameter> {
     // A record goes by its profile.
-    let profile = ["PROFILE", "CHLAUTH"].into_iter().find_map(|it| object.get(it).filter(|_| object.kind().is_security()));
+    let profile =
+        ["PROFILE", "CHLAUTH"].into_iter().find_map(|it| object.get(it).filter(|_| object.kind().is_security()));
     let named = Object::new(object.kind(), profile.map_or(object.name.as_str(), |profile| profile.text()));
     let rows = attributes::table(object.kind()).iter().filter(|row| row.standing != Standing::Status);
     let parameters = keelmq_pcf::describe(&rows.fold(named, |whole, row| whole.with(row.keyword, row.of(object))));
@@ -72,7 +73,12 @@ impl Leader {
     }
 
     /// A command has set or deleted an object. A change gives two messages: the object as it was, and as it is.
-    pub(in crate::leader) fn configuration_changed(&mut self, actor: &Actor, old: Option<&Object>, new: Option<&Object>) {
+    pub(in crate::leader) fn configuration_changed(
+        &mut self,
+        actor: &Actor,
+        old: Option<&Object>,
+        new: Option<&Object>,
+    ) {
         let (reason, object, deed, rest) = match (old, new) {
             (Some(old), Some(new)) => (MQRC_CONFIG_CHANGE_OBJECT, new, "changed", differences(old, new)),
             (None, Some(new)) => (MQRC_CONFIG_CREATE_OBJECT, new, "defined", String::new()),

@@ -139,7 +139,8 @@ impl Leader {
     }
 
     pub(super) fn watch_overflow(&mut self, id: u64) {
-        if self.manager.is("PERFMEV", "ENABLED") && self.views.get(&id).is_some_and(|it| Alarm::Full.is_on(&it.object)) {
+        if self.manager.is("PERFMEV", "ENABLED") && self.views.get(&id).is_some_and(|it| Alarm::Full.is_on(&it.object))
+        {
             self.events.watches.entry(id).or_default().sound(Alarm::Full);
             self.agenda.now(Duty::Watch(id));
         }
@@ -179,13 +180,15 @@ impl Leader {
         let ((reason, opposites), mut queue) = (alarm.effects(), view.object.clone());
         let (depth, words) = (view.depth(state.queues.get(&id)), alarm.words(&queue));
         let mut parameters = vec![name(MQCA_BASE_OBJECT_NAME, &queue.name)];
-        let statistics = self.take_queue_statistics(id, state);
+        let statistics = self.take_queue_statistics(id, state).unwrap_or_default();
         parameters.extend(["RESETINT", "HIQDEPTH", "MSGSIN", "MSGSOUT"].into_iter().filter_map(|keyword| {
             Some(Parameter::integer(attributes::number_of(statistics.kind(), keyword)?.id, statistics.integer(keyword)))
         }));
         self.raise(PERFORMANCE_EVENT_QUEUE, self.event(MQCMD_PERFM_EVENT, reason, parameters, &words));
         self.note_queue(id, words);
-        for (keyword, word) in [(alarm.switch().0, "DISABLED")].into_iter().chain(opposites.iter().map(|it| it.switch())) {
+        for (keyword, word) in
+            [(alarm.switch().0, "DISABLED")].into_iter().chain(opposites.iter().map(|it| it.switch()))
+        {
             // Stored objects leave out defaults.
             if attributes::find(queue.kind(), keyword).is_some_and(|row| row.default == Setting::Text(word)) {
                 queue.attributes.remove(keyword);

@@ -43,7 +43,9 @@ impl Leader {
     pub(super) fn plan_accounting(&mut self) {
         let (accounting, has_calls) = (&mut self.statistics.accounting, self.manager.is("ACCTMQI", "ON"));
         if has_calls && !accounting.has_calls {
-            self.sessions.iter().for_each(|(id, session)| accounting.accounts.entry(*id).or_default().meter = session.meter);
+            self.sessions
+                .iter()
+                .for_each(|(id, session)| accounting.accounts.entry(*id).or_default().meter = session.meter);
         }
         accounting.has_calls = has_calls;
         self.agenda.forget(Duty::Accounting);
@@ -119,7 +121,8 @@ impl Leader {
             return;
         }
         let (entrance, sequence) = (&session.entrance, account.written);
-        let since_ms = since_ms.max(entrance.since_ms).max(std::mem::replace(&mut account.written_ms, self.time.wall_ms));
+        let since_ms =
+            since_ms.max(entrance.since_ms).max(std::mem::replace(&mut account.written_ms, self.time.wall_ms));
         account.written = account.written.wrapping_add(1);
         let connection = hex::decode(ConnectionKey::from(id).whole()).unwrap_or_default();
         let mut head = self.record_head(since_ms);

@@ -61,7 +61,9 @@ pub(super) fn of_calls(meter: &SessionMeter) -> Vec<Parameter> {
 }
 
 pub(super) fn add(total: &mut SessionMeter, more: &SessionMeter) {
-    for (total, more) in [(&mut total.puts, more.puts), (&mut total.gets, more.gets), (&mut total.browses, more.browses)] {
+    for (total, more) in
+        [(&mut total.puts, more.puts), (&mut total.gets, more.gets), (&mut total.browses, more.browses)]
+    {
         (total.count, total.bytes) = (total.count + more.count, total.bytes + more.bytes);
     }
     total.put_failures += more.put_failures;

@@ -28,7 +28,10 @@ fn a_queue_is_created_copied_changed_inquired_cleared_and_deleted() {
     let messages = world.take_messages(REPLIES);
     assert!(messages.iter().all(|reply| reply.correlation_id() == id && reply.descriptor().format == "MQADMIN"));
     let replies = read(&messages);
-    assert_eq!(Vec::from_iter(replies.iter().map(|it| (it.header.sequence, it.header.is_last))), [(1, false), (2, true)]);
+    assert_eq!(
+        Vec::from_iter(replies.iter().map(|it| (it.header.sequence, it.header.is_last))),
+        [(1, false), (2, true)]
+    );
     assert_eq!(replies[1].parameters[0], Parameter::text(MQCA_Q_NAME, format!("{:48}", "Q2")));
     let numbers = [MQIA_Q_TYPE, MQIA_MAX_Q_DEPTH, MQIA_CURRENT_Q_DEPTH, MQIA_CAP_EXPIRY];
     assert_eq!(numbers.map(|id| replies[1].integer(id).unwrap()), [1, 7, 2, -1]);
@@ -36,7 +39,9 @@ fn a_queue_is_created_copied_changed_inquired_cleared_and_deleted() {
     assert_eq!(reasons(&world.ask(queue(MQCMD_DELETE_Q, "Q2", &[])))[0], Reason::Q_NOT_EMPTY.0 as i32);
     assert_eq!(reasons(&world.ask(queue(MQCMD_CLEAR_Q, "Q2", &[]))), [0]);
     assert_eq!(reasons(&world.ask(queue(MQCMD_DELETE_Q, "Q2", &[]))), [0]);
-    let names = |world: &mut super::World, name| world.ask(queue(MQCMD_INQUIRE_Q_NAMES, name, &[])).remove(0).parameters.remove(0);
+    let names = |world: &mut super::World, name| {
+        world.ask(queue(MQCMD_INQUIRE_Q_NAMES, name, &[])).remove(0).parameters.remove(0)
+    };
     assert_eq!(names(&mut world, "Q*"), Parameter::padded_list(MQCACF_Q_NAMES, ["Q1"], 48));
     assert_eq!(names(&mut world, "Z*"), Parameter::padded_list(MQCACF_Q_NAMES, [], 48));
     assert_eq!(world.depth(SESSION, COMMAND_QUEUE), 0);
@@ -44,7 +49,8 @@ fn a_queue_is_created_copied_changed_inquired_cleared_and_deleted() {
 
 #[test]
 fn what_monitors_ask_is_answered() {
-    let mut world = world_after("DEFINE SUB(S) TOPICSTR('a') DEST(B)\nDEFINE CHANNEL(C) CHLTYPE(RCVR)\nSTOP CHANNEL(C)");
+    let mut world =
+        world_after("DEFINE SUB(S) TOPICSTR('a') DEST(B)\nDEFINE CHANNEL(C) CHLTYPE(RCVR)\nSTOP CHANNEL(C)");
     world.fill(SESSION, "A", "one");
     let (all, int) = (|id| Parameter::new(id, Data::Integers(vec![MQIACF_ALL])), Parameter::integer);
     let any_connection = Parameter::new(MQBACF_GENERIC_CONNECTION_ID, Data::Bytes(Vec::new()));
@@ -52,18 +58,40 @@ fn what_monitors_ask_is_answered() {
     for (message, id, expected) in [
         (request(MQCMD_INQUIRE_Q_MGR, vec![all(MQIACF_Q_MGR_ATTRS)]), MQIA_PLATFORM, MQPL_UNIX),
         (request(MQCMD_INQUIRE_Q_MGR_STATUS, vec![]), MQIACF_Q_MGR_STATUS, MQQMSTA_RUNNING),
-        (named(MQCMD_INQUIRE_Q_STATUS, MQCA_Q_NAME, "A", &[int(MQIACF_Q_STATUS_TYPE, MQIACF_Q_STATUS)]), MQIA_CURRENT_Q_DEPTH, 1),
+        (
+            named(MQCMD_INQUIRE_Q_STATUS, MQCA_Q_NAME, "A", &[int(MQIACF_Q_STATUS_TYPE, MQIACF_Q_STATUS)]),
+            MQIA_CURRENT_Q_DEPTH,
+            1,
+        ),
         (named(MQCMD_RESET_Q_STATS, MQCA_Q_NAME, "A", &[]), MQIA_MSG_ENQ_COUNT, 1),
         (named(MQCMD_RESET_Q_STATS, MQCA_Q_NAME, "A*", &[]), MQIA_MSG_ENQ_COUNT, 0),
         (named(MQCMD_INQUIRE_CHANNEL, MQCACH_CHANNEL_NAME, "C", &[]), MQIACH_CHANNEL_TYPE, MQCHT_RECEIVER),
         (
-            named(MQCMD_INQUIRE_CHANNEL_STATUS, MQCACH_CHANNEL_NAME, "C*", &[int(MQIACH_CHANNEL_INSTANCE_TYPE, MQOT_CURRENT_CHANNEL)]),
+            named(
+                MQCMD_INQUIRE_CHANNEL_STATUS,
+                MQCACH_CHANNEL_NAME,
+                "C*",
+                &[int(MQIACH_CHANNEL_INSTANCE_TYPE, MQOT_CURRENT_CHANNEL)],
+            ),
             MQIACH_CHANNEL_STATUS,
             MQCHS_STOPPED,
         ),
-        (named(MQCMD_INQUIRE_TOPIC_STATUS, MQCA_TOPIC_STRING, "a", &[int(MQIACF_TOPIC_STATUS_TYPE, MQIACF_TOPIC_STATUS)]), MQIA_SUB_COUNT, 1),
+        (
+            named(
+                MQCMD_INQUIRE_TOPIC_STATUS,
+                MQCA_TOPIC_STRING,
+                "a",
+                &[int(MQIACF_TOPIC_STATUS_TYPE, MQIACF_TOPIC_STATUS)],
+            ),
+            MQIA_SUB_COUNT,
+            1,
+        ),
         (named(MQCMD_INQUIRE_SUB_STATUS, MQCACF_SUB_NAME, "S", &[]), MQIACF_SUB_TYPE, MQSUBTYPE_ADMIN),
-        (request(MQCMD_INQUIRE_CONNECTION, vec![any_connection, all(MQIACF_CONNECTION_ATTRS), of_users]), MQIA_APPL_TYPE, MQAT_USER),
+        (
+            request(MQCMD_INQUIRE_CONNECTION, vec![any_connection, all(MQIACF_CONNECTION_ATTRS), of_users]),
+            MQIA_APPL_TYPE,
+            MQAT_USER,
+        ),
     ] {
         let replies = world.ask(message);
         assert_eq!((reasons(&replies), replies[0].integer(id)), (vec![0], Some(expected.into())), "{replies:?}");
@@ -77,8 +105,11 @@ fn authority_records_are_set_and_inquired() {
     let ann = Parameter::padded_list(MQCACF_PRINCIPAL_ENTITY_NAMES, ["ann"], 12);
     let grant = [queues.clone(), ann, Parameter::new(MQIACF_AUTH_ADD_AUTHS, put.clone())];
     assert_eq!(reasons(&world.ask(named(MQCMD_SET_AUTH_REC, MQCACF_AUTH_PROFILE_NAME, "A", &grant))), [0]);
-    let entity = [queues, Parameter::text(MQCACF_ENTITY_NAME, "ann"), Parameter::integer(MQIACF_ENTITY_TYPE, MQZAET_PRINCIPAL)];
-    for (code, id) in [(MQCMD_INQUIRE_AUTH_RECS, MQCACF_AUTH_PROFILE_NAME), (MQCMD_INQUIRE_ENTITY_AUTH, MQCACF_OBJECT_NAME)] {
+    let entity =
+        [queues, Parameter::text(MQCACF_ENTITY_NAME, "ann"), Parameter::integer(MQIACF_ENTITY_TYPE, MQZAET_PRINCIPAL)];
+    for (code, id) in
+        [(MQCMD_INQUIRE_AUTH_RECS, MQCACF_AUTH_PROFILE_NAME), (MQCMD_INQUIRE_ENTITY_AUTH, MQCACF_OBJECT_NAME)]
+    {
         assert_eq!(world.ask(named(code, id, "A", &entity))[0].data(MQIACF_AUTHORIZATION_LIST), Some(&put));
     }
 }
@@ -100,7 +131,9 @@ fn a_long_answer_comes_whole_or_as_one_refusal() {
     let mut world = world_after(&(0..300).map(|number| format!("DEFINE QLOCAL(Q{number})\n")).collect::<String>());
     let selector = Parameter::new(MQIACF_Q_ATTRS, Data::Integers(vec![MQIA_USAGE]));
     let ask = |world: &mut super::World| {
-        world.send(SESSION, COMMAND_QUEUE, named(MQCMD_INQUIRE_Q, MQCA_Q_NAME, "Q*", std::slice::from_ref(&selector))).unwrap();
+        world
+            .send(SESSION, COMMAND_QUEUE, named(MQCMD_INQUIRE_Q, MQCA_Q_NAME, "Q*", std::slice::from_ref(&selector)))
+            .unwrap();
         (0..5).for_each(|_| world.wait(1));
         world.records(REPLIES)
     };
@@ -157,7 +190,9 @@ fn escaped_mqsc_goes_through_channels() {
     network.join("QM2", "QM1", "", "");
     network.mqsc("QM1", "DEFINE QLOCAL(REPLIES)");
     let mut run = |command: &str| {
-        network.try_send("QM1", &format!("{COMMAND_QUEUE}@QM2"), escape::request(command).with_reply_to(REPLIES)).unwrap();
+        network
+            .try_send("QM1", &format!("{COMMAND_QUEUE}@QM2"), escape::request(command).with_reply_to(REPLIES))
+            .unwrap();
         network.wait(100);
         let replies = network.take_all("QM1", REPLIES).into_iter().map(|reply| escape::reply(&reply).unwrap());
         replies.map(|reply| (reply.text[..8].to_owned(), reply.reason, reply.last)).collect::<Vec<_>>()

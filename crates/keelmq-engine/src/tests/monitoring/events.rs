@@ -74,13 +74,22 @@ fn a_change_gives_the_object_before_and_after_and_no_secret() {
     world.commands("DEFINE QLOCAL(Q) MAXDEPTH(1)\nALTER QLOCAL(Q) MAXDEPTH(2)\nDISPLAY QLOCAL(Q)\nDELETE QLOCAL(Q)");
     let messages = world.take_messages(CONFIGURATION_EVENT_QUEUE);
     assert!(!messages[1].correlation_id().is_none() && messages[1].correlation_id() == messages[2].correlation_id());
-    let told = read(&messages).into_iter().map(|it| (it.header.reason, it.header.is_last, it.integer(MQIA_MAX_Q_DEPTH).unwrap()));
+    let told = read(&messages)
+        .into_iter()
+        .map(|it| (it.header.reason, it.header.is_last, it.integer(MQIA_MAX_Q_DEPTH).unwrap()));
     let changed = MQRC_CONFIG_CHANGE_OBJECT;
-    let expected = [(MQRC_CONFIG_CREATE_OBJECT, true, 1), (changed, false, 1), (changed, true, 2), (MQRC_CONFIG_DELETE_OBJECT, true, 2)];
+    let expected = [
+        (MQRC_CONFIG_CREATE_OBJECT, true, 1),
+        (changed, false, 1),
+        (changed, true, 2),
+        (MQRC_CONFIG_DELETE_OBJECT, true, 2),
+    ];
     assert_eq!(Vec::from_iter(told), expected);
     assert_eq!(reasons(&world.records(COMMAND_EVENT_QUEUE)), [MQRC_COMMAND_PCF; 3]);
 
-    world.commands("DEFINE USER(ann)\nALTER USER(ann) PWHASH('$argon2id$v=19$m=8,t=1,p=1$c2FsdHNhbHQ$aGFzaGhhc2hoYXNo')");
+    world.commands(
+        "DEFINE USER(ann)\nALTER USER(ann) PWHASH('$argon2id$v=19$m=8,t=1,p=1$c2FsdHNhbHQ$aGFzaGhhc2hoYXNo')",
+    );
     let messages = [CONFIGURATION_EVENT_QUEUE, COMMAND_EVENT_QUEUE].map(|queue| world.take_messages(queue)).concat();
     assert_eq!(messages.len(), 5);
     assert!(!messages.iter().any(|message| String::from_utf8_lossy(&message.body).contains("argon2")));
@@ -89,7 +98,8 @@ fn a_change_gives_the_object_before_and_after_and_no_secret() {
 #[test]
 fn refused_calls_and_takeovers_are_told_when_asked_for() {
     let mut world = world_after("ALTER QLOCAL(A) PUT(DISABLED)");
-    let refuse = |world: &mut World| ["A", "A", "MISSING"].map(|queue| world.send(SESSION, queue, "x").unwrap_err().0 as i32);
+    let refuse =
+        |world: &mut World| ["A", "A", "MISSING"].map(|queue| world.send(SESSION, queue, "x").unwrap_err().0 as i32);
     refuse(&mut world);
     assert_eq!(world.records(MANAGER_EVENT_QUEUE), []);
     world.commands("ALTER QMGR INHIBTEV(ENABLED) LOCALEV(ENABLED) STRSTPEV(ENABLED)");
@@ -100,7 +110,8 @@ fn refused_calls_and_takeovers_are_told_when_asked_for() {
 
 #[test]
 fn unread_events_are_dropped_and_fail_nothing() {
-    let mut world = world_after(&format!("ALTER QLOCAL({CONFIGURATION_EVENT_QUEUE}) MAXDEPTH(3)\nALTER QMGR CONFIGEV(ENABLED)"));
+    let mut world =
+        world_after(&format!("ALTER QLOCAL({CONFIGURATION_EVENT_QUEUE}) MAXDEPTH(3)\nALTER QMGR CONFIGEV(ENABLED)"));
     (0..5).for_each(|number| world.commands(&format!("DEFINE QLOCAL(Q{number})")));
     assert_eq!(world.depth(SESSION, CONFIGURATION_EVENT_QUEUE), 3);
     assert_eq!(world.warnings.iter().filter(|warning| warning.contains("being dropped")).count(), 1);
@@ -116,20 +127,25 @@ fn a_channel_tells_of_its_starts_and_stops() {
         network.wait(1500);
         let events = read(&network.take_all(at, CHANNEL_EVENT_QUEUE));
         assert!(events.iter().all(|event| event.text(MQCACH_CHANNEL_NAME) == Some("QM1.QM2")));
-        Vec::from_iter(events.iter().map(|it| it.integer(MQIACF_REASON_QUALIFIER).map_or(it.header.reason, |it| it as i32)))
+        Vec::from_iter(
+            events.iter().map(|it| it.integer(MQIACF_REASON_QUALIFIER).map_or(it.header.reason, |it| it as i32)),
+        )
     };
     network.join("QM1", "QM2", "", "");
     assert_eq!(told(&mut network, "QM1"), [MQRC_CHANNEL_STARTED]);
     network.mqsc("QM1", "STOP CHANNEL(QM1.QM2)");
     assert_eq!(told(&mut network, "QM1"), [MQRQ_CHANNEL_STOPPED_OK, MQRC_CHANNEL_STOPPED_BY_USER]);
     assert_eq!(told(&mut network, "QM2"), [MQRC_CHANNEL_STARTED, MQRQ_CHANNEL_STOPPED_OK]);
-    network.partition("QM1", "QM2", Fault::Refused);
+    network.partition("QM1", "QM2", Fault::Cut);
     network.mqsc("QM1", "ALTER QMGR CHLEV(EXCEPTION)\nSTART CHANNEL(QM1.QM2)");
     assert_eq!(told(&mut network, "QM1"), [MQRQ_CHANNEL_STOPPED_RETRY]);
     network.heal();
     assert_eq!(told(&mut network, "QM1"), []);
     let activity = network["QM1"].activity("CHACTIVITY(QM1.QM2)").join("\n");
-    assert!(["defined it", "STOP", "is retrying", "sending to QM2"].iter().all(|it| activity.contains(it)), "{activity}");
+    assert!(
+        ["defined it", "STOP", "is retrying", "sending to QM2"].iter().all(|it| activity.contains(it)),
+        "{activity}"
+    );
 }
 
 #[test]

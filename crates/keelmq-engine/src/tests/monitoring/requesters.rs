@@ -25,7 +25,9 @@ fn with_user() -> (World, usize) {
          DEFINE USER(billingadmin2)
          SET AUTHREC OBJTYPE(QMGR) PRINCIPAL('billingadmin2') AUTHADD(CONNECT,SETID,SETALL)",
     );
-    for (queue, authorities) in [(COMMAND_QUEUE, "PUT,SETID,SETALL"), (REPLIES, "PUT,SETID"), ("A", "PUT"), ("OWN*", "CRT")] {
+    for (queue, authorities) in
+        [(COMMAND_QUEUE, "PUT,SETID,SETALL"), (REPLIES, "PUT,SETID"), ("A", "PUT"), ("OWN*", "CRT")]
+    {
         world.commands(&grant("billingadmin2", queue, authorities));
     }
     let user = world.add_client(certified("billingadmin2"));
@@ -56,7 +58,10 @@ fn a_request_has_the_authority_of_whoever_put_it_whatever_it_says() {
     assert_eq!(reasons(&world.records(REPLIES)), [0]);
     let trail = world.contents(0).1.into_iter().map(|(_, it)| String::from_utf8_lossy(it.message.body()).into_owned());
     let record = trail.filter(|record| record.contains("local queue OWNED")).collect::<String>();
-    assert!(record.contains(r#""user":"billingadmin2""#) && record.contains("command message"), "{AUDIT_QUEUE}: {record}");
+    assert!(
+        record.contains(r#""user":"billingadmin2""#) && record.contains("command message"),
+        "{AUDIT_QUEUE}: {record}"
+    );
 }
 
 #[test]
@@ -77,7 +82,9 @@ fn a_message_that_reaches_the_command_queue_in_another_way_does_not_run() {
     world.commands(&format!("DEFINE SUB(S) TOPICSTR('t') DEST({COMMAND_QUEUE})\nDEFINE TOPIC(T) TOPICSTR('t')"));
     world.commands("DEFINE QALIAS(TO.T) TARGTYPE(TOPIC) TARGET(T)");
     world.send(SESSION, "TO.T", forged(create("Q"))).unwrap();
-    world.send(user, "A", forged(create("Q")).with_reply_to(COMMAND_QUEUE).with_report(report::COA_WITH_FULL_DATA)).unwrap();
+    world
+        .send(user, "A", forged(create("Q")).with_reply_to(COMMAND_QUEUE).with_report(report::COA_WITH_FULL_DATA))
+        .unwrap();
     assert_eq!(world.depth(SESSION, DEAD_LETTER_QUEUE), 2);
     let moved = create("Q").with_context(Context::SetAll);
     assert_eq!(world.send(SESSION, COMMAND_QUEUE, moved), Err(Reason::NOT_AUTHORIZED));
@@ -87,7 +94,11 @@ fn a_message_that_reaches_the_command_queue_in_another_way_does_not_run() {
 #[test]
 fn a_password_never_reaches_the_log() {
     let mut world = world_after("DEFINE QLOCAL(QM2) USAGE(XMITQ)\nDEFINE QREMOTE(FAR) RNAME(COMMANDS) RQMNAME(QM2)");
-    let texts = ["DEFINE USER(ann) PASSWORD('sesame')", "DEFINE USER ann PASSWORD=sesame", "END\n* ALTER USER(a) PASSWORD(sesame)"];
+    let texts = [
+        "DEFINE USER(ann) PASSWORD('sesame')",
+        "DEFINE USER ann PASSWORD=sesame",
+        "END\n* ALTER USER(a) PASSWORD(sesame)",
+    ];
     let mut requests = Vec::from(texts.map(|text| escape::request(text).with_reply_to(REPLIES)));
     requests.push(request(MQCMD_CHANGE_CHANNEL, vec![Parameter::text(MQCACH_PASSWORD, "sesame")]));
     for queue in [COMMAND_QUEUE, "FAR"] {

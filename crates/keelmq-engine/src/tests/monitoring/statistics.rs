@@ -6,7 +6,8 @@ use super::{read, world_after};
 use crate::tests::network::{Network, SESSION};
 
 fn groups(record: &Pcf) -> Vec<&[Parameter]> {
-    let members = record.parameters.iter().map(|it| if let Data::Group(members) = &it.data { Some(&members[..]) } else { None });
+    let members =
+        record.parameters.iter().map(|it| if let Data::Group(members) = &it.data { Some(&members[..]) } else { None });
     members.flatten().collect()
 }
 
@@ -62,7 +63,10 @@ fn a_session_is_accounted_for_by_the_interval_and_when_it_ends() {
         (record.header.command, record.integer(MQIACF_SEQUENCE_NUMBER).unwrap(), groups(&record).len(), figures)
     });
     let (calls, queues) = (MQCMD_ACCOUNTING_MQI, MQCMD_ACCOUNTING_Q);
-    assert_eq!(Vec::from_iter(told), [(calls, 0, 0, [3, 0]), (queues, 0, 1, [2, 0]), (calls, 1, 0, [0, 1]), (queues, 1, 1, [0, 1])]);
+    assert_eq!(
+        Vec::from_iter(told),
+        [(calls, 0, 0, [3, 0]), (queues, 0, 1, [2, 0]), (calls, 1, 0, [0, 1]), (queues, 1, 1, [0, 1])]
+    );
 }
 
 #[test]

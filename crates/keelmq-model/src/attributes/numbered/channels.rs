@@ -1,7 +1,6 @@
 //! Channels.
 
 use super::*;
-use crate::numbers::*;
 
 #[rustfmt::skip]
 const COMPRESSION: Words = &[

@@ -1,7 +1,6 @@
 //! Queues, namelists and processes.
 
 use super::*;
-use crate::numbers::*;
 
 #[rustfmt::skip]
 pub(super) const QUEUE: &[Numbered] = &[

@@ -1,7 +1,6 @@
 //! The records that say who may do what.
 
 use super::*;
-use crate::numbers::*;
 
 #[rustfmt::skip]
 const CHECKS: Words = &[
@@ -72,7 +71,7 @@ pub(super) const AUTHORITY: &[Numbered] = &[
 ];
 
 #[rustfmt::skip]
-pub(super) const OBJECT_TYPES: Words = &[
+const OBJECT_TYPES: Words = &[
     ("ALL", MQOT_ALL), ("AUTHINFO", MQOT_AUTH_INFO), ("CHANNEL", MQOT_CHANNEL), ("CLNTCONN", MQOT_CLNTCONN_CHANNEL),
     ("COMMINFO", MQOT_COMM_INFO), ("LISTENER", MQOT_LISTENER), ("NAMELIST", MQOT_NAMELIST), ("PROCESS", MQOT_PROCESS),
     ("QMGR", MQOT_Q_MGR), ("QUEUE", MQOT_Q), ("RQMNAME", MQOT_REMOTE_Q_MGR_NAME), ("SERVICE", MQOT_SERVICE),

@@ -20,7 +20,8 @@ fn kinds() -> impl Iterator<Item = ObjectKind> {
 
 #[test]
 fn every_keyword_has_a_number_or_is_listed_as_having_none() {
-    let lacking = kinds().flat_map(|kind| attributes_and_parameters(kind).filter(move |row| number_of(kind, row.keyword).is_none()));
+    let lacking = kinds()
+        .flat_map(|kind| attributes_and_parameters(kind).filter(move |row| number_of(kind, row.keyword).is_none()));
     let lacking: std::collections::BTreeSet<_> = lacking.map(|row| row.keyword).collect();
     assert_eq!(Vec::from_iter(lacking).join(" "), UNNUMBERED);
 }
@@ -40,11 +41,13 @@ fn each_form_suits_its_attribute_and_its_number() {
             let is_integer = (MQIA_FIRST..=MQIA_LAST).contains(&row.id);
             let suits = match row.form {
                 // A * is another way to write ALL.
-                Form::Integer(words) | Form::Integers(words) => {
+                Form::Integer(words) | Form::Integers(words) | Form::Bits(words) => {
                     is_integer && needed.iter().all(|word| *word == "*" || words.iter().any(|known| known.0 == *word))
                 }
                 Form::Text(_) | Form::Texts(_) => {
-                    (MQCA_FIRST..=MQCA_LAST).contains(&row.id) && needed.is_empty() && !matches!(attribute.r#type, Type::Integer { .. })
+                    (MQCA_FIRST..=MQCA_LAST).contains(&row.id)
+                        && needed.is_empty()
+                        && !matches!(attribute.r#type, Type::Integer { .. })
                 }
                 Form::Bytes(_) => (MQBA_FIRST..=MQBA_LAST).contains(&row.id),
             };

@@ -1,7 +1,6 @@
 //! Topics and subscriptions.
 
 use super::*;
-use crate::numbers::*;
 
 const DELIVERY: Words =
     &[("ASPARENT", MQDLV_AS_PARENT), ("ALL", MQDLV_ALL), ("ALLDUR", MQDLV_ALL_DUR), ("ALLAVAIL", MQDLV_ALL_AVAIL)];
