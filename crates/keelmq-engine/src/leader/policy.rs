@@ -98,9 +98,9 @@ impl Leader {
         self.policies.turns.remove(&session);
     }
 
-    /// When a session's parked put may go ahead.
+    /// When a session's parked put may go ahead, if that is yet to come.
     pub(super) fn turn_ms(&self, session: u128) -> Option<u64> {
-        self.policies.turns.get(&session).map(|(_, turn_ms)| *turn_ms)
+        self.policies.turns.get(&session).map(|(_, turn_ms)| *turn_ms).filter(|turn_ms| *turn_ms > self.time.steady_ms)
     }
 
     /// Whether an application's put to this local queue is too early. If so, its session will be woken in time.

@@ -216,7 +216,8 @@ impl Leader {
         let tail = if has_tail { std::mem::take(&mut body) } else { Bytes::new() };
         let parcel = descriptor::pack(given, &body, &stamp)?;
         if has_tail {
-            self.check_fit(way.queue, whole_length, space, state)?;
+            let fit = self.check_fit(way.queue, whole_length, space, state);
+            fit.inspect_err(|refusal| self.queue_refused(way.queue, refusal))?;
         }
         let mut placed = match segment_length {
             Some(length) => self.place_segments(&way, &parcel, length, space, state)?,

@@ -177,7 +177,11 @@ impl Leader {
         let has_moved = |(id, before): (&u64, &QueueMeter)| {
             self.views.get(id).filter(|view| view.meter != *before).map(|view| (view.object.name.clone(), *id))
         };
-        let queues = Vec::from_iter(self.statistics.queues.iter().filter_map(has_moved).collect::<BTreeMap<_, _>>());
+        let mut queues = Vec::from_iter(self.statistics.queues.iter().filter_map(has_moved).collect::<BTreeMap<_, _>>());
+        // Each record would otherwise be the cause of the next.
+        if queues.iter().all(|(queue, _)| queue == STATISTICS_QUEUE) {
+            queues.clear();
+        }
         for chunk in queues.chunks(GROUPS_PER_RECORD) {
             let groups = chunk.iter().filter_map(|(_, id)| self.queue_group(*id, state)).collect();
             self.write_groups(MQCMD_STATISTICS_Q, &head, groups, state);

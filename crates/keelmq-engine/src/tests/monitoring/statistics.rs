@@ -22,7 +22,7 @@ fn puts_and_gets(parameters: &[Parameter]) -> [i32; 2] {
 fn each_interval_has_what_happened_in_it_and_an_idle_one_logs_nothing() {
     let mut world = world_after("");
     world.fill(SESSION, "A", "before");
-    world.commands("ALTER QMGR STATMQI(ON) STATINT(10)\nALTER QLOCAL(A) STATQ(ON)");
+    world.commands("ALTER QMGR STATMQI(ON) STATINT(10)\nALTER QLOCAL(A) STATQ(ON)\nALTER QLOCAL(SYSTEM.ADMIN.STATISTICS.QUEUE) STATQ(ON)");
     world.fill(SESSION, "A", "one two");
     world.fill(SESSION, "B", "three");
     assert_eq!(world.drain("A"), "before one two");
