@@ -74,7 +74,7 @@ impl Leader {
 
     pub(super) fn serve_commands(&mut self, state: &State) {
         for (job, result) in std::mem::take(&mut self.command_server.pinged) {
-            self.in_one_entry(|leader| leader.finish_job(job, result, state));
+            self.in_one_entry(|leader| leader.answer_job(job, result, state));
         }
         if let Some((job, listing)) = self.command_server.listing.take() {
             self.in_one_entry(|leader| leader.continue_job(job, listing, state));
@@ -148,14 +148,15 @@ impl Leader {
         let job = Job { taken, authorities, dialect, replies };
         match job.dialect.command().cloned() {
             Some(command) => self.run_job(job, &command, state),
-            None => self.finish_job(job, Ok(()), state),
+            None => self.answer_job(job, Ok(()), state),
         }
     }
 
     fn run_job(&mut self, job: Job, command: &Command, state: &State) {
         let identity = job.authorities.acting().clone();
-        if let Err(refusal) = job.authorities.all().try_for_each(|it| self.authorize_command(it, command, state)) {
-            return self.finish_job(job, Err(refusal), state);
+        let authorized = job.authorities.all().try_for_each(|it| self.authorize_command(it, command, state));
+        if let Err(refusal) = authorized {
+            return self.answer_job(job, Err(refusal), state);
         }
         self.command_server.is_running = true;
         let result = match command.verb() {
@@ -164,7 +165,7 @@ impl Leader {
                 self.command_server.is_running = false;
                 return match listing {
                     Ok(listing) => self.continue_job(job, listing, state),
-                    Err(_) => self.finish_job(job, Err(NoWay::Unanswered.into()), state),
+                    Err(_) => self.answer_job(job, Err(NoWay::Unanswered.into()), state),
                 };
             }
             Verb::Ping => commands::plan(command, &Objects::new(self, state), self.time.wall_ms).map(drop),
@@ -172,12 +173,12 @@ impl Leader {
         };
         self.command_server.is_running = false;
         if result.is_err() || (command.verb(), command.kind()) != (Verb::Ping, ObjectKind::Channel) {
-            return self.finish_job(job, result, state);
+            return self.answer_job(job, result, state);
         }
         self.command_server.last_ping += 1;
         match self.ping_channel(Asker::Request(self.command_server.last_ping), &command.name) {
             Ok(()) => _ = self.command_server.pings.insert(self.command_server.last_ping, job),
-            refused => self.finish_job(job, refused, state),
+            refused => self.answer_job(job, refused, state),
         }
     }
 
@@ -196,13 +197,13 @@ impl Leader {
                 .try_for_each(|reply| self.add_reply(&mut job.replies, reply, state))
         });
         if result.is_err() || listing.is_finished() {
-            self.finish_job(job, result, state);
+            self.answer_job(job, result, state);
         } else {
             self.command_server.listing = Some((job, listing));
         }
     }
 
-    fn finish_job(&mut self, Job { taken, dialect, mut replies, .. }: Job, result: Result<(), Refusal>, state: &State) {
+    fn answer_job(&mut self, Job { taken, dialect, mut replies, .. }: Job, result: Result<(), Refusal>, state: &State) {
         let is_listing = dialect.command().is_some_and(Command::is_listing);
         let result = result.and_then(|()| match replies.is_empty() && is_listing && !dialect.lists_names() {
             // The requester's second authority has hidden them all.

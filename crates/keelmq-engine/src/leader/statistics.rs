@@ -177,7 +177,8 @@ impl Leader {
         let has_moved = |(id, before): (&u64, &QueueMeter)| {
             self.views.get(id).filter(|view| view.meter != *before).map(|view| (view.object.name.clone(), *id))
         };
-        let mut queues = Vec::from_iter(self.statistics.queues.iter().filter_map(has_moved).collect::<BTreeMap<_, _>>());
+        let mut queues =
+            Vec::from_iter(self.statistics.queues.iter().filter_map(has_moved).collect::<BTreeMap<_, _>>());
         // Each record would otherwise be the cause of the next.
         if queues.iter().all(|(queue, _)| queue == STATISTICS_QUEUE) {
             queues.clear();

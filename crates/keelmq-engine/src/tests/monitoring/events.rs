@@ -28,7 +28,7 @@ fn each_depth_event_comes_once_and_arms_its_opposite_through_failovers() {
     let mut world = world_after("ALTER QMGR PERFMEV(ENABLED)\nALTER QLOCAL(A) MAXDEPTH(5) QDPHIEV(ENABLED)");
     for _ in 0..2 {
         world.fill(SESSION, "A", "1 2 3");
-        assert_eq!(world.performance_events(), []);
+        assert_eq!(world.performance_events(), [0; 0]);
         world.fill(SESSION, "A", "4");
         let high = world.records(PERFORMANCE_EVENT_QUEUE).remove(0);
         assert_eq!((high.header.reason, high.text(MQCA_BASE_OBJECT_NAME)), (MQRC_Q_DEPTH_HIGH, Some("A")));
@@ -38,13 +38,13 @@ fn each_depth_event_comes_once_and_arms_its_opposite_through_failovers() {
         (0..2).for_each(|_| assert_eq!(world.send(SESSION, "A", "6"), Err(Reason::Q_FULL)));
         assert_eq!(world.performance_events(), [MQRC_Q_FULL]);
         (0..3).for_each(|_| world.take_one("A"));
-        assert_eq!(world.performance_events(), []);
+        assert_eq!(world.performance_events(), [0; 0]);
         (0..2).for_each(|_| world.take_one("A"));
         assert_eq!(world.performance_events(), [MQRC_Q_DEPTH_LOW]);
     }
     world.commands("ALTER QMGR PERFMEV(DISABLED)");
     world.fill(SESSION, "A", "1 2 3 4 5");
-    assert_eq!(world.performance_events(), []);
+    assert_eq!(world.performance_events(), [0; 0]);
 }
 
 #[test]
@@ -55,15 +55,15 @@ fn a_queue_that_is_not_served_in_time_says_so_and_then_that_it_is() {
     world.wait(800);
     world.take_one("A");
     world.wait(800);
-    assert_eq!(world.performance_events(), []);
+    assert_eq!(world.performance_events(), [0; 0]);
     world.wait(200);
     assert_eq!(world.performance_events(), [MQRC_Q_SERVICE_INTERVAL_HIGH]);
     world.take_one("A");
-    assert_eq!(world.performance_events(), []);
+    assert_eq!(world.performance_events(), [0; 0]);
     (0..2).for_each(|_| world.take_one("A"));
     assert_eq!(world.performance_events(), [MQRC_Q_SERVICE_INTERVAL_OK]);
     world.wait(5000);
-    assert_eq!(world.performance_events(), []);
+    assert_eq!(world.performance_events(), [0; 0]);
 }
 
 #[test]
@@ -140,7 +140,7 @@ fn a_channel_tells_of_its_starts_and_stops() {
     network.mqsc("QM1", "ALTER QMGR CHLEV(EXCEPTION)\nSTART CHANNEL(QM1.QM2)");
     assert_eq!(told(&mut network, "QM1"), [MQRQ_CHANNEL_STOPPED_RETRY]);
     network.heal();
-    assert_eq!(told(&mut network, "QM1"), []);
+    assert_eq!(told(&mut network, "QM1"), [0; 0]);
     let activity = network["QM1"].activity("CHACTIVITY(QM1.QM2)").join("\n");
     assert!(
         ["defined it", "STOP", "is retrying", "sending to QM2"].iter().all(|it| activity.contains(it)),
