@@ -70,6 +70,13 @@ impl Request {
             let (keyword, value) = attribute(&command, id, data).ok_or_else(|| Fault::stray(id, data))?;
             command.attributes.insert(keyword.into(), value);
         }
+        // A topic may be given its type, which is no attribute to set.
+        if let Some((keyword, word)) = command.kind().type_attribute()
+            && verb != Verb::Display
+            && command.text(keyword) == word
+        {
+            command.attributes.remove(keyword);
+        }
         Ok(Self::Translated(Translation { command, code, manner, found: Vec::new() }))
     }
 }

@@ -5,9 +5,17 @@ use crate::{ObjectKind, Verb};
 
 /// KeelMQ's own kinds, which PCF reaches through escaped MQSC.
 const OWN_KINDS: &str = "User Group Route ApplicationPolicy QueueActivity ChannelActivity";
-/// Keywords that have no number, at least for some kind: KeelMQ's own, those that are accepted and never shown, and
-/// those that PCF says in another way.
-const UNNUMBERED: &str = "";
+/// Keywords that have no number, at least for some kind.
+const UNNUMBERED: [&str; 3] = [
+    // KeelMQ's own.
+    "AUDITAGE AUDITMAX BACKOUTS BROWSES BYTESIN BYTESOUT CLWLPLCY COMMITS CONNDATE CONNSTAT CONNTIME CURBYTES EXPIRED \
+     GETFAILS GETS HANDLES MAXRATE PROBLEM PUTFAILS PUTS RATEHI STRMFAILS TOTALIN TOTALOUT UOWAGE UOWBYTES UOWGETS UOWPUTS",
+    // Accepted by DISPLAY, and never shown.
+    "APPLDESC ASTATE CLIENTID CONNTAG CURRLOG EXTURID INQUIRE INSTDESC INSTNAME INSTPATH LDAPCONN MEDIALOG PID QMURID \
+     RECLOG SET STANDBY TID UOWLOG UOWLOGDA UOWLOGTI URID",
+    // PCF says these in other ways.
+    "CLUSINFO CONN EXTCONN MATCH QUORUM",
+];
 
 fn attributes_and_parameters(kind: ObjectKind) -> impl Iterator<Item = &'static Attribute> {
     let verbs = (0..).map_while(|number| Verb::try_from(number).ok());
@@ -23,7 +31,8 @@ fn every_keyword_has_a_number_or_is_listed_as_having_none() {
     let lacking = kinds()
         .flat_map(|kind| attributes_and_parameters(kind).filter(move |row| number_of(kind, row.keyword).is_none()));
     let lacking: std::collections::BTreeSet<_> = lacking.map(|row| row.keyword).collect();
-    assert_eq!(Vec::from_iter(lacking).join(" "), UNNUMBERED);
+    let listed = UNNUMBERED.iter().flat_map(|keywords| keywords.split(' ')).collect();
+    assert_eq!(Vec::from_iter(lacking.symmetric_difference(&listed).copied()), [""; 0]);
 }
 
 #[test]
