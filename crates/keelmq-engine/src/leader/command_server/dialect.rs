@@ -80,10 +80,12 @@ fn escaped(report: &Report<'_>) -> Vec<Pcf> {
 /// A message is logged as it is, so one that has a password must never be put.
 pub(super) fn check_secrets(pcf: &Pcf) -> Result<(), Refusal> {
     let has_password = |statement: &Statement| match &statement.action {
+        // A comment has no `has_secret`, but its source is masked too.
+        _ if !statement.has_secret => statement.source.contains("'********'"),
         Action::Run(command) => command.attributes.keys().any(|keyword| {
             keelmq_model::attributes::is_secret(keyword) && keyword != "PWHASH" && !command.text(keyword).is_empty()
         }),
-        _ => statement.has_secret,
+        _ => true,
     };
     let escaped = pcf.parameters.iter().filter_map(|it| std::slice::from_ref(it).text(MQCACF_ESCAPE_TEXT));
     // Statements stop at an END, and the log would not.
