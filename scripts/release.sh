@@ -65,17 +65,22 @@ copy_rust_licence() {
 }
 
 copy_crate_licences() {
-    local linked crate licence manifest file
+    local linked crate licence manifest origin file
     linked=$(cargo tree --locked --package keelmq --edges normal --prefix none)
     cargo metadata --locked --format-version 1 --filter-platform "$(rustc --print host-tuple)" |
         jq -r --arg linked $'\n'"$linked" '.packages[] | select(.source) | . as $it
             | select($linked | contains("\n\($it.name) v\($it.version)"))
-            | ["\(.name)-\(.version)", .license // "see its files", .manifest_path] | @tsv' |
-        while IFS=$'\t' read -r crate licence manifest; do
+            | ["\(.name)-\(.version)", .license // "see its files", .manifest_path,
+                ([.authors[], .repository // empty] | join(", "))] | @tsv' |
+        while IFS=$'\t' read -r crate licence manifest origin; do
             printf '%s\t%s\n' "$crate" "$licence" >>"$tree/licences/INDEX"
             find "${manifest%/*}" -maxdepth 4 -type f -iregex '.*/\(licen[cs]e\|copying\|notice\)[^/]*' -printf '%P\n' |
                 while read -r file; do install -D -m 644 "${manifest%/*}/$file" "$tree/licences/$crate/$file"; done
+            # Some crates are published without their repository's licence file.
+            [[ -d $tree/licences/$crate ]] || install -D -m 644 /dev/stdin "$tree/licences/$crate/NOTICE" \
+                <<<"$crate ($origin) is under $licence. The texts are in ../rust-std-*."
         done
+    if [[ $linked == *libsqlite3-sys* ]]; then printf 'sqlite\tpublic domain\n' >>"$tree/licences/INDEX"; fi
 }
 
 rm -rf "$tree"
