@@ -246,9 +246,9 @@ mod tests {
 
     #[test]
     fn data_is_shown_as_asked_and_cut_between_characters() {
-        let host = Message::new(vec![0xC8, 0x89]);
-        assert_eq!(shown(&host, BodyAs::Auto, 9), (Value::Null, json!("c889")));
-        assert_eq!(shown(&host, BodyAs::Ebcdic, 9).0, "Hi");
+        let host = Message::new(vec![0xD6, 0xD2]);
+        assert_eq!(shown(&host, BodyAs::Auto, 9), (Value::Null, json!("d6d2")));
+        assert_eq!(shown(&host, BodyAs::Ebcdic, 9).0, "OK");
         assert_eq!(shown(&Message::new(vec![0xFF, b'a']), BodyAs::Text, 9).0, "\u{fffd}a");
         assert_eq!(shown(&Message::new(vec![0, 1]), BodyAs::Auto, 9).1, "0001");
         assert_eq!(shown(&Message::text("aé"), BodyAs::Auto, 2).0, "a");
