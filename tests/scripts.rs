@@ -72,3 +72,14 @@ async fn the_first_administrator_is_defined_once_and_a_script_keeps_no_password(
         }
     }
 }
+
+#[tokio::test]
+async fn a_script_that_takes_longer_than_an_election_is_committed() {
+    let mut fixture = Fixture::new(3);
+    let path = fixture.directory.path().join("start.mqsc");
+    let grants = "SET AUTHREC PROFILE('APP.**') OBJTYPE(QUEUE) PRINCIPAL(a,b) AUTHADD(GET)\n".repeat(5000);
+    swap_in(&path, &(grants + &script(1)));
+    fixture.flags = vec!["--mqsc".into(), path.display().to_string()];
+    fixture.start_all().await.unwrap();
+    await_limit(&fixture.connect().await, 1).await;
+}

@@ -1,5 +1,6 @@
 //! The task that owns the engine. It feeds it events and the time, and carries out what it asks for.
 
+mod aside;
 mod clients;
 mod copies;
 mod links;
@@ -163,13 +164,14 @@ impl Driver {
                     self.clients.take_back_windows(&mut self.engine);
                     self.engine.set_common_level(replica.common_format_level());
                     self.read_clock();
-                    self.scripts.tend(&mut self.engine);
+                    let due = self.scripts.due(&self.engine);
+                    self.run_scripts(due).await?;
                 }
                 Ok(()) = rejections.changed() => self.restart_incarnation(),
                 Some(finished) = self.background.join_next() => self.finish(finished)?,
                 Ok(()) = self.free_bytes.changed() => self.engine.set_room(space::room(*self.free_bytes.borrow())),
                 () = &mut alarm => alarm_ms = u64::MAX,
-                Some(order) = self.orders.recv(), if may_apply => self.obey(order)?,
+                Some(order) = self.orders.recv(), if may_apply => self.obey_or_start(order).await?,
                 Some(event) = self.events.recv() => {
                     self.read_clock();
                     self.handle(event);
@@ -179,7 +181,7 @@ impl Driver {
             while self.may_apply()
                 && let Ok(order) = self.orders.try_recv()
             {
-                self.obey(order)?;
+                self.obey_or_start(order).await?;
             }
             for _ in 0..EVENTS_PER_TURN {
                 let Ok(event) = self.events.try_recv() else { break };
@@ -248,18 +250,10 @@ impl Driver {
         match order {
             Order::Apply(entry) => {
                 let was_active = self.engine.is_active();
-                if !was_active {
-                    // This entry may start our incarnation, whose timers count from now.
-                    self.read_clock();
-                }
-                for mark in self.engine.apply(entry)? {
-                    self.copies.mark_applied(mark, &self.engine, &self.store, &mut self.writes);
-                }
-                self.publish_mode();
-                match (was_active, self.engine.is_active()) {
-                    (false, true) => self.became_active(),
-                    (true, false) => self.restart_incarnation(),
-                    _ => {}
+                let marks = self.engine.apply(entry)?;
+                self.applied(marks);
+                if was_active && !self.engine.is_active() {
+                    self.restart_incarnation();
                 }
             }
             Order::Checkpoint { mark, done } => {
@@ -306,9 +300,11 @@ impl Driver {
         Ok(())
     }
 
-    fn became_active(&mut self) {
-        self.scripts.run(&mut self.engine);
-        self.publish(self.term().map_or(Active::Unknown, |term| Active::Here { term: term.number() }));
+    fn applied(&mut self, marks: Vec<u64>) {
+        for mark in marks {
+            self.copies.mark_applied(mark, &self.engine, &self.store, &mut self.writes);
+        }
+        self.publish_mode();
     }
 
     /// Clients and channels lose their streams, and resume at whichever member is active next.

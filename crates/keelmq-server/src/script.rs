@@ -94,7 +94,7 @@ impl Script {
         Ok(())
     }
 
-    fn run(&self, engine: &mut Engine) {
+    pub(crate) fn run(&self, engine: &mut Engine) {
         let Some(results) = engine.run_script(self.digest.clone(), &self.commands) else { return };
         for (line, result) in self.lines.iter().zip(&results) {
             if let Err(refusal) = result {

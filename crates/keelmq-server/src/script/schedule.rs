@@ -24,19 +24,17 @@ impl Scripts {
         (Self { administrator, script, earlier: Vec::new() }, sender)
     }
 
-    /// For a member that has become active.
-    pub(crate) fn run(&mut self, engine: &mut Engine) {
-        if let Some(administrator) = self.administrator.as_ref().filter(|_| !engine.has_had_users()) {
-            administrator.run(engine);
-        }
+    /// What a member that has become active must run.
+    pub(crate) fn due_at_first(&mut self, engine: &Engine) -> Vec<Script> {
+        let administrator = self.administrator.as_ref().filter(|_| !engine.has_had_users()).cloned();
         self.script.mark_changed();
-        self.tend(engine);
+        administrator.into_iter().chain(self.due(engine)).collect()
     }
 
     /// For every member, now and then.
-    pub(crate) fn tend(&mut self, engine: &mut Engine) {
+    pub(crate) fn due(&mut self, engine: &Engine) -> Option<Script> {
         let current = self.script.borrow_and_update();
-        let Some(script) = &*current else { return };
+        let script = current.as_ref()?;
         let turn = |digest: &Bytes| engine.scripts_run().iter().position(|run| run == digest);
         let own_turn = turn(&script.digest);
         if own_turn.is_some() && own_turn >= self.earlier.iter().filter_map(turn).max() {
@@ -44,7 +42,8 @@ impl Scripts {
         } else if current.has_changed() {
             self.earlier.retain(|digest| *digest != script.digest && turn(digest).is_some());
             self.earlier.push(script.digest.clone());
-            script.run(engine);
+            return engine.is_active().then(|| script.clone());
         }
+        None
     }
 }
