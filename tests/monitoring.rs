@@ -83,20 +83,18 @@ async fn alerts_the_dashboard_and_the_manual_name_the_metrics_that_there_are() {
     assert_eq!(page.matches("\nkeelmq_queue_depth{").count(), 1, "{page}");
     assert_eq!(http_get(&http, "/metrics?queues=many", "").await.unwrap().0, 400);
 
-    let families = page.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split_once(' '));
-    let names: Vec<_> =
-        families.map(|(name, kind)| name.to_owned() + if kind == "counter" { "_total" } else { "" }).collect();
+    let names: Vec<_> = page.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()).collect();
     for text in [ALERTS, DASHBOARD, MANUAL] {
         let words = text.split(|it: char| !it.is_ascii_alphanumeric() && it != '_');
         let used: Vec<_> = words.filter(|word| word.starts_with("keelmq_") || word.starts_with("process_")).collect();
         assert!(used.len() > 20);
         for word in used {
             let family = ["_bucket", "_count", "_sum"].iter().find_map(|end| word.strip_suffix(end)).unwrap_or(word);
-            assert!(names.iter().any(|name| name == family), "there is no metric {word}");
+            assert!(names.contains(&family), "there is no metric {word}");
         }
     }
     let alerts = ALERTS.lines().filter_map(|line| line.trim().strip_prefix("- alert: "));
-    names.iter().map(String::as_str).chain(alerts).for_each(|name| assert_contains(MANUAL, &format!("`{name}`")));
+    names.into_iter().chain(alerts).for_each(|name| assert_contains(MANUAL, &format!("`{name}`")));
 }
 
 #[tokio::test]

@@ -15,7 +15,7 @@ mod users;
 
 pub(crate) use define::MAX_OBJECTS;
 pub(crate) use definitions::{definitions, take_usage};
-pub(crate) use display::{display_part, no_match, stamp, status_kind, with_time};
+pub(crate) use display::{display_part, needed_keywords, no_match, stamp, status_kind, with_time};
 pub(crate) use initial::initial_objects;
 use keelmq_access::{Denial, Policy, Principal};
 use keelmq_model::attributes::BASE_TOPIC;

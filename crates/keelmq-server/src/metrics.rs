@@ -17,7 +17,8 @@ use keelmq_engine::Engine;
 use keelmq_engine::measures::{Measures, Progress, QueueMeasures, UnitMeasures};
 use keelmq_model::{DiagnoseResponse, Hello, Reason, Refusal};
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, text};
+use prometheus_client::encoding::DescriptorEncoder;
+use prometheus_client::encoding::prometheus_text::{self, CONTENT_TYPE};
 use prometheus_client::registry::Registry;
 use tokio::sync::Semaphore;
 
@@ -27,7 +28,6 @@ use crate::{RecentLog, gate};
 use page::Page;
 use replication::Replication;
 
-const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 /// Queues that have series of their own, unless the scrape asks for another number.
 const USUAL_QUEUES: usize = 1000;
 const MOST_QUEUES: usize = 10_000;
@@ -117,7 +117,7 @@ async fn scrape(member: &Member, principal: Principal, most_queues: usize) -> Re
     // This thread may be the engine's.
     let written = tokio::task::spawn_blocking(move || {
         let (_turn, mut page) = (turn, String::new());
-        text::encode(&mut page, &registry).map(|()| page)
+        prometheus_text::encode(&mut page, &registry).map(|()| page)
     });
     written.await.ok().and_then(Result::ok).ok_or_else(|| Reason::UNEXPECTED_ERROR.because("cannot write the metrics"))
 }

@@ -1,7 +1,7 @@
 //! `keelmq support`: what someone who helps needs to see, in one file. It reads no message.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Write;
+use std::io::{IsTerminal, Write, stdout};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -40,12 +40,12 @@ const DISPLAYS: &[(&str, &str)] = &[
 ];
 
 /// The free text of definitions that is kept. People write passwords and customers' data into the rest.
-const KEPT_TEXT: &str = "ADDRESS ALTDATE ALTTIME CHANNEL CHLAUTH CLNTUSER CONNAME CRDATE CRTIME ENTITY MCAUSER \
-                         PROFILE QMID QMNAME SSLCERTI SSLCIPH SSLPEER SUBID SUBUSER TOPICSTR VERSION";
+const KEPT_TEXT: &str = "ADDRESS ALTDATE ALTTIME CHANNEL CHLAUTH CLNTUSER CLUSDATE CLUSTIME CONNAME CRDATE CRTIME \
+                         ENTITY MCAUSER PROFILE QMID QMNAME SSLCERTI SSLCIPH SSLPEER SUBID SUBUSER TOPICSTR VERSION";
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// The file to make [default: keelmq-support-TIME.tar.gz]
+    /// The file to make, or - for standard output [default: keelmq-support-TIME.tar.gz]
     file: Option<PathBuf>,
     #[command(flatten)]
     connect: Connect,
@@ -62,32 +62,18 @@ pub(crate) async fn run(Arguments { file, connect }: Arguments) -> Result<()> {
     let time = humantime::format_rfc3339_seconds(now).to_string();
     let folder = format!("keelmq-support-{}", time.replace([':', '-'], ""));
     let path = file.unwrap_or_else(|| format!("{folder}.tar.gz").into());
+    if path.as_os_str() == "-" {
+        ensure!(!stdout().is_terminal(), "the bundle is not text; send standard output to a file");
+        return Ok(Bundle::gather(&connect, &time).await?.write(stdout(), &folder, now)?);
+    }
     ensure!(!path.exists(), "{} exists; name another file", path.display());
     let cannot_write = || format!("cannot write {}", path.display());
     let directory = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(".".as_ref());
     // Only its owner can read it, and it gets its name once it is whole.
     let mut output = tempfile::NamedTempFile::new_in(directory).with_context(cannot_write)?;
-
-    let mut bundle = Bundle::default();
-    let status = bundle.add_members(&connect).await?;
-    // An election is worth waiting for.
-    let sound = status.members.iter().filter(|member| member.problem.is_empty()).count();
-    if status.awaiting.is_empty() || sound > status.members.len() / 2 {
-        let options = connect.options()?.administrative().application("keelmq support").stay_at(&status.queue_manager);
-        if let Err(refusal) = bundle.add_displays(options).await {
-            bundle.missing.push(format!("definitions and status: {refusal}"));
-        }
-    } else {
-        bundle.missing.push("definitions and status, which need an active member".into());
-    }
-    let missing: String = bundle.missing.iter().map(|what| format!("Missing: {}\n", plain::escaped(what))).collect();
-    let summary =
-        format!("Made at {time} by keelmq {}.\n{}{missing}", env!("CARGO_PKG_VERSION"), status::table(&status));
-    bundle.files.insert("summary.txt".into(), summary);
-    bundle.write(&mut output, &folder, now).with_context(cannot_write)?;
+    Bundle::gather(&connect, &time).await?.write(&mut output, &folder, now).with_context(cannot_write)?;
     output.persist_noclobber(&path).map_err(|failure| failure.error).with_context(cannot_write)?;
-    eprint!("{missing}");
-    Ok(writeln!(std::io::stdout(), "{}", path.display())?)
+    Ok(writeln!(stdout(), "{}", path.display())?)
 }
 
 /// `what` follows the verb. That nothing matches is no failure.
@@ -109,6 +95,26 @@ async fn ask_member(dialer: &Dialer, address: &str) -> Result<(DiagnoseResponse,
 }
 
 impl Bundle {
+    async fn gather(connect: &Connect, time: &str) -> Result<Self> {
+        let mut bundle = Self::default();
+        let status = bundle.add_members(connect).await?;
+        // An election is worth waiting for.
+        let sound = status.members.iter().filter(|member| member.problem.is_empty()).count();
+        if status.awaiting.is_empty() || sound > status.members.len() / 2 {
+            let options = connect.options()?.administrative().application("keelmq support");
+            if let Err(refusal) = bundle.add_displays(options.stay_at(&status.queue_manager)).await {
+                bundle.missing.push(format!("definitions and status: {refusal}"));
+            }
+        } else {
+            bundle.missing.push("definitions and status, which need an active member".into());
+        }
+        let missing: String = bundle.missing.iter().map(|it| format!("Missing: {}\n", plain::escaped(it))).collect();
+        eprint!("{missing}");
+        let heading = format!("Made at {time} by keelmq {}.\n", env!("CARGO_PKG_VERSION"));
+        bundle.files.insert("summary.txt".into(), heading + &status::table(&status) + &missing);
+        Ok(bundle)
+    }
+
     async fn add_members(&mut self, connect: &Connect) -> Result<StatusResponse> {
         let dialer = connect.dialer()?;
         let (address, status) = dialer.ask_status(&connect.addresses().await?).await?;

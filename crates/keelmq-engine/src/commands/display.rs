@@ -188,6 +188,12 @@ fn selects(keyword: &str, wanted: &str, actual: &str) -> bool {
     }
 }
 
+/// The attributes that a command shows or filters by.
+pub(crate) fn needed_keywords(command: &Command) -> BTreeSet<&str> {
+    let shown: BTreeSet<&str> = chosen(command, command.kind()).unwrap_or_default();
+    shown.into_iter().chain(command.filter.as_ref().map(|filter| filter.keyword.as_str())).collect()
+}
+
 fn chosen(command: &Command, kind: ObjectKind) -> Result<BTreeSet<&'static str>, Refusal> {
     use ObjectKind::*;
     let mut chosen = BTreeSet::new();

@@ -6,6 +6,7 @@ use keelmq_model::storage::Position;
 use keelmq_model::{MemberStatus, Reason};
 
 use super::listing::ConnectionKey;
+use super::put::Checked;
 use super::session::Session;
 use super::view::View;
 use super::{Consumer, Leader};
@@ -228,6 +229,16 @@ pub(super) struct OpenUnit {
 }
 
 impl Session {
+    /// Before the put joins the unit of work.
+    pub(super) fn count_put(&mut self, put: &Checked, now_ms: u64) {
+        if !put.is_resent {
+            self.meter.puts.add(put.placed.bytes());
+        }
+        if self.first_put_ms == 0 || (self.puts.is_empty() && !put.is_resent) {
+            self.first_put_ms = now_ms;
+        }
+    }
+
     pub(super) fn open_unit(&self) -> Option<OpenUnit> {
         let first_put_ms = self.puts.first().map(|_| self.first_put_ms);
         Some(OpenUnit {

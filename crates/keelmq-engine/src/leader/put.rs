@@ -41,6 +41,8 @@ pub(super) struct Checked {
     /// Its idempotency key's digest, and how many milliseconds to remember that.
     key: Option<(u128, u64)>,
     pub(super) permit: Option<Arc<Permit>>,
+    /// It was accepted before a resume.
+    pub(super) is_resent: bool,
 }
 
 /// So that a user cannot suppress another's message by using its key first.
@@ -77,12 +79,8 @@ impl Leader {
             self.account_put(caller.session, &checked.placed);
         }
         let Some(session) = self.sessions.get_mut(&caller.session) else { return Ok(()) };
-        // One that is resent after a lost stream has been counted.
-        if let (Ok(checked), false) = (&checked, put.accepted && session.first_put_ms != 0) {
-            session.meter.puts.add(checked.placed.bytes());
-            if session.puts.is_empty() {
-                session.first_put_ms = self.time.wall_ms;
-            }
+        if let Ok(checked) = &checked {
+            session.count_put(checked, self.time.wall_ms);
         }
         if put.syncpoint {
             if put.key.is_some() && checked.is_err() {
@@ -235,7 +233,7 @@ impl Leader {
         if put.syncpoint && placed.enqueue.is_none() {
             self.check_unit_room(&self.sessions[&caller.session], placed.bytes(), accepted)?;
         }
-        Ok(Checked { number: caller.number, placed, key, permit })
+        Ok(Checked { number: caller.number, placed, key, permit, is_resent: accepted })
     }
 
     /// Whether a put that claims to have been accepted before a resume is believed.

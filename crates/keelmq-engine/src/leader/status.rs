@@ -3,6 +3,8 @@
 mod connections;
 mod measures;
 
+use std::collections::BTreeSet;
+
 use keelmq_model::{Command, MemberStatus, Namespace, Object, ObjectKind, connection_name, split_address};
 
 use super::Leader;
@@ -11,7 +13,7 @@ use super::audit::{Deed, Kind, title, verb_of};
 use super::listing::Window;
 use super::meters::{Baseline, Reader};
 use super::view::View;
-use crate::commands::{Usage, with_time};
+use crate::commands::{self, Usage, with_time};
 use crate::state::{Queue, State};
 
 impl Leader {
@@ -32,6 +34,8 @@ impl Leader {
         if command.text("TYPE") == "HANDLE" {
             return self.queue_handles(command, window);
         }
+        // Monitors ask for a few attributes of every queue, every second.
+        let needed = commands::needed_keywords(command);
         let statuses = self.queues_within(command, window).filter_map(|(id, view)| {
             let usage = usage(id, &view.object);
             let is_wanted = match command.text("OPENTYPE") {
@@ -39,12 +43,12 @@ impl Leader {
                 "OUTPUT" => usage.outputs > 0,
                 _ => true,
             };
-            is_wanted.then(|| self.queue_status(view, usage, state.queues.get(&id)))
+            is_wanted.then(|| self.queue_status(view, usage, state.queues.get(&id), &needed))
         });
         statuses.collect()
     }
 
-    fn queue_status(&self, view: &View, usage: Usage, queue: Option<&Queue>) -> Object {
+    fn queue_status(&self, view: &View, usage: Usage, queue: Option<&Queue>, needed: &BTreeSet<&str>) -> Object {
         let (meter, bytes) = (&view.meter, view.bytes(queue));
         let (arrivals, committed) = queue.map_or((0, 0), |queue| (queue.arrivals(), queue.depth()));
         let age_ms = queue.and_then(Queue::oldest_ms).map_or(0, |oldest_ms| self.log_time_ms.saturating_sub(oldest_ms));
@@ -68,17 +72,21 @@ impl Leader {
             ("TOTALIN", arrivals),
             ("TOTALOUT", arrivals - committed),
         ];
+        let numbers = numbers.into_iter().filter(|(keyword, _)| needed.contains(keyword));
         let status = with_numbers(Object::new(ObjectKind::QueueStatus, &view.object.name), numbers);
         let status = match view.uncommitted() {
             0 => status.with("UNCOM", "NO"),
             count => status.with("UNCOM", count),
         };
+        let status = status.with("TYPE", "QUEUE");
+        if !["LGETDATE", "LGETTIME", "LPUTDATE", "LPUTTIME", "MONQ", "QTIME"].iter().any(|it| needed.contains(it)) {
+            return status;
+        }
         // IBM MQ's figures stop there too.
         let [short, long] = view.average_queued_ms.map(|time_ms| ((time_ms * 1000.0) as u64).min(999_999_999));
         let status =
             status.with("QTIME", if meter.departures == 0 { " , ".into() } else { format!("{short}, {long}") });
-        let status =
-            with_time(status.with("TYPE", "QUEUE").with("MONQ", "HIGH"), ["LPUTDATE", "LPUTTIME"], meter.last_put_ms);
+        let status = with_time(status.with("MONQ", "HIGH"), ["LPUTDATE", "LPUTTIME"], meter.last_put_ms);
         with_time(status, ["LGETDATE", "LGETTIME"], meter.last_get_ms)
     }
 
