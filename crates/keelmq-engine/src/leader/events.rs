@@ -14,6 +14,7 @@ use keelmq_pcf::{Parameter, Pcf};
 
 use super::Leader;
 use super::agenda::Duty;
+use super::audit::Actor;
 use super::place::{Parcel, Space, destinations};
 use super::route::Wanted;
 use crate::Room;
@@ -41,6 +42,11 @@ pub(super) struct Events {
 
 pub(super) fn name(id: i32, name: &str) -> Parameter {
     Parameter::padded(id, name, MQ_OBJECT_NAME_LENGTH)
+}
+
+/// Quoted, since callers choose their names.
+pub(super) fn who(actor: &Actor) -> String {
+    if actor.user.is_empty() { "a caller with no user name".into() } else { format!("user {:?}", actor.user) }
 }
 
 impl Leader {

@@ -115,11 +115,11 @@ impl Leader {
         runs.into_iter().for_each(|(run, counts)| self.count_channel(run, counts));
     }
 
-    pub(in crate::leader) fn channel_stopped_by(&mut self, user: &str, channel: &str) {
+    pub(in crate::leader) fn channel_stopped_by(&mut self, who: &str, channel: &str) {
         let own = || ChannelRun { channel: channel.into(), ..ChannelRun::default() };
         let run = self.channels.senders.get(channel).map_or_else(own, Sender::run);
         if self.id_of(Namespace::Channel, channel).is_some() || run.queue.is_some() {
-            self.channel_event(&run, MQRC_CHANNEL_STOPPED_BY_USER, None, &format!("user {user:?} stopped it"));
+            self.channel_event(&run, MQRC_CHANNEL_STOPPED_BY_USER, None, &format!("{who} stopped it"));
         }
     }
 

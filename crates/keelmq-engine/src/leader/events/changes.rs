@@ -7,7 +7,7 @@ use keelmq_model::{Command, Id, Namespace, Object, ObjectKind, Verb};
 use keelmq_pcf::numbers::*;
 use keelmq_pcf::{Data, Parameter, command};
 
-use super::name;
+use super::{name, who};
 use crate::leader::Leader;
 use crate::leader::audit::{Actor, title, verb_of};
 
@@ -85,16 +85,16 @@ impl Leader {
             (Some(old), None) => (MQRC_CONFIG_DELETE_OBJECT, old, "deleted", String::new()),
             (None, None) => return,
         };
-        let (kind, user) = (object.kind(), &actor.user);
+        let (kind, user) = (object.kind(), who(actor));
         if let Some(activity) = activity_of(kind) {
-            self.note(activity, &object.name, format!("user {user:?} {deed} it{rest}"));
+            self.note(activity, &object.name, format!("{user} {deed} it{rest}"));
         }
         // Turning them off is the last.
         let was_on = kind == ObjectKind::QueueManager && old.is_some_and(|old| old.is("CONFIGEV", "ENABLED"));
         if !was_on && !self.manager.is("CONFIGEV", "ENABLED") {
             return;
         }
-        let words = format!("user {user:?} {deed} {}{rest}", title(kind, &object.name));
+        let words = format!("{user} {deed} {}{rest}", title(kind, &object.name));
         let states: Vec<_> = old.into_iter().chain(new).collect();
         let correlation_id = if states.len() > 1 { self.new_id() } else { Id::NONE };
         for (sequence, state) in (1..).zip(&states) {
@@ -109,14 +109,14 @@ impl Leader {
 
     /// A command has been carried out, or an inquiry is about to be.
     pub(in crate::leader) fn command_ran(&mut self, actor: &Actor, command: &Command) {
-        let (verb, kind, user) = (command.verb(), command.kind(), &actor.user);
+        let (verb, kind, user) = (command.verb(), command.kind(), who(actor));
         if !matches!(verb, Verb::Define | Verb::Alter | Verb::Delete | Verb::Display)
             && let Some(activity) = activity_of(kind)
         {
-            self.note(activity, &command.name, format!("user {user:?} gave the command {}", verb_of(command)));
+            self.note(activity, &command.name, format!("{user} gave the command {}", verb_of(command)));
         }
         if (verb, kind) == (Verb::Stop, ObjectKind::Channel) {
-            self.channel_stopped_by(user, &command.name);
+            self.channel_stopped_by(&user, &command.name);
         }
         match self.manager.text("CMDEV") {
             "ENABLED" => {}
@@ -128,7 +128,7 @@ impl Leader {
         let given = Object { attributes: command.attributes.clone(), ..Object::new(kind, &command.name) };
         let groups = [(MQGACF_COMMAND_CONTEXT, context), (MQGACF_COMMAND_DATA, keelmq_pcf::describe(&given))];
         let groups = groups.map(|(id, members)| Parameter::new(id, Data::Group(members))).into();
-        let words = format!("user {user:?} gave the command {} {}", verb_of(command), title(kind, &command.name));
+        let words = format!("{user} gave the command {} {}", verb_of(command), title(kind, &command.name));
         self.raise(COMMAND_EVENT_QUEUE, self.event(MQCMD_COMMAND_EVENT, MQRC_COMMAND_PCF, groups, &words));
     }
 }

@@ -5,7 +5,7 @@ use keelmq_model::{ObjectKind, Reason, Refusal, Verb};
 use keelmq_pcf::Parameter;
 use keelmq_pcf::numbers::*;
 
-use super::name;
+use super::{name, who};
 use crate::leader::Leader;
 use crate::leader::audit::Actor;
 
@@ -60,7 +60,7 @@ impl Leader {
 
     /// For the first refusal of its kind in a minute, in the words of the audit trail.
     pub(in crate::leader) fn authority_refused(&mut self, actor: &Actor, action: &str, object: &str, why: &str) {
-        let what = format!("user {:?} was refused {}", actor.user, [action, object].join(" ").trim_end());
+        let what = format!("{} was refused {}", who(actor), [action, object].join(" ").trim_end());
         let queue = object.split_once("queue ").map(|(_, rest)| rest).filter(|rest| !rest.starts_with("manager"));
         let (queue, queue_manager) = queue.map_or(("", ""), |rest| rest.split_once(" at ").unwrap_or((rest, "")));
         let is_connection = action.contains("CONNECT") || ["ANSWER", "CALL"].contains(&action);
