@@ -3,17 +3,17 @@
 use std::future::poll_fn;
 use std::marker::PhantomData;
 use std::pin::Pin;
-use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes};
 use futures_util::{Stream, stream};
 use http_body::Body as _;
 use prost::Message;
-use tokio::time::timeout;
+use tokio::time::timeout_at;
 use tonic::body::Body;
 use tonic::codegen::http::HeaderMap;
 use tonic::{Code, Status};
 
+use crate::pace::Pace;
 use crate::rope::Rope;
 use crate::{Budget, HTTP2_FRAME_BYTES, PREFIX_BYTES, Share};
 
@@ -21,8 +21,6 @@ use crate::{Budget, HTTP2_FRAME_BYTES, PREFIX_BYTES, Share};
 const LARGE_BYTES: usize = HTTP2_FRAME_BYTES as usize;
 /// Each piece keeps a read buffer alive, so a message that comes in more is joined too.
 const MOST_PIECES: usize = 16;
-/// Others may be waiting for the share of a message that has stopped arriving.
-const STALL: Duration = Duration::from_secs(10);
 
 pub struct Incoming<T> {
     /// `None` after its end, or after an error.
@@ -34,6 +32,8 @@ pub struct Incoming<T> {
     limit: usize,
     budget: Option<Budget>,
     share: Share,
+    /// While a message that has a share is arriving.
+    pace: Option<Box<Pace>>,
     message: PhantomData<fn() -> T>,
 }
 
@@ -74,7 +74,7 @@ impl Parts {
 impl<T: Message + Default> Incoming<T> {
     pub(crate) fn new(body: Body, limit: usize, budget: Option<Budget>) -> Self {
         let (unread, prefix, parts) = (Bytes::new(), Vec::new(), Parts::None);
-        Self { body: Some(body), unread, prefix, parts, limit, budget, share: None, message: PhantomData }
+        Self { body: Some(body), unread, prefix, parts, limit, budget, share: None, pace: None, message: PhantomData }
     }
 
     /// The next message, or `None` at a clean end. Safe to cancel.
@@ -112,18 +112,15 @@ impl<T: Message + Default> Incoming<T> {
 
     async fn read(&mut self) -> Result<Option<T>, Status> {
         let Some(length) = self.next_length().await? else { return Ok(None) };
-        if let Some(budget) = self.budget.clone().filter(|_| length > LARGE_BYTES && self.share.is_none()) {
+        if let Some(budget) = self.budget.as_ref().filter(|_| length > LARGE_BYTES && self.share.is_none()).cloned() {
             self.share = budget.admit(length).await?;
+            self.pace = Some(Box::new(Pace::new(budget, 0)));
         }
         let decoded = if matches!(self.parts, Parts::None) && self.unread.len() >= length {
             T::decode(self.take_unread(length))
         } else {
             while self.parts.length() < length {
-                let filled = match self.share {
-                    Some(_) => timeout(STALL, self.fill()).await.unwrap_or(Ok(false)),
-                    None => self.fill().await,
-                };
-                if !filled? {
+                if !self.fill_at_pace().await? {
                     return Err(cut_short());
                 }
                 let piece = self.take_unread(length - self.parts.length());
@@ -136,6 +133,7 @@ impl<T: Message + Default> Incoming<T> {
             }
         };
         self.prefix.clear();
+        self.pace = None;
         decoded.map(Some).map_err(|error| Status::internal(error.to_string()))
     }
 
@@ -151,6 +149,16 @@ impl<T: Message + Default> Incoming<T> {
             (0, length) => Err(Status::out_of_range(format!("{length} bytes, and the limit is {}", self.limit))),
             _ => Err(Status::internal("it is marked as compressed")),
         }
+    }
+
+    async fn fill_at_pace(&mut self) -> Result<bool, Status> {
+        while let Some(due) = self.pace.as_ref().map(|pace| pace.due) {
+            match (timeout_at(due, self.fill()).await, &mut self.pace) {
+                (Ok(filled), _) => return filled,
+                (Err(_), pace) => pace.as_mut().map_or(Ok(()), |pace| pace.judge(self.parts.length()))?,
+            }
+        }
+        self.fill().await
     }
 
     /// Waits until something is unread. Returns false if the body ends first.

@@ -8,6 +8,7 @@ mod budget;
 mod call;
 mod incoming;
 mod outgoing;
+mod pace;
 mod rope;
 #[cfg(test)]
 mod tests;

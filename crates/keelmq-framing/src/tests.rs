@@ -1,9 +1,10 @@
-use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::stream::BoxStream;
 use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 use http_body::{Body as _, Frame};
 use tonic::body::Body;
@@ -25,14 +26,14 @@ fn sample(sizes: &[usize]) -> Sample {
     Sample { name: "x".repeat(sizes.len()), bodies: sizes.iter().map(body).collect() }
 }
 
-struct Pieces(VecDeque<Bytes>);
+struct Pieces(BoxStream<'static, Bytes>);
 
 impl http_body::Body for Pieces {
     type Data = Bytes;
     type Error = Status;
 
-    fn poll_frame(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Status>>> {
-        Poll::Ready(self.0.pop_front().map(|piece| Ok(Frame::data(piece))))
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Status>>> {
+        self.0.poll_next_unpin(context).map(|piece| piece.map(|piece| Ok(Frame::data(piece))))
     }
 }
 
@@ -45,7 +46,7 @@ async fn encoded(samples: Vec<Sample>) -> Vec<Bytes> {
 }
 
 fn incoming(pieces: impl IntoIterator<Item = Bytes>, budget: Option<Budget>) -> Incoming<Sample> {
-    Incoming::new(Body::new(Pieces(pieces.into_iter().collect())), 8 << 20, budget)
+    Incoming::new(Body::new(Pieces(stream::iter(Vec::from_iter(pieces)).boxed())), 8 << 20, budget)
 }
 
 #[tokio::test]
@@ -108,4 +109,33 @@ async fn a_budget_can_refuse_instead() {
     let [mut first, mut second] = [(); 2].map(|()| incoming(large.clone(), Some(budget.clone())));
     first.message().await.unwrap().unwrap();
     assert_eq!(second.message().await.unwrap_err().code(), Code::Aborted);
+}
+
+/// A message of 6 MiB, of which so much comes after each pause.
+async fn trickling(bytes: usize, pause_seconds: u64, budget: &Budget) -> Incoming<Sample> {
+    let wire = encoded(vec![sample(&[6 << 20])]).await.concat();
+    let pause = Duration::from_secs(pause_seconds);
+    let pieces = stream::iter(Vec::from_iter(wire.chunks(bytes).map(Bytes::copy_from_slice)));
+    let pieces = pieces.then(move |piece| tokio::time::sleep(pause).map(|()| piece));
+    Incoming::new(Body::new(Pieces(pieces.boxed())), 8 << 20, Some(budget.clone()))
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_message_keeps_its_share_only_while_nobody_else_wants_it() {
+    let large = encoded(vec![sample(&[3 << 20])]).await;
+    for budget in [Budget::new(8 << 20), Budget::refusing(8 << 20, || Status::aborted(""))] {
+        for (bytes, pause_seconds, has_rival, arrives) in
+            [(10_000, 1, false, true), (10_000, 1, true, false), (200_000, 1, true, true), (200_000, 21, false, false)]
+        {
+            let mut slow = trickling(bytes, pause_seconds, &budget).await;
+            let rival = async {
+                tokio::time::sleep(Duration::from_secs(2)).await;
+                while has_rival && incoming(large.clone(), Some(budget.clone())).message().await.is_err() {
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                }
+            };
+            let (outcome, ()) = tokio::join!(async move { slow.message().await }, rival);
+            assert_eq!(outcome.is_ok(), arrives, "{bytes} bytes every {pause_seconds} s, with a rival: {has_rival}");
+        }
+    }
 }
