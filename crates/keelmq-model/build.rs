@@ -7,6 +7,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     prost_build::Config::new()
         .bytes(["."])
         .btree_map(["."])
+        .skip_debug([".keelmq.v1.Hello", ".keelmq.v1.Proof"])
         // Rare and large: boxing them keeps the enums on the hot path small.
         .boxed(".keelmq.v1.Request.call.command")
         .boxed(".keelmq.v1.ClientFrame.hello")

@@ -6,6 +6,7 @@ mod builders;
 mod call;
 mod codes;
 pub mod distinguished;
+mod hello;
 mod idempotency;
 pub mod limits;
 mod message;
