@@ -45,6 +45,9 @@ async fn init_makes_all_that_a_queue_manager_and_its_users_need() {
     assert_eq!(call("certificate show --ca qm/ca", "").await.succeeds().matches("(revoked)").count(), 1);
     call("certificate renew --ca qm/ca app", "").await.fails(1, "is revoked");
     assert_contains(&call("certificate renew --ca qm/ca qm/a --host mq.example", "").await.succeeds(), "mq.example");
+    call("certificate authority --out next", "").await.succeeds();
+    call("certificate renew --ca next qm/b", "").await.fails(1, "--from");
+    call("certificate renew --ca next --from qm/ca qm/b", "").await.succeeds();
 }
 
 #[tokio::test]
@@ -84,4 +87,25 @@ async fn an_operator_at_a_standby_reaches_every_member_and_outlasts_a_failover()
     soon("a commit", session.commit()).await.unwrap();
     assert_drains(&session, "IN", ["held"]).await;
     verify().await.fails(1, "not every member could be checked");
+}
+
+#[tokio::test]
+async fn neither_help_nor_an_error_shows_a_secret_from_the_environment() {
+    let key = "-----BEGIN PRIVATE KEY-----\nhidden\n-----END PRIVATE KEY-----\n";
+    for (arguments, code) in [("serve --help", 0), ("put --help", 0), ("serve --check --qmgr QM1", 1), ("status", 1)] {
+        let mut command = keelmq(arguments.split(' '));
+        command.envs([("KEELMQ_TLS_KEY", key), ("KEELMQ_TLS_CERT", key), ("KEELMQ_TLS_CA", "missing.crt")]);
+        command.envs([("KEELMQ_USER", "app"), ("KEELMQ_PASSWORD", "hidden")]);
+        let finished = run(command, "").await;
+        assert!(finished.code == code && !format!("{finished:?}").contains("hidden"), "{finished:#?}");
+    }
+}
+
+#[tokio::test]
+async fn a_command_warns_that_its_own_certificate_is_about_to_expire() {
+    let (fixture, authority, _) = secured(1).await;
+    assert_eq!(fixture.call("status", "").await.errors, "");
+    // It is dated an hour back, so this is the last fifth of its life.
+    authority.renew(&tls_path(&fixture, "admin/tls.crt"), &[], std::time::Duration::from_secs(600)).unwrap();
+    fixture.call("status", "").await.fails(0, "the certificate of CN=admin");
 }

@@ -18,7 +18,7 @@ async fn await_trust(fixture: &Fixture, dialer: &Dialer) {
 
 #[tokio::test]
 async fn certificates_and_their_ca_are_replaced_under_load() {
-    let (mut fixture, _, session) = secured(3).await;
+    let (mut fixture, former, session) = secured(3).await;
     mqsc(&session, "ALTER QLOCAL(IN) MAXDEPTH(999999)").await;
     let pids: Vec<_> = fixture.members.iter().map(|member| member.pid()).collect();
     let path = |name: &str| tls_path(&fixture, name);
@@ -49,7 +49,7 @@ async fn certificates_and_their_ca_are_replaced_under_load() {
         trust(&["ca", "new"]);
         await_trust(&fixture, &dialer(Files { ca: Some(path("ca/ca.crt")), ..only_new.clone() })).await;
         for holder in HOLDERS {
-            new.renew(&path(holder).join("tls.crt"), &[], USUAL_LIFE).unwrap();
+            new.renew_from(&former, &path(holder).join("tls.crt"), &[], USUAL_LIFE).unwrap();
         }
         await_trust(&fixture, &dialer(only_new.clone())).await;
         trust(&["new"]);

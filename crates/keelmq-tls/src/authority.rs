@@ -8,7 +8,8 @@ use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
 use rcgen::KeyUsagePurpose::{CrlSign, DigitalSignature, KeyCertSign};
 use rcgen::{BasicConstraints, CertificateParams, CertificateRevocationListParams, DistinguishedName, DnType, IsCa};
 use rcgen::{Issuer, KeyIdMethod, KeyPair, PublicKeyData, RevokedCertParams, SerialNumber, SubjectPublicKeyInfo};
-use x509_parser::parse_x509_crl;
+use rustls::pki_types::CertificateDer;
+use x509_parser::{parse_x509_certificate, parse_x509_crl};
 
 use crate::private::{create_directory, write_new, write_over};
 use crate::trust::PROVIDER;
@@ -37,6 +38,7 @@ impl Files {
 
 pub struct Authority {
     directory: PathBuf,
+    der: CertificateDer<'static>,
     certificate: Certificate,
     issuer: Issuer<'static, KeyPair>,
 }
@@ -72,7 +74,7 @@ impl Authority {
         if !certificate.is_authority || certificate.public_key != key.subject_public_key_info() {
             return Err(FileError::new(&path, format!("is not the certificate of a CA whose key is {key_path:?}")));
         }
-        Ok(Self { directory: directory.into(), certificate, issuer: Issuer::from_ca_cert_der(&der, key)? })
+        Ok(Self { directory: directory.into(), certificate, issuer: Issuer::from_ca_cert_der(&der, key)?, der })
     }
 
     pub fn open_or_create(directory: &Path) -> Result<Self, FileError> {
@@ -102,7 +104,23 @@ impl Authority {
     /// Replaces the certificate at `path` with one for the same key and holder, who may gain `hosts`. Since only one
     /// file changes, nobody can read half of a pair.
     pub fn renew(&self, path: &Path, hosts: &[String], life: Duration) -> Result<Certificate, FileError> {
-        let old = Certificate::read(path)?.swap_remove(0);
+        self.renew_from(self, path, hosts, life)
+    }
+
+    /// The same for a certificate of this CA, or of the one that it replaces.
+    pub fn renew_from(
+        &self,
+        former: &Self,
+        path: &Path,
+        hosts: &[String],
+        life: Duration,
+    ) -> Result<Certificate, FileError> {
+        let der = files::certificates(path)?.swap_remove(0);
+        // Its holder may have sent it, and anyone can make a certificate with any name.
+        if !self.has_signed(&der) && !former.has_signed(&der) {
+            return Err(FileError::new(path, "was not issued by this CA; name the one that it replaces with --from"));
+        }
+        let old = Certificate::parse(&der, path)?;
         if files::key(path).is_ok() {
             return Err(FileError::new(
                 path,
@@ -112,11 +130,17 @@ impl Authority {
         let holder =
             Holder::of(&old).ok_or_else(|| FileError::new(path, "was not made by `keelmq`; ask its own CA"))?;
         let holder = holder.with_hosts(hosts).map_err(FileError)?;
-        if self.issued()?.iter().any(|(it, is_revoked)| *is_revoked && it.public_key == old.public_key) {
+        let issued = [self.issued()?, former.issued()?].concat();
+        if issued.iter().any(|(it, is_revoked)| *is_revoked && it.public_key == old.public_key) {
             return Err(FileError::new(path, "is revoked, and its key with it; use `keelmq certificate issue`"));
         }
         let (pem, certificate) = self.sign(&holder, &SubjectPublicKeyInfo::from_der(&old.public_key)?, life)?;
         write_over(path, pem).map(|()| certificate)
+    }
+
+    fn has_signed(&self, der: &[u8]) -> bool {
+        let both = parse_x509_certificate(&self.der).ok().zip(parse_x509_certificate(der).ok());
+        both.is_some_and(|((_, own), (_, other))| other.verify_signature(Some(own.public_key())).is_ok())
     }
 
     fn sign(

@@ -5,13 +5,13 @@ use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, CertificateRevocationListDer, PrivateKeyDer};
 use x509_parser::{parse_x509_certificate, parse_x509_crl};
 
 /// A large CA's revocation list has tens of megabytes.
 const MOST_BYTES: u64 = 128 << 20;
-const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 /// Where the PEM files are. One file may serve for several of them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -44,6 +44,10 @@ pub struct FileError(pub(crate) String);
 
 impl FileError {
     pub(crate) fn new(path: &Path, problem: impl std::fmt::Display) -> Self {
+        // A variable that should name the key's file is often given the key.
+        if path.to_string_lossy().contains("-----BEGIN") {
+            return Self("a TLS setting holds PEM text; put that in a file, and give the file's name".into());
+        }
         Self(format!("{path:?} {problem}"))
     }
 }
@@ -64,15 +68,22 @@ pub(crate) fn read(path: &Path) -> Result<Vec<u8>, FileError> {
     if !cure.is_empty() {
         return Err(FileError::new(path, cure));
     }
-    let mut contents = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut contents));
+    // Without a byte-order mark, which DER never has, bytes pass unchanged.
+    let (mut contents, mut decoder) = (Vec::new(), DecodeReaderBytesBuilder::new());
+    let decoder = decoder.utf8_passthru(true).strip_bom(true);
+    let read = File::open(path).and_then(|file| decoder.build(file).take(MOST_BYTES + 1).read_to_end(&mut contents));
     if read.map_err(|error| FileError::new(path, format!("cannot be read: {error}")))? as u64 > MOST_BYTES {
         return Err(FileError::new(path, format!("is larger than {} MiB", MOST_BYTES >> 20)));
     }
-    if contents.starts_with(BYTE_ORDER_MARK) {
-        contents.drain(..BYTE_ORDER_MARK.len());
-    }
     Ok(contents)
+}
+
+/// The parser silently passes over a section that does not begin its line: one that is indented, or that was appended
+/// with its byte-order mark, or to a file with no final newline.
+fn tidy(contents: &[u8]) -> String {
+    let text =
+        String::from_utf8_lossy(contents).replace('\u{feff}', "").replace("----------BEGIN", "-----\n-----BEGIN");
+    text.split(['\r', '\n']).flat_map(|line| [line.trim(), "\n"]).collect()
 }
 
 /// Every PEM section of this kind, or else the whole file if that is one in DER.
@@ -85,7 +96,8 @@ where
         return Ok(vec![contents.into()]);
     }
     let damaged = || FileError::new(path, format!("has a section {label} that is damaged or cut short"));
-    let sections: Vec<T> = T::pem_slice_iter(&contents).collect::<Result<_, _>>().map_err(|_| damaged())?;
+    let text = tidy(&contents);
+    let sections: Vec<T> = T::pem_slice_iter(text.as_bytes()).collect::<Result<_, _>>().map_err(|_| damaged())?;
     if sections.is_empty() {
         return Err(FileError::new(path, format!("has no line -----BEGIN {label}-----; is it the right file?")));
     }
@@ -103,12 +115,11 @@ pub(crate) fn revocation_lists(path: &Path) -> Result<Vec<CertificateRevocationL
 
 /// The parser's own errors quote the file, so they are not passed on.
 pub(crate) fn key(path: &Path) -> Result<PrivateKeyDer<'static>, FileError> {
-    let contents = read(path)?;
-    let text = String::from_utf8_lossy(&contents);
+    let text = tidy(&read(path)?);
     if text.contains("BEGIN ENCRYPTED PRIVATE KEY") || text.contains("Proc-Type: 4,ENCRYPTED") {
         let cure = "holds an encrypted key; decrypt it with `openssl pkey -in FILE -out NEW`, and keep that private";
         return Err(FileError::new(path, cure));
     }
-    PrivateKeyDer::from_pem_slice(&contents)
+    PrivateKeyDer::from_pem_slice(text.as_bytes())
         .map_err(|_| FileError::new(path, "holds no whole private key in PEM (PKCS#8, RSA or EC)"))
 }

@@ -12,7 +12,7 @@ const BUSY_BYTES: usize = 2048;
 
 /// Reads in large pieces while much is arriving. A quiet connection has no buffer, and makes no extra copy.
 pub(crate) struct ReadAhead<S> {
-    pub(crate) socket: S,
+    socket: S,
     buffer: Vec<u8>,
     taken: usize,
     is_busy: bool,

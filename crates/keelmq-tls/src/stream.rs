@@ -50,10 +50,6 @@ impl<S> Stream<S> {
         self.peer.as_ref()
     }
 
-    pub fn get_ref(&self) -> &S {
-        &self.inner.get_ref().0.socket
-    }
-
     /// Comes before every read and write, so nothing passes once a revocation has been read.
     fn check(&mut self) -> io::Result<()> {
         let generation = self.tls.generation();

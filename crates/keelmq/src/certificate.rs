@@ -56,9 +56,12 @@ pub(crate) enum Command {
     },
     /// Replace certificates with new ones for the same keys. Whoever uses the files needs no restart
     Renew {
-        /// The CA's directory, which may be another than before
+        /// The CA's directory
         #[arg(long, value_name = "DIR")]
         ca: PathBuf,
+        /// The directory of the CA that issued them, if --ca takes its place
+        #[arg(long, value_name = "DIR")]
+        from: Option<PathBuf>,
         /// Certificates, or directories with a tls.crt
         #[arg(value_name = "PATH", required = true)]
         paths: Vec<PathBuf>,
@@ -118,10 +121,10 @@ pub(crate) fn run(command: Command) -> Result<()> {
                 eprintln!("The queue manager must have the user: DEFINE USER('{user}'), and then SET AUTHREC.");
             }
         }
-        Command::Renew { ca, paths, host, life } => {
-            let authority = Authority::open(&ca)?;
+        Command::Renew { ca, from, paths, host, life } => {
+            let (authority, former) = (Authority::open(&ca)?, Authority::open(from.as_ref().unwrap_or(&ca))?);
             for path in paths {
-                show(&authority.renew(&certificate_at(path), &host, life.duration())?, false)?;
+                show(&authority.renew_from(&former, &certificate_at(path), &host, life.duration())?, false)?;
             }
         }
         Command::Revoke { ca, path, user, serial } => revoke(&Authority::open(&ca)?, path, user, serial)?,

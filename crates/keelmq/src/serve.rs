@@ -79,10 +79,10 @@ pub(crate) struct Arguments {
     #[arg(long, env = "KEELMQ_CONNAME", value_name = "LIST")]
     conname: Option<String>,
     /// This member's certificate chain, in PEM. Without one, it serves only this machine
-    #[arg(long, env = "KEELMQ_TLS_CERT", value_name = "FILE")]
+    #[arg(long, env = "KEELMQ_TLS_CERT", hide_env_values = true, value_name = "FILE")]
     tls_cert: Option<PathBuf>,
     /// The certificate's private key, in PEM
-    #[arg(long, env = "KEELMQ_TLS_KEY", value_name = "FILE")]
+    #[arg(long, env = "KEELMQ_TLS_KEY", hide_env_values = true, value_name = "FILE")]
     tls_key: Option<PathBuf>,
     /// The CAs of members, partners and applications, in PEM. All these files are read again when they change
     #[arg(long, env = "KEELMQ_TLS_CA", value_name = "FILE")]

@@ -44,3 +44,17 @@ fn a_user_cannot_be_given_what_only_a_member_has() {
         assert_fails(Holder::member("QM1", &[host.into()]), "is not a host name");
     }
 }
+
+#[test]
+fn only_what_the_ca_or_its_forerunner_issued_and_has_not_revoked_is_renewed() {
+    let (site, new) = (Site::new(), Site::new());
+    let renew = |name: &str| new.authority.renew_from(&site.authority, &site.path(name), &[], USUAL_LIFE);
+    let stranger = Site::new();
+    site.write("posing.crt", stranger.read("a/tls.crt"));
+    assert_fails(renew("posing.crt"), "was not issued by this CA");
+    assert_fails(new.authority.renew(&site.path("a/tls.crt"), &[], USUAL_LIFE), "--from");
+    site.revoke("app");
+    assert_fails(renew("app/tls.crt"), "is revoked");
+    // The second time it is the new CA's own.
+    assert_eq!(renew("a/tls.crt").unwrap().issuer, renew("a/tls.crt").unwrap().issuer);
+}

@@ -61,6 +61,31 @@ fn files_work_as_people_save_them() {
 }
 
 #[test]
+fn no_section_is_passed_over_however_files_were_joined() {
+    let site = Site::new();
+    let (first, second) = (site.read("a/tls.crt"), site.read("a/ca.crt"));
+    let wide = format!("\u{feff}{first}{second}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    for (contents, count) in [
+        (format!("{}{second}", first.trim_end()).into_bytes(), 2),
+        (format!("{first}\u{feff}{second}").into_bytes(), 2),
+        (format!("{first}  {}", second.replace('\n', "\n  ")).into_bytes(), 2),
+        (wide, 2),
+        (format!("{first}# {}", second.replace('\n', "\n# ")).into_bytes(), 1),
+    ] {
+        site.write("joined.pem", &contents);
+        assert_eq!(files::certificates(&site.path("joined.pem")).unwrap().len(), count, "{}", contents.escape_ascii());
+    }
+}
+
+#[test]
+fn a_key_that_is_given_in_place_of_its_file_is_not_shown() {
+    let site = Site::new();
+    let key = site.read("app/tls.key");
+    let error = Tls::for_client(Files { key: Some(key.clone().into()), ..site.files("app") }).unwrap_err().to_string();
+    assert!(error.contains("put that in a file") && key.lines().all(|line| !error.contains(line)), "{error}");
+}
+
+#[test]
 fn coming_expiry_and_an_exposed_key_are_reported() {
     let (site, day) = (Site::new(), Duration::from_secs(86_400));
     let member = site.member("a").unwrap();

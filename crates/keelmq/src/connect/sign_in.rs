@@ -3,6 +3,7 @@
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::sync::OnceLock;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use keelmq_client::{ClientConfig, Dialer};
@@ -80,6 +81,9 @@ impl SignIn {
             return Ok(dialer.clone());
         }
         let mut dialer = config.dialer()?;
+        for expiry in dialer.tls().iter().flat_map(|tls| tls.expiries()).filter(|it| it.is_near(SystemTime::now())) {
+            eprintln!("keelmq: {expiry}");
+        }
         let user = dialer.user().to_owned();
         let lacks_proof = !user.is_empty() && dialer.password().is_empty() && config.tls_cert.is_none();
         // The prompt reads the terminal, so standard input may be a pipe of messages.
