@@ -18,7 +18,7 @@ async fn channel(fixture: &Fixture, member: usize) -> Channel {
 }
 
 async fn stub(fixture: &Fixture, member: usize) -> QueueManagerClient {
-    keelmq_proto::connect(&fixture.members[member].address).await.unwrap()
+    fixture.dialer().connect(&fixture.members[member].address).await.unwrap()
 }
 
 async fn put(stub: &mut QueueManagerClient, queue: &str, message: impl Into<Message>) -> Result<Bytes, Status> {

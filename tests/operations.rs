@@ -58,7 +58,7 @@ async fn a_key_puts_once_through_every_door() {
     for address in fixture.addresses() {
         let (message, idempotency_key) = (Some(Message::text("again")), Some(IdempotencyKey::new("invoice-1")));
         let request = PutRequest { queue: "IN".into(), message, idempotency_key, ..PutRequest::default() };
-        let answer = keelmq_proto::connect(&address).await.unwrap().put(request).await.unwrap();
+        let answer = keelmq_proto::Dialer::default().connect(&address).await.unwrap().put(request).await.unwrap();
         assert_eq!(answer.into_inner().message_id, id.0[..]);
     }
     assert_empty(&restarted, "IN").await;

@@ -4,6 +4,7 @@ mod http;
 mod limits;
 mod operator;
 mod passwords;
+mod relays;
 mod table;
 
 use bytes::Bytes;

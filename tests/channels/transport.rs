@@ -58,7 +58,7 @@ async fn messages_larger_than_every_window_keep_their_place() {
 async fn a_unary_put_can_name_a_queue_manager() {
     let pair = Pair::started(1, 1).await;
     pair.join(&pair.far.connection_name(), "").await;
-    let mut stub = keelmq_proto::connect(&pair.near.members[0].address).await.unwrap();
+    let mut stub = pair.near.dialer().connect(&pair.near.members[0].address).await.unwrap();
     let (queue, queue_manager) = ("IN".into(), "QM2".into());
     stub.put(PutRequest { queue, queue_manager, message: Some("far".into()), ..PutRequest::default() }).await.unwrap();
     pair.assert_arrives(vec!["far".into()]).await;

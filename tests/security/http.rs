@@ -2,6 +2,7 @@
 
 use keelmq_local::free_addresses;
 use rustix::fs::{CWD, FileType, Mode, mknodat};
+use tonic::codegen::Service;
 
 use super::*;
 
@@ -23,6 +24,25 @@ async fn no_web_page_can_call_a_member_on_its_machine() {
         assert_eq!(http_get(&http, "/healthz", &headers).await.unwrap().0, 200, "{headers}");
     }
     assert_contains(&fixture.log(0), "--http-host");
+    // Without TLS a browser speaks only HTTP/1.
+    assert_eq!(http_get(&fixture.members[0].address, "/keelmq.v1.QueueManager/Status", "").await, None);
+}
+
+#[tokio::test]
+async fn no_web_page_can_use_the_grpc_port_with_its_browsers_certificate() {
+    let (secured, _admin) = Secured::started(1).await;
+    let mut connection = secured.dialer().open(&secured.members[0].address).await.unwrap();
+    for (kind, origin, is_refused) in [
+        ("application/grpc+proto", None, false),
+        ("text/plain", None, true),
+        ("application/grpc", Some("https://page.example"), true),
+    ] {
+        let request = tonic::codegen::http::Request::post("/keelmq.v1.QueueManager/Status");
+        let request = origin.into_iter().fold(request.header("content-type", kind), |it, at| it.header("origin", at));
+        std::future::poll_fn(|context| connection.poll_ready(context)).await.unwrap();
+        let answer = connection.call(request.body(tonic::body::Body::empty()).unwrap()).await.unwrap();
+        assert_eq!(answer.headers().get(REASON_KEY).is_some_and(|it| it == "2035"), is_refused, "{kind} {origin:?}");
+    }
 }
 
 async fn assert_live_but_not_ready(secured: &Secured) {

@@ -77,3 +77,18 @@ async fn only_those_who_have_signed_in_may_send_much() {
     session.commit().await.unwrap();
     assert_empty(&admin, "IN").await;
 }
+
+#[tokio::test]
+async fn a_large_frame_may_not_wait_for_many_hashes() {
+    let (secured, _admin) = Secured::started(1).await;
+    let command = Call::Command(Box::new(keelmq_mqsc::command("DEFINE USER(app) PASSWORD('word') REPLACE").unwrap()));
+    let put = Call::Put(keelmq_model::Put { queue: "IN".into(), body: vec![0; 3 << 20].into(), ..Default::default() });
+    let calls = std::iter::repeat_n(command, 17).chain([put]);
+    let requests = calls.zip(1..).map(|(call, number)| Request { number, call: Some(call) }).collect();
+    let first = ClientFrame { hello: Some(Box::new(hello(secured.dialer(), ""))), ..ClientFrame::default() };
+    let frames = tokio_stream::iter([first, ClientFrame { requests, ..ClientFrame::default() }]);
+    let connection = secured.dialer().open(&secured.members[0].address).await.unwrap();
+    let answers = connection.session(frames.chain(tokio_stream::pending())).await.unwrap().into_stream();
+    let failure = soon("a refusal", std::pin::pin!(answers.filter_map(Result::err)).next()).await.unwrap();
+    assert_contains(failure.message(), "may set 16 passwords");
+}

@@ -110,6 +110,7 @@ fn connector(Files { certificate, key, ca, .. }: &Files) -> TlsConnector {
     let read = |path| CertificateDer::pem_file_iter(path).unwrap().map(Result::unwrap);
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(read(ca.as_ref().unwrap()));
+    #[allow(deprecated, reason = "members use ring too")]
     let builder = ClientConfig::builder_with_provider(tokio_rustls::rustls::crypto::ring::default_provider().into());
     let builder = builder.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots);
     let config = match certificate.as_ref().zip(key.as_ref()) {

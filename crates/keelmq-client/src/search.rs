@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use keelmq_model::{Reason, Refusal};
@@ -76,6 +77,7 @@ pub(crate) struct Search {
     redirected_by: Option<Place>,
     records: HashMap<(String, String), Record>,
     answered: bool,
+    shook_hands: AtomicBool,
     cause: String,
     refusal: Option<Refusal>,
 }
@@ -146,9 +148,14 @@ impl Search {
         due.then(|| (elapsed / 32).min(LONGEST_PAUSE))
     }
 
-    /// Whether any member has said that it is a standby.
+    /// A member that completes a handshake is alive, though it may take seconds to check a password.
+    pub(crate) fn note_handshake(&self) {
+        self.shook_hands.store(true, Relaxed);
+    }
+
+    /// Whether any member has completed a handshake, or said that it is a standby.
     pub(crate) fn is_answered(&self) -> bool {
-        self.answered
+        self.answered || self.shook_hands.load(Relaxed)
     }
 
     /// Whether the queue manager at these places is not just failing over.

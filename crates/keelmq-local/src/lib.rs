@@ -197,10 +197,12 @@ impl LocalQueueManager {
                     bail!("member {} ended ({exit}): {}", member.name, member.last_log_line());
                 }
             }
+            let asked = Instant::now();
             match self.dialer.ask_status(&self.addresses()).await {
                 Ok((_, status)) if wanted(&status) => return Ok(status),
                 last if Instant::now() > deadline => bail!("the members did not get ready in time: {last:?}"),
-                _ => sleep(POLL_INTERVAL).await,
+                // Each round costs a handshake with every member, which must not starve them on a busy machine.
+                _ => sleep((asked.elapsed() * 4).clamp(POLL_INTERVAL, POLL_INTERVAL * 50)).await,
             }
         }
     }

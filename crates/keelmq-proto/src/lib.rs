@@ -47,11 +47,6 @@ pub const WINDOW_BYTES: u32 = 8 << 20;
 pub const PING_INTERVAL: Duration = Duration::from_secs(1);
 pub const PING_TIMEOUT: Duration = Duration::from_secs(4);
 
-/// Connects to a member on this machine that has no certificate.
-pub async fn connect(address: &str) -> Result<QueueManagerClient, DialError> {
-    Dialer::default().connect(address).await
-}
-
 /// What went wrong, in words: the outer layers of a transport error say only "transport error".
 pub fn root_cause(mut error: &(dyn std::error::Error + 'static)) -> String {
     while let Some(source) = error.source() {

@@ -4,9 +4,9 @@ use std::error::Error as _;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::{FutureExt, Stream, StreamExt, stream};
+use futures_util::{Stream, StreamExt, stream};
 use keelmq_framing::{Frames, Incoming};
-use keelmq_model::{Proof, WatchRequest};
+use keelmq_model::Proof;
 use keelmq_proto::Connection;
 use prost::Message;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -15,6 +15,7 @@ use tonic::{Code, Request, Status};
 use crate::caller::{establish, visitor};
 use crate::member::Member;
 use crate::port::Visitor;
+use crate::relay::Relay;
 use crate::routing::Active;
 use crate::unary::Failure;
 
@@ -44,6 +45,11 @@ pub(crate) trait Inbound: Message + Default + 'static {
     /// Whether a stream's first answer shows that its caller has signed in.
     fn is_welcome(_answer: &Self::Outbound) -> bool {
         false
+    }
+
+    /// Whether this first frame would sign in, by what this member has applied of the log.
+    fn would_sign_in(&self, _member: &Member) -> impl Future<Output = bool> + Send {
+        std::future::ready(false)
     }
 
     fn serve_here(
@@ -113,15 +119,13 @@ async fn find_active<F: Inbound>(
             Active::Here { term } => return Ok(first.serve_here(member, *term, rest).await),
             Active::At { address, .. } if !must_relay(address) => return redirect(address),
             Active::At { address, .. } => {
+                let Some(relay) = Relay::admit(member, visitor, &first).await else { break };
                 // An active member that is frozen accepts connections, but the caller has just given up on it.
                 let replaced = member.router.await_active(&active);
-                let reached = async {
-                    let connection = member.dialer.open(address).await.ok()?;
-                    connection.queue_manager().watch(WatchRequest {}).await.ok().map(|_| connection)
-                };
+                let reached = member.relays.reach(&member.dialer, address);
                 let connection = tokio::select! { connection = reached => connection, _ = replaced => None };
                 if let Some(connection) = connection {
-                    return relay(member, visitor.clone(), active, connection, first, rest).await;
+                    return relay.run(member, active, connection, first, rest).await;
                 }
             }
             Active::Unknown => {}
@@ -129,23 +133,6 @@ async fn find_active<F: Inbound>(
         failed = active;
     }
     redirect("")
-}
-
-async fn relay<F: Inbound>(
-    member: &Member,
-    visitor: Arc<Visitor>,
-    active: Active,
-    connection: Connection,
-    first: F,
-    rest: Incoming<F>,
-) -> Result<Frames<F::Outbound>, Status> {
-    let rest = tokio_stream::StreamExt::map_while(rest.into_stream(), Result::ok);
-    // Nothing more is read from a stranger.
-    let rest = async move { visitor.until_signed_in().map(|()| rest).await }.flatten_stream();
-    let answers = F::call(connection, stream::iter([first]).chain(rest)).await?.into_stream();
-    let mut watcher = member.router.active();
-    let replaced = async move { watcher.wait_for(|now| *now != active).await.is_ok() };
-    Ok(answers.take_until(replaced).boxed())
 }
 
 /// Tells a frame that we cannot read, which sending again would not mend, from a broken connection.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use axum::http::HeaderMap;
+use bytes::Bytes;
 use keelmq_model::{Hello, PasswordCheck, Reason, Refusal};
 use keelmq_proto::SESSION_KEY;
 
@@ -82,8 +83,13 @@ pub(crate) async fn is_administrator(member: &Member, caller: &Hello) -> bool {
 /// Whether a call has the id and the secret of a session. That stands for having signed in.
 pub(crate) async fn has_session(member: &Member, headers: &HeaderMap) -> bool {
     let Some(pass) = binary(headers, SESSION_KEY).filter(|pass| pass.len() == ID_BYTES * 2) else { return false };
-    let is_known = member.router.ask(move |engine| engine.knows_session(&pass[..ID_BYTES], &pass[ID_BYTES..]));
-    is_known.await.unwrap_or(false)
+    let mut id = Bytes::from(pass);
+    let secret = id.split_off(ID_BYTES);
+    knows_session(member, id, secret).await
+}
+
+pub(crate) async fn knows_session(member: &Member, id: Bytes, secret: Bytes) -> bool {
+    member.router.ask(move |engine| engine.knows_session(&id, &secret)).await.unwrap_or(false)
 }
 
 /// For a refusal that the engine has not seen. Only the active member can add it to the audit trail.

@@ -22,6 +22,7 @@ mod operator;
 pub mod password;
 mod port;
 mod recent_log;
+mod relay;
 mod routing;
 mod script;
 mod scrub;

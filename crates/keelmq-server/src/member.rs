@@ -21,6 +21,7 @@ use crate::machine::EngineMachine;
 use crate::operator::OperatorSocket;
 use crate::password::Passwords;
 use crate::port::Port;
+use crate::relay::Relays;
 use crate::routing::Router;
 use crate::space::Space;
 use crate::{ReplicaSettings, Scripts, grpc, memory, scrub};
@@ -80,6 +81,7 @@ pub(crate) struct Member {
     pub(crate) router: Router,
     /// To the other members.
     pub(crate) dialer: Dialer,
+    pub(crate) relays: Relays,
     pub(crate) passwords: Arc<Passwords>,
     pub(crate) complaints: Complaints,
     /// The gRPC port, once it serves.
@@ -218,6 +220,7 @@ async fn run(
         replica: replica.clone(),
         router,
         dialer: Dialer::new(tls.clone()).to_members(),
+        relays: Relays::new(crowd.clone()),
         passwords: Passwords::new(crowd.clone()).map_err(Error::Runtime)?,
         complaints: Complaints::default(),
         port: OnceLock::new(),

@@ -14,6 +14,7 @@ use std::time::Duration;
 use axum::Router;
 use axum::http::{Request, StatusCode};
 use axum::response::IntoResponse;
+use futures_util::FutureExt;
 use futures_util::future::{Either, ready};
 use hyper::server::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
@@ -42,6 +43,8 @@ const STREAMS_PER_CONNECTION: u32 = 1024;
 const HEADER_BYTES: usize = 16 << 10;
 /// A connection whose descriptor is this high is one of a crowd.
 const CROWD_FROM: i32 = 1024;
+/// So many connections of members are kept out of the crowd even then. Beyond that, they are a crowd's relays.
+const MEMBERS_APART: usize = 64;
 
 pub(crate) struct Port {
     routes: Router,
@@ -71,21 +74,22 @@ impl Port {
     /// Every handshake, and the connections of a crowd, go to the crowd's runtime: thousands that are ready at once
     /// would keep heartbeats waiting until an election began.
     pub(crate) async fn accept(self: Arc<Self>, mut listener: Listener, crowd: Handle) -> std::convert::Infallible {
-        let here = Handle::current();
+        let (here, apart) = (Handle::current(), Arc::new(Semaphore::new(MEMBERS_APART)));
         loop {
             let (socket, address) = listener.next().await;
-            let home = if socket.as_raw_fd() < CROWD_FROM { &here } else { &crowd };
+            let is_crowded = socket.as_raw_fd() >= CROWD_FROM;
+            let home = if is_crowded { &crowd } else { &here };
             let Some(socket) = register(socket, home) else { continue };
             let Some(tls) = self.tls.clone() else {
                 home.spawn(self.clone().converse(socket, Visitor::nearby(Standing::Local, address.to_string()), None));
                 continue;
             };
-            let (mut place, expelled) = self.lobby.enter(address);
+            let (mut place, expelled) = self.lobby.enter(address).await;
             if let Some(expelled) = expelled {
                 self.complaints
                     .warn(format_args!("too many connections have not signed in; closing one from {expelled}"));
             }
-            let (port, home, here) = (self.clone(), home.clone(), here.clone());
+            let (port, home, here, apart) = (self.clone(), home.clone(), here.clone(), apart.clone());
             crowd.spawn(async move {
                 let handshake = Box::pin(port.shake_hands(&tls, socket, address, place.turn()));
                 let stream = place.during(handshake).await??;
@@ -93,7 +97,8 @@ impl Port {
                 let is_member = certificate.as_ref().is_some_and(|peer| tls.is_member(peer));
                 let conversation =
                     port.converse(stream, Visitor::stranger(address, certificate, is_member), Some(place));
-                Some(if is_member { here } else { home }.spawn(conversation))
+                let seat = (is_member && is_crowded).then(|| apart.try_acquire_owned().ok()).flatten();
+                Some(if seat.is_some() { here } else { home }.spawn(conversation.map(|()| drop(seat))))
             });
         }
     }

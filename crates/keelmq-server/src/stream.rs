@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tonic::{Request, Status};
 
-use crate::caller::visitor;
+use crate::caller::{Caller, visitor};
 use crate::connection::Requests;
 use crate::door::{self, Approach, Inbound, blame};
 use crate::gate;
@@ -26,6 +26,8 @@ use crate::unary::Failure;
 const STRANGERS_BYTES: usize = 64 << 10;
 /// Its handles, holds, marks and requests, each of which takes far more memory than bytes.
 const STRANGERS_ITEMS: usize = 1024;
+/// A large frame keeps its share of the budget while its passwords are hashed.
+const LARGE_FRAME_PASSWORDS: usize = 16;
 
 /// A resume that has more to present than a stranger may shows its session's secret first, in the metadata.
 pub(crate) async fn serve(
@@ -84,14 +86,20 @@ async fn pass_on(
         if let Some(hello) = &mut frame.hello {
             (hello.proof, hello.password) = Default::default();
         }
+        let (share, mut hashes) = (rest.take_share(), 0);
         for request in &mut frame.requests {
             if let Some(Call::Command(command)) = &mut request.call
                 && has_password(command)
             {
+                hashes += 1;
+                if share.is_some() && hashes > LARGE_FRAME_PASSWORDS {
+                    let limit = format!("a frame of over 2 MiB may set {LARGE_FRAME_PASSWORDS} passwords");
+                    return Err(Status::invalid_argument(limit));
+                }
                 Box::pin(passwords.conceal(command)).await?;
             }
         }
-        requests.send_with(frame, rest.take_share()).await;
+        requests.send_with(frame, share).await;
         requests.until_unclogged().await;
         next = rest.message().await.map_err(blame)?;
     }
@@ -116,6 +124,14 @@ impl Inbound for ClientFrame {
 
     fn is_welcome(answer: &ServerFrame) -> bool {
         matches!(answer.responses.first(), Some(Response { event: Some(Event::Welcome(_)) }))
+    }
+
+    async fn would_sign_in(&self, member: &Member) -> bool {
+        let Some(hello) = self.hello.as_deref() else { return false };
+        if hello.welcomed_epoch > 0 {
+            return gate::knows_session(member, hello.session.clone(), hello.secret.clone()).await;
+        }
+        gate::sign_in(member, &mut Caller { hello: hello.clone(), is_forwarded: false }, "a session").await.is_ok()
     }
 
     /// Reading has a task of its own, so that a frame with a share of the budget never waits for the client to read.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
+use axum::http::{HeaderMap, header};
 use axum::middleware::Next;
 use axum::response::Response;
 use keelmq_model::{Reason, SignInRequest, Standing};
@@ -29,6 +30,9 @@ async fn admit(Service { member, unary }: &Service, request: &mut axum::http::re
         gate::report(member, &caller()?.hello, &format!("{what}: {cause}"));
         Err(Reason::NOT_AUTHORIZED.because(cause).into())
     };
+    if may_be_a_web_page(&request.headers) {
+        refuse("a call", "it is not gRPC, or it comes from a web page")?;
+    }
     match request.uri.path().trim_start_matches('/').split_once('/').unwrap_or_default() {
         ("keelmq.replication.Replication", _) if is_local || visitor.is_member => {}
         ("keelmq.replication.Replication", _) => {
@@ -75,4 +79,10 @@ async fn admit(Service { member, unary }: &Service, request: &mut axum::http::re
         }
     }
     Ok(())
+}
+
+/// A browser speaks HTTP/2 over TLS, and would show its user's certificate whichever page made the request.
+fn may_be_a_web_page(headers: &HeaderMap) -> bool {
+    let is_grpc = headers.get(header::CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(b"application/grpc"));
+    !is_grpc || headers.contains_key(header::ORIGIN)
 }

@@ -49,6 +49,8 @@ pub(crate) struct Passwords {
     key: [u8; 32],
     memory: Mutex<Memory>,
     threads: Arc<Semaphore>,
+    /// Held by the one command that is in line for a thread.
+    concealing: tokio::sync::Mutex<()>,
     runtime: Handle,
 }
 
@@ -66,7 +68,8 @@ impl Passwords {
         let mut key = [0; 32];
         getrandom::fill(&mut key).map_err(|error| std::io::Error::other(format!("no random numbers: {error}")))?;
         let threads = std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 4).clamp(1, 4));
-        Ok(Arc::new(Self { key, memory: Mutex::default(), threads: Arc::new(Semaphore::new(threads)), runtime }))
+        let (threads, concealing) = (Arc::new(Semaphore::new(threads)), tokio::sync::Mutex::default());
+        Ok(Arc::new(Self { key, memory: Mutex::default(), threads, concealing, runtime }))
     }
 
     pub(crate) async fn check(self: &Arc<Self>, attempt: Attempt<'_>) -> Result<Verdict, Busy> {
@@ -124,8 +127,10 @@ impl Passwords {
         verdict
     }
 
-    /// As [`super::conceal`], in line with those who sign in.
+    /// As [`super::conceal`], in line with those who sign in. Any user can send such commands, if only to be
+    /// refused, so all together have one place in that line.
     pub(crate) async fn conceal(&self, command: &mut Command) -> Result<(), tonic::Status> {
+        let _place = self.concealing.lock().await;
         let mut taken = std::mem::take(command);
         let concealed = self.on_a_thread(move || super::conceal(&mut taken, super::hash).map(|()| taken)).await?;
         *command = concealed.map_err(|error| tonic::Status::unavailable(error.to_string()))?;
@@ -176,5 +181,18 @@ mod tests {
             assert_eq!(one.await, Ok(Verdict::Right));
         }
         assert_eq!(check("APP", "right").now_or_never(), Some(Ok(Verdict::Right)));
+    }
+
+    #[tokio::test]
+    async fn commands_that_set_passwords_do_not_keep_a_sign_in_waiting() {
+        let passwords = Passwords::new(Handle::current()).unwrap();
+        let threads = passwords.threads.available_permits() as u32;
+        let stalled = passwords.threads.acquire_many(threads).await.unwrap();
+        let mut commands = vec![Command::default(); 100];
+        let mut line: Vec<_> = commands.iter_mut().map(|command| Box::pin(passwords.conceal(command))).collect();
+        assert!(line.iter_mut().all(|one| one.now_or_never().is_none()));
+        drop(stalled);
+        line.remove(0).await.unwrap();
+        assert_eq!(passwords.threads.available_permits() as u32, threads);
     }
 }

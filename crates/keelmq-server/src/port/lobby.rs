@@ -5,10 +5,12 @@ use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 pub(super) struct Lobby {
     capacity: usize,
+    /// One that is expelled keeps its descriptor until its task next runs, so there are a few more than places.
+    descriptors: Arc<Semaphore>,
     register: Mutex<Register>,
 }
 
@@ -35,6 +37,7 @@ pub(super) struct Place {
     arrival: u64,
     kept: oneshot::Receiver<()>,
     turn: Arc<tokio::sync::Mutex<()>>,
+    _descriptor: Option<OwnedSemaphorePermit>,
 }
 
 /// One host can have any address in an IPv6 network.
@@ -47,11 +50,13 @@ pub(crate) fn origin(address: IpAddr) -> IpAddr {
 
 impl Lobby {
     pub(super) fn new(capacity: usize) -> Arc<Self> {
-        Arc::new(Self { capacity, register: Mutex::default() })
+        let descriptors = Arc::new(Semaphore::new(capacity + capacity / 64 + 2));
+        Arc::new(Self { capacity, descriptors, register: Mutex::default() })
     }
 
     /// Also says from which address another connection was expelled to make room.
-    pub(super) fn enter(self: &Arc<Self>, address: IpAddr) -> (Place, Option<IpAddr>) {
+    pub(super) async fn enter(self: &Arc<Self>, address: IpAddr) -> (Place, Option<IpAddr>) {
+        let _descriptor = self.descriptors.clone().acquire_owned().await.ok();
         let (mut register, address) = (self.register.lock(), origin(address));
         let largest = register.by_size.last().filter(|_| register.present >= self.capacity).map(|(_, it)| *it);
         if let Some(largest) = largest {
@@ -63,7 +68,7 @@ impl Lobby {
             party.places.insert(arrival, keeper);
             party.turn.clone()
         });
-        (Place { lobby: self.clone(), address, arrival, kept, turn }, largest)
+        (Place { lobby: self.clone(), address, arrival, kept, turn, _descriptor }, largest)
     }
 }
 
@@ -119,11 +124,12 @@ mod tests {
     #[test]
     fn a_flood_from_one_network_expels_only_its_own_oldest() {
         let lobby = Lobby::new(4);
-        let enter = |address: &str| lobby.enter(address.parse().unwrap()).0;
+        let enter = |address: &str| lobby.enter(address.parse().unwrap()).now_or_never().unwrap().0;
         let mut places =
             ["192.0.2.1", "2001:db8::1", "2001:db8::2", "2001:db8::3", "2001:db8::4", "192.0.2.2"].map(enter);
         let is_expelled = places.each_mut().map(|it| it.during(std::future::pending::<()>()).now_or_never().is_some());
         assert_eq!(is_expelled, [false, true, true, false, false, false]);
+        assert!(lobby.enter([192, 0, 2, 3].into()).now_or_never().is_none(), "the expelled have yet to go");
         drop(places);
         let register = lobby.register.lock();
         assert_eq!((register.present, register.parties.len(), register.by_size.len()), (0, 0, 0));

@@ -31,6 +31,9 @@ impl<S: AsyncRead + Unpin> AsyncRead for Metered<S> {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
+        if self.visitor.is_dismissed() {
+            return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into()));
+        }
         if self.socket.limit() == 0 {
             if !self.visitor.is_signed_in() {
                 return Poll::Pending;
@@ -82,5 +85,7 @@ mod tests {
         visitor.sign_in();
         socket.read_to_end(&mut read).now_or_never().unwrap().unwrap();
         assert_eq!(read, sent);
+        visitor.dismiss();
+        assert!(socket.read_to_end(&mut read).now_or_never().unwrap().is_err());
     }
 }

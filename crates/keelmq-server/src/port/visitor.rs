@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use keelmq_model::{Proof, Standing};
 use keelmq_tls::Peer;
@@ -18,13 +19,21 @@ pub(crate) struct Visitor {
     /// It has no way to another member, so a standby relays for it.
     pub(crate) is_confined: bool,
     signed_in: SetOnce<()>,
+    is_dismissed: AtomicBool,
 }
 
 impl Visitor {
     pub(super) fn stranger(address: IpAddr, certificate: Option<Arc<Peer>>, is_member: bool) -> Self {
         let (address, signed_in) = (address.to_string(), SetOnce::new());
-        let visitor =
-            Self { standing: Standing::Stranger, address, certificate, is_member, is_confined: false, signed_in };
+        let visitor = Self {
+            standing: Standing::Stranger,
+            address,
+            certificate,
+            is_member,
+            is_confined: false,
+            signed_in,
+            is_dismissed: false.into(),
+        };
         if visitor.is_queue_manager() {
             visitor.sign_in();
         }
@@ -34,7 +43,15 @@ impl Visitor {
     /// One that is known to be on this machine.
     pub(crate) fn nearby(standing: Standing, address: String) -> Self {
         let (is_confined, signed_in) = (standing == Standing::Operator, SetOnce::new_with(Some(())));
-        Self { standing, address, certificate: None, is_member: false, is_confined, signed_in }
+        Self {
+            standing,
+            address,
+            certificate: None,
+            is_member: false,
+            is_confined,
+            signed_in,
+            is_dismissed: false.into(),
+        }
     }
 
     /// A visitor of the HTTP port that has signed in there, as the gRPC port sees the calls that are made for it.
@@ -63,6 +80,15 @@ impl Visitor {
 
     pub(crate) async fn until_signed_in(&self) {
         self.signed_in.wait().await;
+    }
+
+    /// Its connection fails at the next read, which the answer to a ping soon causes.
+    pub(crate) fn dismiss(&self) {
+        self.is_dismissed.store(true, Relaxed);
+    }
+
+    pub(crate) fn is_dismissed(&self) -> bool {
+        self.is_dismissed.load(Relaxed)
     }
 }
 
