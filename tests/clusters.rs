@@ -160,8 +160,8 @@ async fn messages_that_wait_for_a_dead_target_are_rerouted() {
 async fn partial_repositories_work_from_their_caches_with_the_full_ones_down() {
     let mut shop = Shop::started(4).await;
     shop.host_work(&[3], 2).await;
-    for index in 0..3 {
-        shop.cluster.queue_managers[index].kill_all();
+    for queue_manager in &mut shop.cluster.queue_managers[..3] {
+        queue_manager.kill_all();
     }
     shop.cluster.queue_managers[2].start_all().await.unwrap();
     let session = options(&shop.cluster.queue_managers[2].connection_list()).connect().await.unwrap();

@@ -68,7 +68,9 @@ async fn only_those_who_have_signed_in_may_send_much() {
 
     // The hello that resumes this unit is longer than a stranger's may be, and than all that a stranger may send.
     let session = secured.options_of(&app).connect().await.unwrap();
-    send_all(&admin, "IN", numbers(0..9000)).await;
+    for batch in numbers(0..9000).chunks(500) {
+        send_all(&admin, "IN", batch.to_vec()).await;
+    }
     let mut input = session.consume("IN").await.unwrap();
     for _ in 0..9000 {
         next(&mut input).await;
