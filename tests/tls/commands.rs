@@ -96,6 +96,7 @@ async fn neither_help_nor_an_error_shows_a_secret_from_the_environment() {
         let mut command = keelmq(arguments.split(' '));
         command.envs([("KEELMQ_TLS_KEY", key), ("KEELMQ_TLS_CERT", key), ("KEELMQ_TLS_CA", "missing.crt")]);
         command.envs([("KEELMQ_USER", "app"), ("KEELMQ_PASSWORD", "hidden")]);
+        command.env("KEELMQ_CONN", &free_addresses(1).unwrap()[0]);
         let finished = run(command, "").await;
         assert!(finished.code == code && !format!("{finished:?}").contains("hidden"), "{finished:#?}");
     }

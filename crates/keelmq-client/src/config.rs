@@ -48,6 +48,9 @@ impl ClientConfig {
         })?;
         let Self { operator, tls_ca, tls_cert, tls_key, tls_crl, password_file, .. } = &mut config;
         for relative in [operator, tls_ca, tls_cert, tls_key, tls_crl, password_file].into_iter().flatten() {
+            if relative.as_os_str().is_empty() {
+                return Err(invalid(format!("{path:?} has an empty path; name a file, or leave the setting out")));
+            }
             *relative = path.with_file_name("").join(&relative);
         }
         Ok(config)
@@ -146,11 +149,9 @@ fn invalid(cause: String) -> crate::Error {
 
 fn read_password(path: &Path) -> Result<String> {
     let text = read_text(path)?;
-    match text.trim_end_matches(['\r', '\n']) {
-        password if password.is_empty() || password.contains('\n') => {
-            Err(invalid(format!("{path:?} must have one line, the password")))
-        }
-        password => Ok(password.into()),
+    match text.split(['\r', '\n']).filter(|line| !line.trim().is_empty()).collect::<Vec<_>>()[..] {
+        [password] => Ok(password.into()),
+        _ => Err(invalid(format!("{path:?} must have one line, the password"))),
     }
 }
 
@@ -177,7 +178,7 @@ mod tests {
 
     #[test]
     fn a_password_is_read_beside_the_file_as_people_save_it_and_never_shown() {
-        let dialer = read("\u{feff}user = 'app'\r\npassword-file = 'password'\r\n", "\u{feff} s3cret \r\n").unwrap();
+        let dialer = read("\u{feff}user = 'app'\r\npassword-file = 'password'\r\n", "\u{feff} s3cret \r\n \r\n").unwrap();
         assert_eq!((dialer.user(), dialer.password()), ("app", " s3cret "));
         assert!(!format!("{dialer:?}").contains("s3cret"));
     }
@@ -188,6 +189,7 @@ mod tests {
             ("user = 'app'\npassword = 's3cret'", "", "line 2: unknown field `password`"),
             ("password-file = 'password'", "s3cret", "needs a user"),
             ("user = 'app'\npassword-file = 'password'", "app\ns3cret\n", "one line"),
+            ("tls-ca = ''", "", "an empty path"),
             ("tls-ca = 'missing.crt'", "", "missing.crt\" cannot be read"),
         ] {
             let error = read(text, password).unwrap_err().to_string();

@@ -235,6 +235,14 @@ mod tests {
     }
 
     #[test]
+    fn a_member_that_is_silent_after_a_handshake_has_answered() {
+        let search = search(&[Miss::Silent]);
+        assert!(!search.is_answered());
+        search.note_handshake();
+        assert!(search.is_answered());
+    }
+
+    #[test]
     fn a_refusal_also_answers_for_the_standby_that_led_to_it() {
         let refused = Miss::Refused(Reason::Q_MGR_QUIESCING.into());
         assert!(!search(std::slice::from_ref(&refused)).is_exhausted());
