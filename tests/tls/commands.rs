@@ -36,6 +36,7 @@ async fn init_makes_all_that_a_queue_manager_and_its_users_need() {
     fs::write(directory.path().join("password"), "s3cret word\r\n").unwrap();
     let clerk = format!("{conn} --tls-ca app/ca.crt --user clerk");
     call(&format!("get IN {clerk}"), "").await.fails(1, "2035");
+    call(&format!("status {clerk}"), "").await.fails(1, "may not see the status");
     assert_eq!(call(&format!("get IN {clerk} --password-file password"), "").await.succeeds(), "hello\n");
     assert_contains(&call(&format!("status {clerk} --password-file password"), "").await.succeeds(), "QM1");
     call(&format!("status {conn}"), "").await.fails(1, "it takes only TLS");

@@ -178,7 +178,8 @@ mod tests {
 
     #[test]
     fn a_password_is_read_beside_the_file_as_people_save_it_and_never_shown() {
-        let dialer = read("\u{feff}user = 'app'\r\npassword-file = 'password'\r\n", "\u{feff} s3cret \r\n \r\n").unwrap();
+        let dialer =
+            read("\u{feff}user = 'app'\r\npassword-file = 'password'\r\n", "\u{feff} s3cret \r\n \r\n").unwrap();
         assert_eq!((dialer.user(), dialer.password()), ("app", " s3cret "));
         assert!(!format!("{dialer:?}").contains("s3cret"));
     }

@@ -5,6 +5,7 @@ mod recent;
 mod throttle;
 
 use argon2::{ARGON2ID_IDENT, Argon2, Params, PasswordHash, PasswordHasher, PasswordVerifier};
+use keelmq_model::limits::{HASH_KIB, HASH_WORK};
 use keelmq_model::value::Value as Content;
 use keelmq_model::{Command, ObjectKind, Value};
 
@@ -12,9 +13,6 @@ pub(crate) use checker::{Attempt, Busy, Passwords, Verdict};
 
 const PASSWORD: &str = "PASSWORD";
 const HASH: &str = "PWHASH";
-/// Of a stored hash: its memory in KiB, and that times its passes.
-const MOST_MEMORY: u32 = 64 << 10;
-const MOST_WORK: u64 = 256 << 10;
 /// No password matches it, and finding that out takes as long as with a hash of ours.
 const DECOY: &str = "$argon2id$v=19$m=19456,t=2,p=1$AAAAAAAAAAAAAAAAAAAAAA$AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA";
 
@@ -68,8 +66,7 @@ fn matches(password: &str, stored: &str) -> bool {
 }
 
 fn is_affordable(hash: &PasswordHash) -> bool {
-    let is_cheap =
-        |it: Params| it.m_cost() <= MOST_MEMORY && u64::from(it.m_cost()) * u64::from(it.t_cost()) <= MOST_WORK;
+    let is_cheap = |it: Params| it.m_cost() <= HASH_KIB && u64::from(it.m_cost()) * u64::from(it.t_cost()) <= HASH_WORK;
     hash.algorithm == ARGON2ID_IDENT && Params::try_from(hash).is_ok_and(is_cheap)
 }
 
