@@ -19,7 +19,9 @@ async fn a_crowd_of_one_user_costs_one_hash_and_resuming_costs_none() {
     for user in &users {
         mqsc(&admin, &format!("DEFINE USER({user}) GROUPS(apps) PWHASH('{hash}')")).await;
     }
-    let connect = |user: &String| secured.options_of(&secured.by_password(user, "shared")).connect();
+    // The library's own thread serves the other tests too.
+    let options = |user: &String| secured.options_of(&secured.by_password(user, "shared")).on_callers_runtime();
+    let connect = |user: &String| options(user).connect();
     let sessions = join_all(users.iter().cycle().take(100).map(connect)).await;
     let sessions: Vec<_> = sessions.into_iter().map(Result::unwrap).collect();
     assert_eq!(hashes(&secured), users.len());

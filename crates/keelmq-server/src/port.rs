@@ -39,6 +39,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const OWN_CALLS: usize = 16;
 /// ...and those that all together may make beyond that.
 const SPARE_CALLS: usize = 4096;
+/// What a member needs for its files and for the other members, with room to spare.
+const OWN_DESCRIPTORS: u64 = 128;
 const STREAMS_PER_CONNECTION: u32 = 1024;
 const HEADER_BYTES: usize = 16 << 10;
 /// A connection whose descriptor is this high is one of a crowd.
@@ -59,8 +61,8 @@ impl Port {
     pub(crate) fn new(routes: Router, protocol: Protocol, tls: Option<Tls>) -> Arc<Self> {
         // Strangers alone can never use up the descriptors.
         let (most, share) = if matches!(protocol, Protocol::Http2) { (16_384, 2) } else { (1024, 8) };
-        let (lobby, spare_calls) =
-            (Lobby::new((descriptor_limit() / share).min(most) as usize), Semaphore::new(SPARE_CALLS));
+        let places = (descriptor_limit().saturating_sub(OWN_DESCRIPTORS) / share).clamp(8, most);
+        let (lobby, spare_calls) = (Lobby::new(places as usize), Semaphore::new(SPARE_CALLS));
         Arc::new(Self {
             routes,
             protocol,
