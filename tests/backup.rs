@@ -62,9 +62,12 @@ async fn a_backup_that_is_damaged_or_cut_short_is_refused() {
     let (file, data) = (fixture.directory.path().join("backup"), fixture.directory.path().join("restored"));
     let backup = format!("backup {}", file.display());
     command(&fixture, &backup).await.succeeds();
+    // The audit trail is messages too.
+    let depths = show(&session, "DISPLAY QLOCAL(*) CURDEPTH", "CURDEPTH").await;
+    let messages: u64 = depths.iter().map(|depth| depth.parse::<u64>().unwrap()).sum();
     command(&fixture, &backup).await.fails(1, "--force");
     let verify = format!("{backup} --verify");
-    assert_contains(&command(&fixture, &verify).await.succeeds(), "with 10 messages");
+    assert_contains(&command(&fixture, &verify).await.succeeds(), &format!("with {messages} messages"));
     let sound = fs::read(&file).unwrap();
     let mut flipped = sound.clone();
     flipped[sound.windows(8).position(|window| window == b"xxxxxxxx").unwrap()] ^= 1;
