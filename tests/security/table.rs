@@ -204,6 +204,7 @@ async fn each_kind_of_caller_may_do_exactly_what_it_should() {
     let (mut secured, admin) = secured.set_up().await;
     for command in [
         "DEFINE CHANNEL(TO.QM1) CHLTYPE(RCVR)",
+        "SET AUTHREC OBJTYPE(QMGR) GROUP('qmgrs') AUTHADD(CONNECT)",
         "DEFINE USER(former) GROUPS(mqm)",
         "DEFINE USER(new) PASSWORD('new word')",
         "DEFINE USER(app) GROUPS(apps) PASSWORD('app word')",

@@ -20,7 +20,7 @@ use hyper::server::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use keelmq_model::Standing;
 use keelmq_tls::{Protocol, Tls};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, Interest};
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
@@ -115,6 +115,9 @@ impl Port {
         // One that closes without a word is a probe of the port.
         timeout(PATIENCE, socket.peek(&mut [0])).await.ok()?.ok().filter(|length| *length > 0)?;
         turn.await;
+        if has_left(&socket) {
+            return None;
+        }
         let accepted = timeout(PATIENCE, tls.accept(socket, self.protocol)).await.ok()?;
         accepted
             .inspect_err(|cause| self.complaints.warn(format_args!("no TLS connection with {address}: {cause}")))
@@ -176,6 +179,11 @@ impl Calls {
     }
 }
 
+/// In a crowd many give up while they wait, and a handshake with each would make the rest give up too.
+fn has_left(socket: &tokio::net::TcpStream) -> bool {
+    socket.ready(Interest::READABLE).now_or_never().is_some_and(|ready| ready.is_ok_and(|it| it.is_read_closed()))
+}
+
 /// A socket is watched by the runtime that it was registered in.
 fn register(socket: TcpStream, runtime: &Handle) -> Option<tokio::net::TcpStream> {
     let _entered = runtime.enter();
@@ -200,4 +208,29 @@ fn http1_settings() -> http1::Builder {
     let mut settings = http1::Builder::new();
     settings.timer(TokioTimer::new()).header_read_timeout(PATIENCE * 3).max_buf_size(HEADER_BYTES * 4);
     settings
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::AsyncWriteExt;
+    use tokio::net::{TcpListener, TcpStream};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_caller_that_has_given_up_is_noticed_before_its_words_are_read() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let mut caller = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        let (socket, _) = listener.accept().await.unwrap();
+        caller.write_all(b"hello").await.unwrap();
+        socket.peek(&mut [0]).await.unwrap();
+        assert!(!has_left(&socket));
+        drop(caller);
+        let noticed = async {
+            while !has_left(&socket) {
+                tokio::task::yield_now().await;
+            }
+        };
+        timeout(PATIENCE, noticed).await.unwrap();
+    }
 }
