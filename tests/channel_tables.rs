@@ -151,7 +151,7 @@ async fn commands_find_their_table() {
     put(&[], &[("MQCHLLIB", directory), ("MQCHLTAB", "ccdt.json")], "library").await.succeeds();
     put(&[], &[("MQCCDTURL", &url), ("MQSERVER", &server)], "server").await.succeeds();
     put(&["--ccdt", table, "--qmgr", "*G", "--group", "g"], &[("KEELMQ_CONN", two)], "a\nb").await.succeeds();
-    put(&["--ccdt", table, "--qmgr", "*SAFE"], &[], "secret").await.fails(1, "asks for TLS");
+    put(&["--ccdt", table, "--qmgr", "*SAFE"], &[], "secret").await.fails(1, "it does not use TLS");
     put(&["--conn", one, "--qmgr", "QM2"], &[], "astray").await.fails(1, "2058");
 
     let got = async |address, key: &str| -> Vec<Value> {
@@ -192,7 +192,7 @@ async fn client_channels_make_a_table() {
     let table = fixture.directory.path().join("ccdt.json");
     std::fs::write(&table, command("ccdt", "").await.succeeds()).unwrap();
     assert_eq!(reached(&asking(&table, "*UNI")).await, session.queue_manager());
-    assert_eq!(reason(asking(&table, "QM1").connect().await), Reason::CHANNEL_CONFIG_ERROR);
+    assert_eq!(reason(asking(&table, "QM1").connect().await), Reason::SSL_INITIALIZATION_ERROR);
 }
 
 #[tokio::test]

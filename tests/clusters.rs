@@ -115,6 +115,10 @@ async fn weights_share_out_messages() {
         until("the weight", async || show(&shop.sessions[2], &display, "CLWLWGHT").await == [weight.to_string()]).await;
     }
     shop.host_work(&[0, 1], 2).await;
+    // A channel that is still starting is passed over, whatever its weight.
+    for display in ["DISPLAY CHSTATUS(SHOP.QM1) STATUS", "DISPLAY CHSTATUS(SHOP.QM2) STATUS"] {
+        until("the channel", async || show(&shop.sessions[2], display, "STATUS").await == ["RUNNING"]).await;
+    }
     send_all(&shop.sessions[2], "WORK", numbers(0..10_000)).await;
     let [heavy, _] = shop.await_shares([0, 1], 10_000).await;
     assert!((7300..=7700).contains(&heavy), "{heavy}");

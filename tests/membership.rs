@@ -60,6 +60,7 @@ async fn await_rebuilt(fixture: &mut Fixture, member: usize, old: u64) {
 
 fn files(directory: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path());
+    let paths = paths.filter(|path| !path.ends_with(keelmq_proto::OPERATOR_SOCKET));
     paths.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
 }
 
