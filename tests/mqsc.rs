@@ -143,3 +143,27 @@ async fn the_binary_answers_to_the_names_of_ibms_programs() {
     assert_contains(&unknown.output, "AMQ8118E");
     unknown.fails(20, "2058");
 }
+
+#[tokio::test]
+async fn commands_reach_another_queue_manager_through_channels() {
+    let ((near, _session), mut far) = (Fixture::started(1).await, Fixture::named("QM2", 1));
+    far.start_all().await.unwrap();
+    for (here, there) in [(&near, &far), (&far, &near)] {
+        let (partner, address) = (there.name(), there.connection_list());
+        let script = format!(
+            "DEF QL({partner}) USAGE(XMITQ)\nDEF CHL(TO.+QMNAME+) CHLTYPE(RCVR)\n\
+             DEF CHL(TO.{partner}) CHLTYPE(SDR) CONNAME('{address}') XMITQ({partner}) SHORTTMR(1)\nSTA CHL(TO.{partner})"
+        );
+        here.call("mqsc", script).await.succeeds();
+    }
+    let script = "DEF QL(+QMNAME+.A)\nDEF QL(QM2.B)\nDIS QL(QM2.*)\nDELETE QL(IN)\nDEF USER(u) PASSWORD('hidden')";
+    let finished = near.call("mqsc -w 90 -m QM1 QM2", script).await;
+    for part in
+        ["AMQ8006I", "QUEUE(QM2.A)", "QUEUE(QM2.B)", "AMQ8147E", "connect directly", "2 valid MQSC commands could not"]
+    {
+        assert_contains(&finished.output, part);
+    }
+    assert_eq!(finished.code, 10);
+    far.call("mqsc", "STOP CHL(TO.QM2)").await.succeeds();
+    assert_contains(&near.call("mqsc -w 1 QM2", "DIS QMGR").await.output, "AMQ8416E");
+}
