@@ -90,10 +90,10 @@ class Dev:
     def mqsc(self, *commands: str) -> str:
         return self.run("mqsc", given="\n".join(commands))
 
-    def start(self, application: str, *arguments: str, flags: list[str] | None = None) -> subprocess.Popen[bytes]:
+    def start(self, application: str, *arguments: str) -> subprocess.Popen[bytes]:
         """A client that runs on, with pipes that nobody reads unless the caller does."""
-        pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        command = [PROGRAM, *arguments, *(flags or self.flags)]
+        pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        command = [PROGRAM, *arguments, *self.flags]
         self.clients.append(subprocess.Popen(command, env={**ENVIRONMENT, "MQAPPLNAME": application}, **pipes))
         return self.clients[-1]
 

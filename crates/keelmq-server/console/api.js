@@ -55,6 +55,9 @@ export async function run(command) {
   if (result.error) throw new Failure(result);
 }
 
+const wording = ({ reason, error }) =>
+  reason === NOT_AUTHORIZED ? `you may not see all of this page: ${error}` : error;
+
 /** The DISPLAY commands of one visit to a page. */
 export class Displays {
   /** Why some of them failed last time. @type {string[]} */
@@ -75,7 +78,7 @@ export class Displays {
       if (result.reason === NOT_AUTHORIZED) this.#forbidden.set(keys[index], result);
     }
     const failed = results.filter((result) => result.error && !NO_MATCH.includes(result.reason));
-    this.problems = [...new Set(failed.map((result) => result.error))];
+    this.problems = [...new Set(failed.map(wording))];
     return results.map((result) => result.objects?.map(({ name, attributes }) => ({ ...attributes, name })) ?? []);
   }
 }

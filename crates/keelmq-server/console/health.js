@@ -24,7 +24,8 @@ export const isSignedOut = () => health.failure?.status === UNAUTHORIZED;
 export const isServing = () => !isSignedOut() && health.misses < MISSES && !health.status?.awaiting;
 
 const isHere = (member) => member.http_url && new URL(member.http_url).origin === location.origin;
-const others = () => health.status?.members.filter((member) => member.http_url && !isHere(member)) ?? [];
+const others = () =>
+  health.status?.members.filter((member) => member.http_url && member.name !== health.caller?.member) ?? [];
 
 /** A page may not call another member, so it goes there. Behind a load balancer, it stays. */
 async function moveOn() {
@@ -54,7 +55,11 @@ export function watchHealth(tell) {
   const poll = new Poll(async () => {
     const before = active();
     try {
+      const earlier = health.status?.members ?? [];
       health.status = await request("status", undefined, PATIENCE_MS);
+      // The browser may well reach one that this member is cut off from.
+      for (const member of health.status.members)
+        member.http_url ??= earlier.find((it) => it.name === member.name)?.http_url;
       if (!health.caller || health.failure) health.caller = await call("caller");
       [health.failure, health.misses] = [undefined, 0];
     } catch (failure) {

@@ -7,6 +7,7 @@ const SHARE = 1 / 6;
 
 export class Poll {
   #timer;
+  #took = 0;
   #isRunning = false;
   #isDue = false;
   #isStopped = false;
@@ -26,7 +27,10 @@ export class Poll {
     const start = performance.now();
     this.#isRunning = true;
     const isAnswered = await this.step().finally(() => (this.#isRunning = false));
-    const wait = isAnswered ? Math.max(INTERVAL_MS, (performance.now() - start) / SHARE) : INTERVAL_MS / 2;
+    const took = performance.now() - start;
+    // One slow answer may only have waited for an election.
+    const wait = isAnswered ? Math.max(INTERVAL_MS, Math.min(took, this.#took) / SHARE) : INTERVAL_MS / 2;
+    this.#took = took;
     this.#timer = setTimeout(this.#wake, this.#isDue ? 0 : Math.min(wait, LONGEST_MS));
   }
 

@@ -51,7 +51,8 @@ export function overview({ display, redraw, refresh }) {
       manager = statuses[0];
       waiting = used.filter((queue) => queue.CURDEPTH).sort((one, other) => other.CURDEPTH - one.CURDEPTH);
       deadLetters = settings && (queues.find((queue) => queue.name === settings.DEADQ)?.CURDEPTH ?? 0);
-      troubled = channels.filter((channel) => channel.STATUS !== "INACTIVE").length;
+      // Whoever may not see the one may not see the other.
+      troubled = manager && channels.filter((channel) => channel.STATUS !== "INACTIVE").length;
     },
     render() {
       const linked = (href, value, isBad) => el("a", { href, class: isBad && "alarm" }, count(value));
