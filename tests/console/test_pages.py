@@ -48,6 +48,7 @@ def test_messages_are_put_read_moved_and_deleted_only_after_asking(dev: Dev, vis
     press(page, "Clear")
     answer(page, "Clear the queue")
     assert dev.run("browse", "Orders/EU%1") == ""
+    expect(rows(page, "Recent activity").first.locator("td").first).to_have_text(re.compile(r"\d{4}-[\d :-]+"))
 
 
 def test_messages_come_in_pages_and_by_selector_and_the_depth_is_live(dev: Dev, visit: Visit) -> None:

@@ -4,10 +4,10 @@ import { run } from "../api.js";
 import { Chart, traffic } from "../chart.js";
 import { ask } from "../dialogs.js";
 import { el } from "../dom.js";
-import { bytes, count, duration, plural, rate } from "../format.js";
+import { bytes, count, duration, moment, plural, rate } from "../format.js";
 import { queueHistory } from "../history.js";
 import { badge, button, card, facts, heading, row, tile } from "../parts.js";
-import { Table, text } from "../table.js";
+import { Table, grid, number, text } from "../table.js";
 import { Browser } from "./browser.js";
 import { put } from "./put.js";
 
@@ -25,6 +25,12 @@ const HANDLE_COLUMNS = [
   text("From", "CONNAME"),
   text("Channel", "CHANNEL"),
   { title: "Open to", value: purpose },
+];
+
+const ACTIVITY_COLUMNS = [
+  { title: "When", value: ({ DATE, TIME }) => moment(`${DATE}T${TIME.replaceAll(".", ":")}Z`), kind: "tight" },
+  text("What", "TEXT"),
+  number("Times", "COUNT"),
 ];
 
 const clear = (name, depth) =>
@@ -51,14 +57,19 @@ export function queue({ name, display, redraw, refresh }) {
   };
   const browser = new Browser({ queue: name, redraw, changed });
   const reload = (isTried) => isTried && changed();
-  let status, definition;
+  let status, definition, activity;
   return {
     async load() {
-      const commands = ["DISPLAY QSTATUS(X) ALL", "DISPLAY QUEUE(X) ALL", "DISPLAY QSTATUS(X) TYPE(HANDLE) ALL"];
+      const commands = [
+        "DISPLAY QSTATUS(X) ALL",
+        "DISPLAY QUEUE(X) ALL",
+        "DISPLAY QSTATUS(X) TYPE(HANDLE) ALL",
+        "DISPLAY QACTIVITY(X) ALL",
+      ];
       // A name that ends in * would match others.
       const own = (objects) => objects.filter((object) => object.name === name);
       const answers = await display(...commands.map((command) => ({ command, name })));
-      [[status], [definition], handles.rows] = answers.map(own);
+      [[status], [definition], handles.rows, activity] = answers.map(own);
       queueHistory.record(status ? [status] : []);
       // Following a link must change nothing, and opening a model would make a queue.
       if (status && browser.isDue()) browser.load();
@@ -97,6 +108,7 @@ export function queue({ name, display, redraw, refresh }) {
         ],
         browser.render(),
         status && card("Open handles", [], handles.render("No application has it open.")),
+        activity.length > 0 && card("Recent activity", [], grid(ACTIVITY_COLUMNS, activity.toReversed())),
         definition &&
           el("details.card.attributes", { "data-key": "attributes" }, el("summary", "Attributes"), facts(attributes)),
       ];
