@@ -52,9 +52,9 @@ async fn copies_are_stored_and_replayed_once_across_kills_of_either_side() {
     let (process, replay) =
         (Process::start(fixture.client(&archiver)), format!("archive replay {database} --all --to OUT"));
     interrupt(&fixture, &replay, async || attribute(&session, "OUT", "CURDEPTH").await as usize).await;
+    mqsc(&session, "ALTER QMGR MAXUMSGS(10000)").await;
     fixture.call(&replay, "").await.fails(0, "1500 messages replayed");
     process.stop().await.succeeds();
-    mqsc(&session, "ALTER QMGR MAXUMSGS(10000)").await;
     assert_drains(&session, "OUT", numbers(0..1500)).await;
 }
 

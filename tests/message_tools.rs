@@ -109,8 +109,8 @@ async fn a_move_by_range_and_a_copy_survive_kills_and_a_failover() {
     assert_eq!(selecting(&fixture, "browse IN", "JMSRedelivered").await.succeeds(), "");
 
     interrupt(&fixture, "copy IN OUT", async || depth(&session, "OUT").await).await;
-    fixture.call("copy IN OUT", "").await.succeeds();
     mqsc(&session, "ALTER QMGR MAXUMSGS(10000)").await;
+    fixture.call("copy IN OUT", "").await.succeeds();
     assert_drains(&session, "OUT", [100..1100, 0..100, 1100..MANY].into_iter().flat_map(numbers)).await;
 }
 
@@ -137,6 +137,10 @@ async fn a_batch_that_is_on_both_queue_managers_is_settled_by_the_next_run() {
         left + far.call("browse OUT", "").await.succeeds().lines().count() > MANY
     })
     .await;
+    // The same tokens name other messages at another QM1.
+    let (twin, _session) = Fixture::started(1).await;
+    twin.call(&arguments, "").await.fails(1, "from another queue manager");
+    mqsc(&source, "ALTER QMGR MAXUMSGS(10000)").await;
     near.call(&arguments, "").await.fails(0, "2000 messages moved");
     assert_drains(&target, "OUT", numbers(0..MANY)).await;
     assert_empty(&source, "IN").await;
@@ -160,6 +164,7 @@ async fn an_unload_and_a_load_survive_kills() {
     interrupt(&fixture, &load, async || depth(&session, "OUT").await).await;
     fixture.call(&load, "").await.fails(0, "2000 messages loaded");
     fixture.call(&load, "").await.fails(0, "Nothing was left to load");
+    interrupt(&fixture, &format!("{load} --again"), async || depth(&session, "OUT").await).await;
     mqsc(&session, "ALTER QMGR MAXUMSGS(10000)").await;
     fixture.call(&format!("{load} --again"), "").await.succeeds();
     assert_drains(&session, "OUT", [numbers(0..MANY), numbers(0..MANY)].concat()).await;

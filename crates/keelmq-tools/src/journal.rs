@@ -58,6 +58,15 @@ pub fn job_key(parts: &[&str]) -> Id {
     Id(std::array::from_fn(|index| digest[index]))
 }
 
+/// What becomes of an earlier run's progress.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Earlier {
+    Resume,
+    /// It is forgotten if that run finished.
+    Repeat,
+    Forget,
+}
+
 pub struct Journal<'a> {
     session: &'a Session,
     input: Input,
@@ -69,7 +78,7 @@ pub struct Journal<'a> {
 
 impl<'a> Journal<'a> {
     /// Starts the job, or takes it over from an earlier run, which then fails if it is still at work.
-    pub async fn claim(session: &'a Session, key: Id, from_the_start: bool) -> Result<(Self, Progress)> {
+    pub async fn claim(session: &'a Session, key: Id, earlier: Earlier) -> Result<(Self, Progress)> {
         let open = session.open_with(TOOL_STATE_QUEUE, OpenOptions::default().shared().and_browse());
         let input = open.await.map_err(Error::Journal)?;
         let mut journal = Self { session, input, key, marker: Id::NONE, run: fastrand::u64(..) };
@@ -78,9 +87,10 @@ impl<'a> Journal<'a> {
             None => journal.create().await?,
         };
         journal.marker = marker.id();
-        let earlier = journal.take_checkpoint().await?.progress;
-        let progress = if from_the_start { Progress::start() } else { earlier };
-        if marker.descriptor().expiry_ms.is_some() {
+        let (saved, is_retired) = (journal.take_checkpoint().await?.progress, marker.descriptor().expiry_ms.is_some());
+        let is_forgotten = earlier == Earlier::Forget || (earlier == Earlier::Repeat && is_retired);
+        let progress = if is_forgotten { Progress::start() } else { saved };
+        if is_retired {
             journal.take_marker().await?;
             journal.put_marker(None).await?;
         }

@@ -16,7 +16,7 @@ mod transfer;
 use std::io;
 
 pub use act::{Action, Outcome, Taker, act_on};
-pub use journal::{Journal, Progress, job_key};
+pub use journal::{Earlier, Journal, Progress, job_key};
 use keelmq_model::attributes::TOOL_STATE_QUEUE;
 use keelmq_model::{Id, Message, Refusal, Token};
 pub use queue_sink::{QueueSink, Target};
@@ -56,6 +56,11 @@ pub enum Error {
     Journal(Refusal),
     #[error("the same command is running elsewhere, or its checkpoint on {TOOL_STATE_QUEUE} was removed")]
     Busy,
+    #[error(
+        "the interrupted run took its messages from another queue manager, or from this one before it was restored; \
+         a move needs --restart, and an unload another file"
+    )]
+    OtherSource,
     #[error(transparent)]
     File(#[from] file::FileError),
     #[error(transparent)]

@@ -55,6 +55,7 @@ impl<'a> Transfer<'a> {
         sink: &mut impl Sink,
         mut report: impl FnMut(&Progress),
     ) -> Result<()> {
+        self.introduce().await?;
         self.settle_doubt().await?;
         let (mut waiting, mut bytes, mut pace) = (VecDeque::new(), 0, Pace::default());
         let mut has_more = true;
@@ -110,12 +111,28 @@ impl<'a> Transfer<'a> {
         Ok(())
     }
 
+    /// Makes a new job known at its source, so that a later run can tell whose tokens the sink has.
+    async fn introduce(&mut self) -> Result<()> {
+        if let Some(Removal::Afterwards(taker, journal, removed)) = &mut self.removal
+            && self.progress.after.is_none()
+        {
+            journal.save(&self.progress).await?;
+            taker.session.commit().await?;
+            removed.clone_from(&self.progress);
+        }
+        Ok(())
+    }
+
     /// Removes the sink's last batch from the queue, unless that has been done.
     async fn settle_doubt(&mut self) -> Result<()> {
         let Some(Removal::Afterwards(taker, journal, removed)) = &mut self.removal else { return Ok(()) };
         let Progress { after, in_doubt, done, job, .. } = &self.progress;
-        if in_doubt.is_empty() || (removed.job, removed.done) == (*job, *done) {
+        if (removed.job, removed.done) == (*job, *done) {
             return Ok(());
+        }
+        // Anywhere else, the same tokens name other messages.
+        if (removed.job, removed.done + in_doubt.len() as u64) != (*job, *done) {
+            return Err(Error::OtherSource);
         }
         let queue = after.unwrap_or_default().queue;
         let tokens: Vec<_> = in_doubt.iter().map(|&position| Token { queue, position }).collect();
@@ -144,7 +161,10 @@ impl<'a> Transfer<'a> {
 
     /// Forgets how far an earlier run has come, but not the batch that it left in doubt.
     pub async fn restart(&mut self) -> Result<()> {
-        self.settle_doubt().await?;
+        match self.settle_doubt().await {
+            Err(Error::OtherSource) => {}
+            settled => settled?,
+        }
         self.progress = Progress::start();
         Ok(())
     }

@@ -27,6 +27,8 @@ pub enum FileError {
     Exists(PathBuf),
     #[error("another unload is writing {0:?}")]
     Locked(PathBuf),
+    #[error("{0:?} belongs to another user; give another name")]
+    NotOurs(PathBuf),
     #[error("{0:?} is left from an unload with other arguments; finish that one, or give another name")]
     Unrelated(PathBuf),
     #[error(

@@ -2,8 +2,10 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufReader, BufWriter, Seek, SeekFrom, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+
+use rustix::fs::OFlags;
 
 use super::format::{Place, Reader, Record, Writer};
 use super::{FileError, Header};
@@ -73,8 +75,15 @@ impl Unloader {
         check_free(path, overwrites)?;
         let part = part_of(path);
         let mut options = File::options();
-        let mut file =
-            options.read(true).write(true).create(true).mode(0o600).custom_flags(libc::O_NOFOLLOW).open(&part)?;
+        options.read(true).write(true).mode(0o600).custom_flags(OFlags::NOFOLLOW.bits().cast_signed());
+        let (mut file, is_new) = match options.clone().create_new(true).open(&part) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => (options.open(&part)?, false),
+            made => (made?, true),
+        };
+        // In a shared directory, another user may have made it in order to read it.
+        if !is_new && file.metadata()?.uid() != rustix::process::geteuid().as_raw() {
+            return Err(FileError::NotOurs(part));
+        }
         match file.try_lock() {
             Err(TryLockError::WouldBlock) => return Err(FileError::Locked(part)),
             locked => locked.map_err(io::Error::from)?,

@@ -10,7 +10,7 @@ use anyhow::{Context as _, Result, ensure};
 use find::Find;
 use keelmq_archive::{Archive, Archiver, FieldPath, MOST_FOLLOWED, Retention};
 use keelmq_client::Context;
-use keelmq_tools::{Journal, QueueSink, Target, Transfer, job_key};
+use keelmq_tools::{Earlier, Journal, QueueSink, Target, Transfer, job_key};
 use listing::Listing;
 
 use crate::messages::{Putting, carry, connect, counted, rehearse};
@@ -162,7 +162,7 @@ async fn replay(ReplayArguments { to, all, dry_run, putting, find, connect: flag
         None => Target::Origin,
     };
     let key = job_key(&["replay", to.as_deref().unwrap_or_default(), &find.key()?]);
-    let (journal, mut progress) = Journal::claim(&session, key, putting.again).await?;
+    let (journal, mut progress) = Journal::claim(&session, key, putting.earlier(Earlier::Resume)).await?;
     let mut sink =
         QueueSink { session: &session, target, context: putting.context(Context::SetAll), journal: Some(journal) };
     let (mut search, mut transfer) = (search.resume(&mut progress), Transfer::new(progress, None, putting.wait));

@@ -8,7 +8,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use anyhow::{Context as _, Result, ensure};
 use keelmq_client::{Context, Session};
 use keelmq_tools::file::{FileError, Header, Loader, StreamSink, Unloader};
-use keelmq_tools::{Journal, Progress, QueueSink, Removal, Scan, Taker, Target, Transfer, job_key};
+use keelmq_tools::{Earlier, Journal, Progress, QueueSink, Removal, Scan, Taker, Target, Transfer, job_key};
 
 use super::{Choose, Putting, carry, connect, counted, rehearse};
 use crate::Connect;
@@ -43,6 +43,9 @@ pub(crate) struct LoadArguments {
     /// Load the sound start of an unfinished or damaged file
     #[arg(long)]
     partial: bool,
+    /// Load the file even if it has been loaded onto this queue in the last week
+    #[arg(long)]
+    again: bool,
     #[command(flatten)]
     putting: Putting,
     #[command(flatten)]
@@ -81,7 +84,7 @@ async fn write_file(arguments: &UnloadArguments, session: &Session, mut scan: Sc
         let (removal, removed) = if *remove {
             let key = job_key(&[&key.to_string(), &file.file_name().unwrap_or_default().to_string_lossy()]);
             let (taker, (journal, removed)) =
-                (Taker::open(session, queue).await?, Journal::claim(session, key, false).await?);
+                (Taker::open(session, queue).await?, Journal::claim(session, key, Earlier::Resume).await?);
             (Some(Removal::Afterwards(taker, journal, removed.clone())), Some(removed))
         } else {
             (None, None)
@@ -117,7 +120,7 @@ fn open_checked(LoadArguments { file: path, partial, .. }: &LoadArguments) -> Re
 }
 
 pub(crate) async fn load(arguments: LoadArguments) -> Result<()> {
-    let LoadArguments { queue, file, partial, putting, choose, .. } = &arguments;
+    let LoadArguments { queue, file, partial, again, putting, choose, .. } = &arguments;
     let (selection, address) = (choose.selection()?, destination(queue, None)?);
     let loader = open_checked(&arguments).and_then(|input| Ok(Loader::open(input, &selection, *partial)?));
     let mut loader = loader.with_context(|| format!("cannot load {file:?}"))?;
@@ -129,7 +132,8 @@ pub(crate) async fn load(arguments: LoadArguments) -> Result<()> {
         Target::open(&session, address).await?,
         job_key(&["load", &loader.header.job.to_string(), queue, &choose.key()]),
     );
-    let (journal, progress) = Journal::claim(&session, key, putting.again).await?;
+    let (journal, progress) =
+        Journal::claim(&session, key, putting.earlier(if *again { Earlier::Repeat } else { Earlier::Resume })).await?;
     let mut sink =
         QueueSink { session: &session, target, context: putting.context(Context::SetAll), journal: Some(journal) };
     let (earlier, mut loader) = (progress.done, loader.resume(&progress));

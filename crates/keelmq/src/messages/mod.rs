@@ -12,7 +12,7 @@ use anyhow::{Context as _, Result};
 pub(crate) use choose::{Choose, Moment};
 pub(crate) use files::{LoadArguments, UnloadArguments, load, unload};
 use keelmq_client::{Context, Session};
-use keelmq_tools::{Progress, Sink, Source, Transfer};
+use keelmq_tools::{Earlier, Progress, Sink, Source, Transfer};
 pub(crate) use queues::{DeleteArguments, MoveArguments, copy, delete, r#move};
 
 use crate::Connect;
@@ -29,12 +29,16 @@ pub(crate) struct Putting {
     /// Wait this long for room on a full queue
     #[arg(long, value_name = "TIME", default_value = "0s", value_parser = humantime::parse_duration)]
     pub(crate) wait: Duration,
-    /// Start from the beginning, even if an earlier run of this command has done some or all of it
+    /// Start from the beginning, even if an interrupted run of this command has done some of it
     #[arg(long)]
-    pub(crate) again: bool,
+    restart: bool,
 }
 
 impl Putting {
+    pub(crate) fn earlier(&self, otherwise: Earlier) -> Earlier {
+        if self.restart { Earlier::Forget } else { otherwise }
+    }
+
     pub(crate) fn context(&self, kept: Context) -> Context {
         if self.new_context { Context::Default } else { kept }
     }
@@ -71,9 +75,7 @@ pub(crate) async fn carry(
         let repeated = counted(transfer.repeated);
         eprintln!("keelmq: {repeated} had been {verb}, but somebody else took the originals before they were removed");
     }
-    result.with_context(|| {
-        format!("stopped with {} {verb}; the same command carries on", counted(transfer.progress.done))
-    })
+    result.with_context(|| format!("stopped with {} {verb}", counted(transfer.progress.done)))
 }
 
 /// A dry run: one line for each message that would be `verb`.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
 use keelmq_client::{ClientConfig, Context, Options, Session};
-use keelmq_tools::{Journal, Progress, QueueSink, Removal, Scan, Taker, Target, Transfer, job_key};
+use keelmq_tools::{Earlier, Journal, Progress, QueueSink, Removal, Scan, Taker, Target, Transfer, job_key};
 
 use super::{Choose, Putting, carry, connect, counted, rehearse};
 use crate::Connect;
@@ -39,7 +39,7 @@ pub(crate) struct DeleteArguments {
     all: bool,
     /// With --range or --count, forget an interrupted run of this command
     #[arg(long)]
-    again: bool,
+    restart: bool,
     #[command(flatten)]
     choose: Choose,
     #[command(flatten)]
@@ -93,18 +93,20 @@ async fn copy_or_move(arguments: &MoveArguments, removes: bool) -> Result<()> {
             (true, None) => Some(Removal::Together(Taker::open(&near, from).await?)),
             (true, Some(_)) => {
                 let (taker, (journal, removed)) =
-                    (Taker::open(&near, from).await?, Journal::claim(&near, key("from"), false).await?);
+                    (Taker::open(&near, from).await?, Journal::claim(&near, key("from"), Earlier::Resume).await?);
                 Some(Removal::Afterwards(taker, journal, removed))
             }
         };
         let (journal, mut progress) = if !removes || far.is_some() || choose.is_by_number() {
-            Journal::claim(session, key("to"), false).await.map(|(journal, progress)| (Some(journal), progress))?
+            Journal::claim(session, key("to"), Earlier::Resume)
+                .await
+                .map(|(journal, progress)| (Some(journal), progress))?
         } else {
             (None, Progress::start())
         };
         let mut sink = QueueSink { session, target, context: putting.context(Context::PassAll), journal };
         let mut transfer = Transfer::new(progress.clone(), removal, putting.wait);
-        if putting.again {
+        if putting.restart {
             transfer.restart().await?;
             progress = transfer.progress.clone();
         }
@@ -121,7 +123,7 @@ async fn copy_or_move(arguments: &MoveArguments, removes: bool) -> Result<()> {
 }
 
 pub(crate) async fn delete(arguments: DeleteArguments) -> Result<()> {
-    let DeleteArguments { queue, all, again, choose, .. } = &arguments;
+    let DeleteArguments { queue, all, restart, choose, .. } = &arguments;
     ensure!(*all || choose.dry_run || !choose.is_everything(), "say which messages to delete, or give --all");
     let (selection, session) = (choose.selection()?, connect(&arguments.connect).await?);
     let mut scan = Scan::open(&session, queue, &selection).await?;
@@ -131,7 +133,9 @@ pub(crate) async fn delete(arguments: DeleteArguments) -> Result<()> {
         let removal = Removal::Together(Taker::open(&session, queue).await?);
         let (journal, progress) = if choose.is_by_number() {
             let key = job_key(&["delete", queue, &choose.key()]);
-            Journal::claim(&session, key, *again).await.map(|(journal, progress)| (Some(journal), progress))?
+            Journal::claim(&session, key, if *restart { Earlier::Forget } else { Earlier::Resume })
+                .await
+                .map(|(journal, progress)| (Some(journal), progress))?
         } else {
             (None, Progress::start())
         };
