@@ -57,7 +57,7 @@ impl Authority {
         let mut parameters = parameters(&name, SystemTime::now() + AUTHORITY_LIFE)?;
         parameters.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         parameters.key_usages = vec![KeyCertSign, CrlSign];
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         create_directory(directory)?;
         write_new(&directory.join(AUTHORITY_KEY), key.serialize_pem())?;
         write_new(&directory.join(AUTHORITY), parameters.self_signed(&key)?.pem())?;
@@ -92,7 +92,7 @@ impl Authority {
         if let Some(path) = paths.iter().find(|path| path.symlink_metadata().is_ok()) {
             return Err(FileError::new(path, "exists already; use another directory, or `keelmq certificate renew`"));
         }
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let (pem, certificate) = self.sign(holder, &key, life)?;
         let [authority, list] = [AUTHORITY, REVOCATIONS].map(|name| files::read(&self.directory.join(name)));
         let contents = [key.serialize_pem().into_bytes(), pem.into_bytes(), authority?, list?];
@@ -260,4 +260,9 @@ fn random_serial() -> Result<[u8; 16], FileError> {
     PROVIDER.secure_random.fill(&mut serial).map_err(|_| FileError("there are no random numbers".into()))?;
     serial[0] = serial[0] & 0x3f | 0x40;
     Ok(serial)
+}
+
+/// With the library's default, P-384, a handshake takes many times as long, and a failover brings thousands at once.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
