@@ -146,7 +146,7 @@ async fn the_binary_answers_to_the_names_of_ibms_programs() {
 
 #[tokio::test]
 async fn commands_reach_another_queue_manager_through_channels() {
-    let ((near, _session), mut far) = (Fixture::started(1).await, Fixture::named("QM2", 1));
+    let ((near, session), mut far) = (Fixture::started(1).await, Fixture::named("QM2", 1));
     far.start_all().await.unwrap();
     for (here, there) in [(&near, &far), (&far, &near)] {
         let (partner, address) = (there.name(), there.connection_list());
@@ -156,6 +156,7 @@ async fn commands_reach_another_queue_manager_through_channels() {
         );
         here.call("mqsc", script).await.succeeds();
     }
+    mqsc(&session, "ALTER QMODEL(SYSTEM.MQSC.REPLY.QUEUE) DEFTYPE(PERMDYN)").await;
     let script = "DEF QL(+QMNAME+.A)\nDEF QL(QM2.B)\nDIS QL(QM2.*)\nDELETE QL(IN)\nDEF USER(u) PASSWORD('hidden')";
     let finished = near.call("mqsc -w 90 -m QM1 QM2", script).await;
     for part in
@@ -166,4 +167,5 @@ async fn commands_reach_another_queue_manager_through_channels() {
     assert_eq!(finished.code, 10);
     far.call("mqsc", "STOP CHL(TO.QM2)").await.succeeds();
     assert_contains(&near.call("mqsc -w 1 QM2", "DIS QMGR").await.output, "AMQ8416E");
+    assert!(show(&session, "DISPLAY QLOCAL(AMQ.*)", "TYPE").await.is_empty());
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use keelmq_client::blocking::{Input, Session};
 use keelmq_client::{GetOptions, OpenOptions};
 use keelmq_model::attributes::{COMMAND_QUEUE, MQSC_REPLY_MODEL};
-use keelmq_model::{Reason, Refusal};
+use keelmq_model::{Disposal, Reason, Refusal};
 use keelmq_mqsc::{Action, Report, Statement};
 use keelmq_pcf::escape;
 
@@ -16,7 +16,8 @@ use super::{Printer, Runner};
 const ANSWER_BYTES: usize = 256 << 20;
 
 pub(super) struct Remote {
-    replies: Input,
+    /// Until the end.
+    replies: Option<Input>,
     session: Session,
     wait: Duration,
     printer: Printer,
@@ -27,7 +28,7 @@ impl Remote {
         let replies = session.open_model(MQSC_REPLY_MODEL, "AMQ.MQSC.*", OpenOptions::default());
         let replies =
             replies.with_context(|| format!("cannot make a queue for the replies from {MQSC_REPLY_MODEL}"))?;
-        Ok(Self { replies, session, wait, printer: printer()? })
+        Ok(Self { replies: Some(replies), session, wait, printer: printer()? })
     }
 
     /// The text of the replies, and the first reason among them.
@@ -36,16 +37,17 @@ impl Remote {
             let cause = "a password or its hash would be kept in messages on the way; connect directly, without -w";
             return Err(Reason::FUNCTION_NOT_SUPPORTED.because(cause));
         }
+        let replies = self.replies.as_mut().ok_or(Reason::HOBJ_ERROR)?;
         // It expires, so that a channel that starts tomorrow does not run what was given up today.
         let request =
-            escape::request(statement.source.trim_end()).with_reply_to(self.replies.queue()).with_expiry(self.wait);
+            escape::request(statement.source.trim_end()).with_reply_to(replies.queue()).with_expiry(self.wait);
         let partner = self.printer.queue_manager();
         let id = self.session.send((COMMAND_QUEUE, partner.as_str()), request)?;
         let (deadline, mut text, mut reason) = (Instant::now() + self.wait, String::new(), Reason::NONE);
         loop {
             let wanted =
                 GetOptions::default().correlation_id(id).wait(deadline.saturating_duration_since(Instant::now()));
-            let Some(message) = self.replies.receive(wanted)? else {
+            let Some(message) = replies.receive(wanted)? else {
                 let cause = format!("the command may or may not have run; check the channels to and from {partner}");
                 return Err(Reason::NO_MSG_AVAILABLE.because(cause));
             };
@@ -82,5 +84,14 @@ impl Runner for Remote {
 
     fn finish(&mut self) -> Result<u8> {
         self.printer.finish()
+    }
+}
+
+/// IBM MQ's definition of the model, which a dump brings along, makes queues that are permanent.
+impl Drop for Remote {
+    fn drop(&mut self) {
+        if let Some(Err(refusal)) = self.replies.take().map(|replies| replies.close_with(Disposal::Purge)) {
+            eprintln!("keelmq: the queue for the replies may be left: {refusal}");
+        }
     }
 }
