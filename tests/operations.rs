@@ -87,7 +87,9 @@ async fn verify_agrees_under_load_and_says_who_could_not_be_checked() {
         never = load => never,
     };
     let report: serde_json::Value = serde_json::from_str(&output).unwrap();
-    assert_eq!((&report["equal"], &report["members"][2]["messages"]), (&true.into(), &3000.into()));
+    // The audit trail is messages too.
+    let messages: i64 = 3000 + attribute(&session, "SYSTEM.AUDIT.QUEUE", "CURDEPTH").await;
+    assert_eq!((&report["equal"], &report["members"][2]["messages"]), (&true.into(), &messages.into()));
 
     let killed = fixture.kill_active().await;
     let finished = command(&fixture, "verify", "").await;

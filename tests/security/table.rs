@@ -248,9 +248,12 @@ async fn each_kind_of_caller_may_do_exactly_what_it_should() {
                     _ if allowed.contains(kind) => Ok(()),
                     _ => REFUSED,
                 };
-                // On a busy machine an election can get in the way.
+                // On a busy machine an election can get in the way, and a standby relays only to the member named.
                 let outcome = soon("an active member", async {
+                    let mut named = active;
                     loop {
+                        let way = Way { active: &secured.members[named % 3].address, ..way };
+                        named += 1;
                         match way.attempt(*operation).await {
                             Err(Reason::Q_MGR_NOT_AVAILABLE) => tokio::time::sleep(MOMENT).await,
                             outcome => break outcome,
