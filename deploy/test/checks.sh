@@ -7,10 +7,14 @@ note() { printf '%s; ' "$*" >>"$OUT/notes"; }
 skip() { note "$@"; exit $SKIPPED; }
 equal() { [[ $2 == "$3" ]] || die "$1 is \"$2\", not \"$3\""; }
 
-# judge NAME: the verdict in the log of a `keelmq drill --json`, which has accounted for every message.
+# judge NAME...: the verdicts in the logs of `keelmq drill --json`, which has accounted for every message.
 judge() {
-    local report=$OUT/$1.json
-    grep '^{' "$OUT/$1.log" >"$report" || die "the workload $1 gave no report: $(tail -5 "$OUT/$1.log")"
-    note "$1: $(jq -r '"\(.messages.received) messages, stall \(.longest_gap_ms | round) ms"' "$report")"
-    jq -e '.passed' "$report" >/dev/null || die "the workload $1 failed: $(jq -c .failures "$report")"
+    local name
+    for name; do
+        grep '^{' "$OUT/$name.log" >"$OUT/$name.json" || die "the workload $name gave no report: $(tail -5 "$OUT/$name.log")"
+        note "$name: $(jq -r '"\(.messages.received) messages, stall \(.longest_gap_ms | round) ms"' "$OUT/$name.json")"
+    done
+    for name; do
+        jq -e '.passed' "$OUT/$name.json" >/dev/null || die "the workload $name failed: $(jq -c .failures "$OUT/$name.json")"
+    done
 }

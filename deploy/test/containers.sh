@@ -69,7 +69,8 @@ step_compose() {
     docker start "$container"
     wait_for 60 "three members" compose_is_whole
     docker stop --time 90 "$workload"
-    docker logs "$workload" >"$OUT/workload.log" 2>&1
+    docker logs "$workload" >"$OUT/report" 2>"$OUT/workload.log"
+    cat "$OUT/report" >>"$OUT/workload.log"
     judge workload
 
     # The keys and the messages outlive the containers, and a client on the host needs only one published port.

@@ -13,8 +13,8 @@ if [[ $CONTEXT ]]; then
     kubectl() { command kubectl --context "$CONTEXT" --namespace $NAMESPACE "$@"; }
     helm() { command helm --kube-context "$CONTEXT" --namespace $NAMESPACE "$@"; }
 else
-    kubectl() { $LOCAL exec kubectl --namespace $NAMESPACE "$@"; }
-    helm() { $LOCAL exec helm --namespace $NAMESPACE "$@"; }
+    kubectl() { nice -n 19 $LOCAL exec kubectl --namespace $NAMESPACE "$@"; }
+    helm() { nice -n 19 $LOCAL exec helm --namespace $NAMESPACE "$@"; }
 fi
 
 import_image() { docker save "$1" | $LOCAL exec ctr images import - >/dev/null; }
@@ -125,7 +125,11 @@ client() {
             securityContext: {runAsNonRoot: true, fsGroup: 10001, seccompProfile: {type: "RuntimeDefault"}},
             volumes: [{name: "keys", secret: {secretName: $secret}}],
             containers: [{
-                name: "client", image: $image, imagePullPolicy: "IfNotPresent", args: [inputs],
+                name: "client", image: $image, imagePullPolicy: "IfNotPresent",
+                # With two streams, a log may have the lines of one in the middle of a long line of the other.
+                command: ["sh", "-c", "exec keelmq \"$@\" 2>&1", "sh"], args: [inputs],
+                # A pod that requests nothing runs only when nothing else wants to.
+                resources: {requests: {cpu: "50m"}},
                 env: [{name: "KEELMQ_CLIENT_CONFIG", value: "/keys/client.toml"}],
                 volumeMounts: [{name: "keys", mountPath: "/keys"}],
                 securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: ["ALL"]}}
@@ -180,6 +184,6 @@ finish_workloads() {
         kubectl exec "$name" -- sh -c 'kill 1' || true
     done
     for name in "${WORKLOADS[@]}"; do collect "$name" >"$OUT/$name.log" || true; done
-    for name in "${WORKLOADS[@]}"; do judge "$name"; done
+    judge "${WORKLOADS[@]}"
     check_data
 }
