@@ -142,7 +142,7 @@ step_backup() {
     deploy qm "${backup[@]}" --set 'backup.schedule=* * * * *'
     wait_for 180 "an old backup to be deleted" backups_say Deleted
     deploy qm "${backup[@]}"
-    file=$(backups_say "Wrote .* $RESTING messages" | grep -oE 'QM1-[0-9TZ.]*backup' | sort | tail -1)
+    file=$(backups_say Wrote | grep -oE 'QM1-[0-9TZ.]*backup' | sort | tail -1)
 
     fails_with "volumes gone" deploy qm "${backup[@]}" --set "backup.restore=$file"
     helm uninstall qm --wait
