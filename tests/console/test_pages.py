@@ -100,6 +100,8 @@ def test_names_and_bodies_stay_text_in_pages_and_in_csv(dev: Dev, visit: Visit) 
     page.goto(f"{dev.urls['a']}#/queues/{MARKUP}%")
     expect(page.locator("h1")).to_contain_text("script")
     expect(page.locator("main img, main script")).to_have_count(0)
+    policy = set(page.reload().headers["content-security-policy"].split("; "))
+    assert {"script-src 'self'", "frame-ancestors 'none'", "require-trusted-types-for 'script'"} <= policy
 
 
 def test_a_publication_is_retained_and_cleared(dev: Dev, visit: Visit) -> None:
