@@ -32,7 +32,8 @@ SET_UP = [
     "ALTER QLOCAL(STOCK.ALERTS) PUT(DISABLED)",
     "STOP CHANNEL(DEV.QM4)",
 ]
-WATCHED_SECONDS = 45
+DEV_FLAGS = ["--qmgrs", "4", "--members", "1"]
+WATCHED_SECONDS = 20
 
 
 def order() -> str:
@@ -79,7 +80,7 @@ def tour(page: Page, url: str, directory: Path) -> None:
 
 
 def main(directory: Path) -> None:
-    with tempfile.TemporaryDirectory() as data, Dev(Path(data), "--qmgrs", "4") as dev, sync_playwright() as playwright:
+    with tempfile.TemporaryDirectory() as data, Dev(Path(data), *DEV_FLAGS) as dev, sync_playwright() as playwright:
         dev.mqsc(*SET_UP)
         dev.run("publish", "stock/tea/low", "--property", "region=EU", given="".join(order() for _ in range(7)))
         dev.run("publish", "stock/coffee", "--retain", given=order())
