@@ -152,3 +152,12 @@ async fn writes_of_any_size_arrive_whole() {
     tokio::join!(send, server.read_to_end(&mut received)).1.unwrap();
     assert!(received == sent.concat());
 }
+
+#[test]
+fn keys_and_the_key_exchange_are_of_the_quick_kinds() {
+    let site = Site::new();
+    for file in ["ca/ca.key", "a/tls.key"] {
+        assert_eq!(KeyPair::from_pem(&site.read(file)).unwrap().algorithm(), &rcgen::PKCS_ECDSA_P256_SHA256);
+    }
+    assert_eq!(crate::trust::PROVIDER.kx_groups[0].name(), rustls::NamedGroup::X25519);
+}
