@@ -2,6 +2,7 @@
 
 mod connection;
 mod dialer;
+mod names;
 mod operator;
 mod passage;
 mod socket;

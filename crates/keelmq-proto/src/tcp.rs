@@ -7,14 +7,16 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use keelmq_tls::Distrust;
-use tokio::net::{TcpStream, lookup_host};
+use tokio::net::TcpStream;
 use tokio::time::timeout;
+
+use crate::names::resolve;
 
 /// A name may have several addresses, and a silent one must not hide the rest.
 const NEXT_ADDRESS_AFTER: Duration = Duration::from_millis(250);
 
 pub(crate) async fn connect(address: &str, is_plain: bool) -> io::Result<TcpStream> {
-    let mut targets = allowed(lookup_host(address).await?.collect(), is_plain)?.into_iter().peekable();
+    let mut targets = allowed(resolve(address).await?, is_plain)?.into_iter().peekable();
     let (mut attempts, mut failure) = (FuturesUnordered::new(), io::Error::other("the name has no address"));
     loop {
         attempts.extend(targets.next().map(TcpStream::connect));
