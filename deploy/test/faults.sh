@@ -24,6 +24,9 @@ delete_backlog() {
 step_rolling_restart() {
     need_release
     put_backlog qm-0
+    # Here three members share one disk, with all else on the machine. What has been written so far goes to it first.
+    at qm-0 verify
+    sync
     # The last pod goes first, so this makes for at least two handovers.
     at qm-0 switchover --to qm-2
     start_workloads 100ms
