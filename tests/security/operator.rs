@@ -34,3 +34,11 @@ async fn the_operator_gets_in_when_nobody_else_can_and_sees_the_status_without_a
     assert_contains(&secured.call("status", "").await.succeeds(), "waiting for a majority");
     assert!(secured.nobody().ask_status(&address).await.is_err());
 }
+
+#[tokio::test]
+async fn a_member_that_has_not_formed_is_unavailable_and_refuses_nobody() {
+    let mut secured = Secured::new(3);
+    secured.start(0).unwrap();
+    until("an answer", async || secured.call("status", "").await.errors.contains("knows no users")).await;
+    secured.call("status", "").await.fails(1, "no member answers");
+}

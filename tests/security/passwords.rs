@@ -7,8 +7,23 @@ use keelmq_model::WatchRequest;
 
 use super::*;
 
+fn hashes_at(secured: &Secured, member: usize) -> usize {
+    secured.log(member).matches("hashed a password").count()
+}
+
 fn hashes(secured: &Secured) -> usize {
-    (0..secured.members.len()).map(|member| secured.log(member).matches("hashed a password").count()).sum()
+    (0..secured.members.len()).map(|member| hashes_at(secured, member)).sum()
+}
+
+#[tokio::test]
+async fn a_first_connect_outwaits_a_slow_handshake() {
+    let (secured, _admin) = Secured::started(1).await;
+    secured.freeze(&[0]);
+    // Longer than a connect waits when nobody answers at all.
+    let timeout = std::time::Duration::from_secs(4);
+    let start = Instant::now();
+    assert_eq!(reason(secured.options().connect_timeout(timeout).connect().await), Reason::Q_MGR_NOT_AVAILABLE);
+    assert!(start.elapsed() >= timeout);
 }
 
 #[tokio::test]
@@ -24,14 +39,16 @@ async fn a_crowd_of_one_user_costs_one_hash_and_resuming_costs_none() {
     let connect = |user: &String| options(user).connect();
     let sessions = join_all(users.iter().cycle().take(100).map(connect)).await;
     let sessions: Vec<_> = sessions.into_iter().map(Result::unwrap).collect();
-    assert_eq!(hashes(&secured), users.len());
+    // On a busy machine there can be an election, and each member that judges a user hashes once.
+    let (most, all) = ((0..3).map(|member| hashes_at(&secured, member)).max(), hashes(&secured));
+    assert!(most <= Some(users.len()) && all >= users.len(), "{most:?} of {all}");
 
     // A frozen member tells nobody, so the clients have to be watching the standbys.
     let active = secured.active().await.unwrap();
     secured.freeze(&[active]);
     join_all(sessions.iter().map(async |session| session.send("IN", "resumed").await.unwrap())).await;
     assert_eq!(attribute(&admin, "IN", "CURDEPTH").await, 100);
-    assert_eq!(hashes(&secured), users.len());
+    assert_eq!(hashes(&secured), all);
 }
 
 #[tokio::test]

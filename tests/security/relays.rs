@@ -70,7 +70,21 @@ async fn one_load_balanced_address_is_enough_and_each_caller_keeps_its_own_autho
 async fn strangers_get_few_relays_and_keep_no_user_from_one() {
     let (mut secured, admin) = Secured::started(3).await;
     mqsc(&admin, "DEFINE USER(app) GROUPS(apps) PASSWORD('word')").await;
-    let active = secured.active().await.unwrap();
+    // An election, which a busy machine can cause, ends the relays, and so the round shows nothing.
+    until("a round without an election", async || {
+        let active = secured.active().await.unwrap();
+        let elections = || (0..3).map(|member| secured.log(member).matches("no longer active").count()).sum::<usize>();
+        let before = elections();
+        let (streams, more_files, outcome) = crowd_out(&secured, active).await;
+        let is_calm = elections() == before;
+        assert!(!is_calm || streams > 200 && more_files < 100 && outcome.is_ok(), "{streams} {more_files} {outcome:?}");
+        is_calm
+    })
+    .await;
+}
+
+/// Returns the streams that strangers got at a standby, the files that those took, and how a user then fared there.
+async fn crowd_out(secured: &Secured, active: usize) -> (usize, usize, Outcome) {
     let (standby, active) = (&secured.members[(active + 1) % 3], &secured.members[active]);
     let app = secured.by_password("app", "word");
     until("the user", async || app.ask_status(std::slice::from_ref(&standby.address)).await.is_ok()).await;
@@ -88,6 +102,7 @@ async fn strangers_get_few_relays_and_keep_no_user_from_one() {
         grpc.streaming(frames, keelmq_proto::SESSION_PATH.parse().unwrap(), codec).await.ok()
     };
     let streams = join_all((0..300).map(open)).await;
-    assert!(streams.iter().flatten().count() > 200 && files() < before + 100, "{} after {before}", files());
-    assert_eq!(converse(&app, &standby.address, hello(&app, &active.address), None).await, Ok(()));
+    let more_files = files().saturating_sub(before);
+    let outcome = converse(&app, &standby.address, hello(&app, &active.address), None).await;
+    (streams.iter().flatten().count(), more_files, outcome)
 }

@@ -259,10 +259,7 @@ impl Link {
             }
         };
         let dialer = self.options.dialer_for(&place.entry).map_err(Miss::Refused)?;
-        let connection = dialer.open(&place.address).await.map_err(failed)?;
-        if connection.peer().is_some() {
-            search.note_handshake();
-        }
+        let connection = dialer.open_noting(&place.address, search.began_handshake.clone()).await.map_err(failed)?;
         let (stream, is_new) = (self.shared.next_stream(), newcomer.is_some());
         let hello = self.shared.with(|state| match newcomer {
             Some(newcomer) => state.hello_as(newcomer),

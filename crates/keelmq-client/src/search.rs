@@ -71,13 +71,14 @@ pub(crate) struct Search {
     pub(crate) relayed: bool,
     /// A session that is under way goes round an active member that it cannot trust. A new one reports it.
     pub(crate) is_resume: bool,
+    /// A member that took a connection is probably alive. In a crowd, its handshake and password can take seconds.
+    pub(crate) began_handshake: Arc<AtomicBool>,
     places: Vec<Place>,
     turn: usize,
     attempts: usize,
     redirected_by: Option<Place>,
     records: HashMap<(String, String), Record>,
     answered: bool,
-    shook_hands: AtomicBool,
     cause: String,
     refusal: Option<Refusal>,
 }
@@ -148,14 +149,9 @@ impl Search {
         due.then(|| (elapsed / 32).min(LONGEST_PAUSE))
     }
 
-    /// A member that completes a handshake is alive, though it may take seconds to check a password.
-    pub(crate) fn note_handshake(&self) {
-        self.shook_hands.store(true, Relaxed);
-    }
-
-    /// Whether any member has completed a handshake, or said that it is a standby.
+    /// Whether any member has taken a connection for TLS, or said that it is a standby.
     pub(crate) fn is_answered(&self) -> bool {
-        self.answered || self.shook_hands.load(Relaxed)
+        self.answered || self.began_handshake.load(Relaxed)
     }
 
     /// Whether the queue manager at these places is not just failing over.
@@ -235,10 +231,10 @@ mod tests {
     }
 
     #[test]
-    fn a_member_that_is_silent_after_a_handshake_has_answered() {
+    fn a_member_that_is_silent_in_a_handshake_has_answered() {
         let search = search(&[Miss::Silent]);
         assert!(!search.is_answered());
-        search.note_handshake();
+        search.began_handshake.store(true, Relaxed);
         assert!(search.is_answered());
     }
 

@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -153,6 +154,11 @@ impl Dialer {
 
     /// Connects to the member at `host:port`.
     pub async fn open(&self, address: &str) -> Result<Connection, DialError> {
+        self.open_noting(address, Arc::default()).await
+    }
+
+    /// The same. `began_handshake` is set once a socket is connected for TLS, for a caller that may give up.
+    pub async fn open_noting(&self, address: &str, began_handshake: Arc<AtomicBool>) -> Result<Connection, DialError> {
         let authority = if self.is_confined() { "localhost" } else { address };
         let endpoint = Self::endpoint(authority).map_err(|error| DialError::of(&error))?;
         let endpoint = endpoint
@@ -160,7 +166,7 @@ impl Dialer {
             .http2_keep_alive_interval(PING_INTERVAL)
             .keep_alive_timeout(PING_TIMEOUT);
         let findings = Arc::new(Findings::default());
-        match endpoint.connect_with_connector(self.connector(address, findings.clone())).await {
+        match endpoint.connect_with_connector(self.connector(address, findings.clone(), began_handshake)).await {
             Ok(channel) => Connection::new(channel, &self.0, findings),
             Err(error) => Err(findings.distrust().unwrap_or_else(|| DialError::of(&error))),
         }
@@ -181,29 +187,36 @@ impl Dialer {
     /// Connects at the first call, and again whenever it must. The host is resolved anew each time.
     pub fn open_lazily(&self, endpoint: &Endpoint) -> Channel {
         let address = endpoint.uri().authority().map_or("", |authority| authority.as_str());
-        endpoint.connect_with_connector_lazy(self.connector(address, Arc::default()))
+        endpoint.connect_with_connector_lazy(self.connector(address, Arc::default(), Arc::default()))
     }
 
     fn connector(
         &self,
         address: &str,
         findings: Arc<Findings>,
+        began_handshake: Arc<AtomicBool>,
     ) -> impl tower::Service<tonic::transport::Uri, Response = TokioIo<Watched>, Error = io::Error, Future: Send> + use<>
     {
         let (dialer, address) = (self.clone(), address.to_owned());
         tower::service_fn(move |_| {
             let (dialer, address, findings) = (dialer.clone(), address.clone(), findings.clone());
+            let began_handshake = began_handshake.clone();
             Box::pin(async move {
                 // The server may have refused our certificate after the handshake, and so after this returned.
                 if let Some(distrust) = findings.take_distrust() {
                     return Err(Distrust::error(distrust.to_string()));
                 }
-                Ok(TokioIo::new(Watched::new(dialer.dial(&address, &findings).await?, findings)))
+                Ok(TokioIo::new(Watched::new(dialer.dial(&address, &findings, &began_handshake).await?, findings)))
             })
         })
     }
 
-    async fn dial(&self, address: &str, findings: &Findings) -> io::Result<Box<dyn Socket>> {
+    async fn dial(
+        &self,
+        address: &str,
+        findings: &Findings,
+        began_handshake: &AtomicBool,
+    ) -> io::Result<Box<dyn Socket>> {
         if let Some(passage) = &self.0.passage {
             return Ok(Box::new(passage.open()?));
         }
@@ -215,6 +228,7 @@ impl Dialer {
         let host = self.0.server_name.as_deref().or(split_address(address).map(|(host, _)| host)).unwrap_or(address);
         let expected = if self.0.to_members { Expected::Member } else { Expected::Host(host) };
         let handshake = tls.connect(tcp::connect(address, false).await?, expected);
+        began_handshake.store(true, Relaxed);
         let silent = |_| io::Error::new(io::ErrorKind::TimedOut, "no answer to the TLS handshake");
         let stream = timeout(HANDSHAKE_TIMEOUT, handshake).await.map_err(silent)??;
         let (pattern, subject) = (&self.0.peer_name, stream.peer().map_or("", |peer| &peer.subject));

@@ -65,8 +65,12 @@ pub(crate) async fn sign_in(member: &Member, caller: &mut Caller, what: &str) ->
 /// Lets in whoever could open a session. Its password has been checked.
 pub(crate) async fn admit(member: &Member, caller: &Hello, what: &str) -> Result<(), Refusal> {
     let hello = Hello { administrative: true, ..caller.clone() };
-    match member.router.ask(|engine| engine.rules()).await?.sign_in(&hello) {
+    let (rules, is_empty) = member.router.ask(|engine| (engine.rules(), engine.mode().format_level == 0)).await?;
+    match rules.sign_in(&hello) {
         Ok(_) => Ok(()),
+        Err(_) if is_empty => Err(Reason::Q_MGR_NOT_AVAILABLE.because(
+            "this member knows no users until it has formed or joined; `keelmq status --operator DIR` says what it awaits",
+        )),
         Err(denial) => {
             report(member, caller, &format!("{what}: {denial}"));
             Err(denial.refusal())
