@@ -1,19 +1,17 @@
 //! `keelmq serve`: one member, with its settings from flags, the environment and a TOML file, in that order.
 
 mod ini;
+mod logging;
 mod start_up;
 
-use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use keelmq_model::{check_name, parse_address};
-use keelmq_server::{RecentLog, ReplicaSettings, Settings, Tuning};
+use keelmq_server::{ReplicaSettings, Settings, Tuning};
 use keelmq_tls::{Files, Template, Tls};
 use serde::Deserialize;
-use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::prelude::*;
 
 use crate::text;
 use start_up::StartUp;
@@ -179,7 +177,7 @@ pub(crate) async fn run(arguments: Arguments) -> Result<()> {
             crate::exit_at_once(1)
         });
     }
-    start_logging(arguments.log_format.unwrap_or(LogFormat::Text), arguments.log_level.as_deref().unwrap_or("info"))?;
+    logging::start(arguments.log_format.unwrap_or(LogFormat::Text), arguments.log_level.as_deref().unwrap_or("info"))?;
     if arguments.check {
         return arguments.settings().map(drop);
     }
@@ -310,21 +308,4 @@ fn default_network_threads() -> usize {
         ..4 => 0,
         cores => (cores - 2).min(8),
     }
-}
-
-fn start_logging(format: LogFormat, level: &str) -> Result<()> {
-    let level: tracing::Level =
-        level.parse().map_err(|_| anyhow!("bad log-level: {level:?} is not error, warn, info, debug or trace"))?;
-    // Our libraries report every failed attempt to reach a member; we say that once, in plain words.
-    let libraries = if level == tracing::Level::TRACE { LevelFilter::INFO } else { LevelFilter::OFF };
-    let recent = tracing_subscriber::fmt::layer().with_target(false).with_ansi(false).with_writer(|| RecentLog);
-    let filtered = tracing_subscriber::registry()
-        .with(Targets::new().with_default(libraries).with_target("keelmq", level))
-        .with(recent.with_filter(Targets::new().with_target("keelmq", LevelFilter::INFO)));
-    let logger = tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
-    match format {
-        LogFormat::Text => filtered.with(logger.with_ansi(std::io::stderr().is_terminal())).init(),
-        LogFormat::Json => filtered.with(logger.json().flatten_event(true)).init(),
-    }
-    Ok(())
 }
