@@ -11,7 +11,7 @@ pub(crate) const BLOCK_DATA: usize = BLOCK - BLOCK_HEADER;
 pub(crate) const RECORD_HEADER: usize = 30;
 /// The most blocks written between two syncs, and so the furthest that a torn write reaches.
 pub(crate) const WRITE_BLOCKS: u64 = 1024;
-/// The blocks that one call reads or zeroes.
+/// The blocks that one call reads.
 pub(crate) const CHUNK_BLOCKS: u64 = 256;
 
 pub(crate) fn block_of(position: u64) -> u64 {

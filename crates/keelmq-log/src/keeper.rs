@@ -6,10 +6,13 @@ use std::sync::Arc;
 use parking_lot::MutexGuard;
 
 use crate::file::{BlockFile, Segment, remove, sync_names};
-use crate::format::{Blocks, CHUNK_BLOCKS, blocks_below};
+use crate::format::{Blocks, blocks_below};
 use crate::manifest::Manifest;
 use crate::state::{Phase, Shared, State};
 use crate::{Disk, LogError};
+
+/// What one call zeroes. A commit's write can queue behind it, and with 1 MiB that doubled the p99 of a put.
+const ZEROED_BLOCKS: u64 = 32;
 
 pub(crate) struct Keeper {
     pub(crate) shared: Arc<Shared>,
@@ -98,9 +101,9 @@ impl Keeper {
     fn make_file(&self, name: &str, blocks: u64) -> Result<BlockFile, LogError> {
         let file = BlockFile::create(&*self.disk, name)?;
         file.allocate(blocks)?;
-        let zeros = Blocks::new(CHUNK_BLOCKS.min(blocks));
-        for block in (0..blocks).step_by(CHUNK_BLOCKS as usize) {
-            file.write(block, zeros.get(0, CHUNK_BLOCKS.min(blocks - block)))?;
+        let zeros = Blocks::new(ZEROED_BLOCKS.min(blocks));
+        for block in (0..blocks).step_by(ZEROED_BLOCKS as usize) {
+            file.write(block, zeros.get(0, ZEROED_BLOCKS.min(blocks - block)))?;
             // Slower syncs are better than a writer that waits for zeros.
             let state = self.shared.state.lock();
             if state.is_starved() || state.phase == Phase::Closed {

@@ -152,7 +152,9 @@ impl Replication for Handler {
         };
         let (candidate, index) = (request.vote.leader_id, request.last_log_id.map_or(0, |last| last.index));
         if let Some(loss) = self.member.witness.of(candidate.node_id).shortfall(index, candidate.term) {
-            return Err(Status::failed_precondition(format!("the candidate has lost data: {loss}")));
+            return Err(Status::failed_precondition(format!(
+                "the request is late, or the candidate has lost data: {loss}"
+            )));
         }
         let _voting = self.member.voting.lock().await;
         let response = if trial { raft.pre_vote(request).await } else { raft.vote(request).await };
