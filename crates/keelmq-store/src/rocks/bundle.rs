@@ -1,5 +1,7 @@
 //! A bundle as a stream of bytes, kept in chunks.
 
+use std::time::{Duration, Instant};
+
 use rocksdb::{DBPinnableSlice, SstFileWriter};
 
 use super::database::{Database, Family};
@@ -7,6 +9,11 @@ use super::{Result, keys};
 use crate::StoreError;
 
 const CHUNK_BYTES: usize = 64 << 10;
+/// The log's syncs queue behind whatever else the disk has been given. So a bundle waits for the disk after every so
+/// many chunks...
+const CHUNKS_PER_SYNC: u64 = 16;
+/// ...unless the last one was finished this recently, when puts may be waiting for it.
+const HURRIED_WITHIN: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
 pub(super) struct Extent {
@@ -20,6 +27,8 @@ pub(super) struct BundleWriter<'a, 'b> {
     chunk: Vec<u8>,
     chunks: u64,
     bundle: u64,
+    /// Absent in a hurry.
+    paced_by: Option<&'a Database>,
 }
 
 /// Stores what `fill` appends, which must not be nothing, and returns its size.
@@ -28,13 +37,17 @@ pub(super) fn write(
     bundle: u64,
     fill: impl FnOnce(&mut BundleWriter) -> Result<()>,
 ) -> Result<u64> {
-    database.ingest(Family::Bodies, |file| {
-        let mut writer = BundleWriter { file, chunk: Vec::with_capacity(CHUNK_BYTES), chunks: 0, bundle };
+    let is_hurried = database.last_bundle.lock().is_some_and(|time| time.elapsed() < HURRIED_WITHIN);
+    let written = database.ingest(Family::Bodies, |file| {
+        let paced_by = (!is_hurried).then_some(database);
+        let mut writer = BundleWriter { file, chunk: Vec::with_capacity(CHUNK_BYTES), chunks: 0, bundle, paced_by };
         fill(&mut writer)?;
         let size = writer.offset();
         writer.end_chunk()?;
         Ok(size)
-    })
+    });
+    *database.last_bundle.lock() = Some(Instant::now());
+    written
 }
 
 impl BundleWriter<'_, '_> {
@@ -58,7 +71,7 @@ impl BundleWriter<'_, '_> {
         self.file.put(keys::chunk(self.bundle, self.chunks), &self.chunk)?;
         self.chunk.clear();
         self.chunks += 1;
-        Ok(())
+        self.paced_by.filter(|_| self.chunks.is_multiple_of(CHUNKS_PER_SYNC)).map_or(Ok(()), Database::sync_staged)
     }
 }
 

@@ -1,8 +1,9 @@
 //! An open RocksDB database, and its settings.
 
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use rocksdb::{
     BlockBasedOptions, Cache, ColumnFamily, DB, DBCompressionType, DEFAULT_COLUMN_FAMILY_NAME,
     IngestExternalFileOptions, LogLevel, Options, SstFileWriter,
@@ -28,6 +29,8 @@ pub(super) struct Database {
     body_options: Options,
     /// Where a file is written before it is ingested.
     staged: PathBuf,
+    /// When the last bundle was finished.
+    pub(super) last_bundle: Mutex<Option<Instant>>,
 }
 
 fn common_options(table: &BlockBasedOptions) -> Options {
@@ -110,7 +113,7 @@ impl Database {
         let (catalog_options, body_options) = (catalog_options(), body_options());
         let families = families(&catalog_options, &body_options);
         let rocks = DB::open_cf_with_opts_for_read_only(&catalog_options, path, families, false)?;
-        let database = Self { rocks, readers: RwLock::new(()), catalog_options, body_options, staged: PathBuf::new() };
+        let database = Self::of(rocks, catalog_options, body_options, PathBuf::new());
         super::scrub::all(&database)?;
         Ok(super::read::mark(&database)?.unwrap_or_default())
     }
@@ -119,7 +122,16 @@ impl Database {
         expect_database(path)?;
         let (catalog_options, body_options) = (catalog_options(), body_options());
         let rocks = DB::open_cf_with_opts(&catalog_options, path, families(&catalog_options, &body_options))?;
-        Ok(Self { rocks, readers: RwLock::new(()), catalog_options, body_options, staged })
+        Ok(Self::of(rocks, catalog_options, body_options, staged))
+    }
+
+    fn of(rocks: DB, catalog_options: Options, body_options: Options, staged: PathBuf) -> Self {
+        Self { rocks, readers: RwLock::new(()), catalog_options, body_options, staged, last_bundle: Mutex::default() }
+    }
+
+    /// Waits until the disk has what has been written of the file that is being filled.
+    pub(super) fn sync_staged(&self) -> Result<()> {
+        super::directory::sync(&self.staged)
     }
 
     pub(super) fn bodies(&self) -> Result<&ColumnFamily> {

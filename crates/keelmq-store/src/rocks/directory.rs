@@ -20,7 +20,7 @@ fn failed(action: &str, path: &Path) -> impl Fn(io::Error) -> StoreError {
     move |error| StoreError::Failed(format!("cannot {action} {}: {error}", path.display()))
 }
 
-fn sync(path: &Path) -> Result<()> {
+pub(super) fn sync(path: &Path) -> Result<()> {
     File::open(path).and_then(|file| file.sync_all()).map_err(failed("sync", path))
 }
 
