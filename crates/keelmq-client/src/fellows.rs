@@ -14,6 +14,8 @@ use tokio::time::{Instant, timeout_at};
 use crate::search::{GONE_AFTER, LONGEST_ELECTION};
 
 const ATTEMPTS_AT_ONCE: usize = 256;
+/// A handshake takes a millisecond or two, and all that begin together must end within an attempt's first patience.
+const HANDSHAKES_AT_ONCE: usize = 32;
 
 static ALL: LazyLock<Mutex<HashMap<Seat, Weak<Fellows>>>> = LazyLock::new(Mutex::default);
 
@@ -63,7 +65,11 @@ impl Fellows {
                 seat: seat.clone(),
                 watching: tokio::sync::Mutex::default(),
                 successor: watch::Sender::new(None),
-                turns: Semaphore::new(ATTEMPTS_AT_ONCE),
+                turns: Semaphore::new(if seat.credentials.tls().is_some() {
+                    HANDSHAKES_AT_ONCE
+                } else {
+                    ATTEMPTS_AT_ONCE
+                }),
                 heard: Mutex::default(),
             });
             all.insert(seat, Arc::downgrade(&fellows));

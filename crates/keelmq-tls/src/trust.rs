@@ -27,8 +27,8 @@ pub(crate) static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is small and quick to build")]
     let mut provider = ring::default_provider();
     provider.cipher_suites.sort_by_key(|suite| !fastest.contains(&suite.suite()));
-    // The default begins with P-384, which would be most of a handshake's time.
-    provider.kx_groups = vec![ring::kx_group::X25519, ring::kx_group::SECP256R1, ring::kx_group::SECP384R1];
+    // P-384 is agreed on even when it is listed last, and is then most of a handshake's time.
+    provider.kx_groups = vec![ring::kx_group::X25519, ring::kx_group::SECP256R1];
     Arc::new(provider)
 });
 

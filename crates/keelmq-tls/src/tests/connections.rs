@@ -159,5 +159,6 @@ fn keys_and_the_key_exchange_are_of_the_quick_kinds() {
     for file in ["ca/ca.key", "a/tls.key"] {
         assert_eq!(KeyPair::from_pem(&site.read(file)).unwrap().algorithm(), &rcgen::PKCS_ECDSA_P256_SHA256);
     }
-    assert_eq!(crate::trust::PROVIDER.kx_groups[0].name(), rustls::NamedGroup::X25519);
+    let groups: Vec<_> = crate::trust::PROVIDER.kx_groups.iter().map(|group| group.name()).collect();
+    assert_eq!(groups, [rustls::NamedGroup::X25519, rustls::NamedGroup::secp256r1]);
 }
